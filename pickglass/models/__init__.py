@@ -1,0 +1,1 @@
+"""The algorithms: arrays in, arrays out. No Beam, no file access."""

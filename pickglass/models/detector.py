@@ -1,0 +1,145 @@
+"""What every detector offers to the pipeline.
+
+A detector is immutable and is shared between threads. Its three stages hand each other whatever
+they like; the transforms only carry it. A stage raises `ScanError` on a scan it cannot inspect.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from pickglass.schemas import Inspection, Pixels, Sample, Step, Thresholds
+
+T = TypeVar("T")
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with a task's name, how much of it is done, and its total."""
+
+
+def quietly(task: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+class Detector(ABC):
+    kind: ClassVar[str]
+    """`fabric` or `xray`."""
+    method: ClassVar[str]
+    """`default` or `published`."""
+    white: int
+    """Full scale of the scanner it was fitted on; see `levels`."""
+
+    @abstractmethod
+    def inspect(self, pixels: Pixels) -> Inspection:
+        """All stages, one after the other."""
+
+    @abstractmethod
+    def explain(
+        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
+    ) -> list[Step]:
+        """Every stage of `inspect`, drawn. With `at`, the last step says what became of that x, y."""
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """All it knows, as JSON values and named arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """The inverse of `state`."""
+
+
+class FabricDetector(Detector):
+    kind = "fabric"
+
+    @abstractmethod
+    def normalize(self, pixels: Pixels) -> Any:
+        """The scan with its lighting taken out."""
+
+    @abstractmethod
+    def score(self, frame: Any) -> Any:
+        """How far each place is from the motifs."""
+
+    @abstractmethod
+    def segment(self, scores: Any) -> Inspection:
+        """The outlines of the defects."""
+
+    def inspect(self, pixels: Pixels) -> Inspection:
+        return self.segment(self.score(self.normalize(pixels)))
+
+
+class XrayDetector(Detector):
+    kind = "xray"
+
+    @abstractmethod
+    def segment(self, pixels: Pixels) -> Any:
+        """The objects that pass the cheap tests."""
+
+    @abstractmethod
+    def crop(self, objects: Any) -> Any:
+        """The same objects, each with the picture that the network will see."""
+
+    @abstractmethod
+    def classify(self, crops: Any) -> Inspection:
+        """The network's score for each."""
+
+    def inspect(self, pixels: Pixels) -> Inspection:
+        return self.classify(self.crop(self.segment(pixels)))
+
+
+@dataclass
+class Fitted:
+    """What fitting returns."""
+
+    detector: Detector
+    thresholds: Thresholds
+    steps: list[Step] = field(default_factory=list)
+    """What was learned, in words and pictures."""
+    figures: dict[str, Any] = field(default_factory=dict)
+    """The same as JSON values."""
+
+
+class FabricRecipe(Protocol):
+    """A fabric method's settings, and its stages of fitting."""
+
+    def normalize(self, pixels: Pixels) -> Any: ...
+
+    def detect_period(self, frame: Any) -> Any: ...
+
+    def fit(
+        self, frames: Sequence[Any], periods: Sequence[Any], progress: Progress = quietly
+    ) -> Fitted: ...
+
+
+class Samples(Protocol):
+    """Labelled scans, too many to hold in memory."""
+
+    def __len__(self) -> int: ...
+
+    def map(self, task: str, function: Callable[[int, Sample], T]) -> list[T]:
+        """`function(index, sample)` for every scan, in order. Calls may run on several threads."""
+
+
+class XrayRecipe(Protocol):
+    """An X-ray method's settings, and its fitting."""
+
+    def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted: ...
+
+
+KINDS = ("fabric", "xray")
+METHODS = ("default", "published")
+
+
+def detector_class(kind: str, method: str) -> type[Detector]:
+    """Imported on demand, so that fabric never pays for torch."""
+    return import_module(f"pickglass.models.{kind}.{method}").Model
+
+
+def recipe_class(kind: str, method: str) -> type[Any]:
+    """The dataclass of a method's settings: a `FabricRecipe` or an `XrayRecipe`."""
+    return import_module(f"pickglass.models.{kind}.{method}.fit").Recipe

@@ -1,0 +1,1 @@
+"""Transforms wired together, and the jobs that run them."""

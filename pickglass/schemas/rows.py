@@ -1,0 +1,30 @@
+"""One line of a manifest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pickglass.schemas.inspection import Box
+
+
+@dataclass
+class Row:
+    """A scan to inspect, and whatever is known about it."""
+
+    id: str
+    image_path: str
+    """As written in the manifest."""
+    url: str
+    """Where the scan is read from: an absolute path or an fsspec URL."""
+    model: str | None = None
+    page: int | None = None
+    """Which page of a multi-page file, from 1."""
+    label: int | None = None
+    mask_url: str | None = None
+    boxes: tuple[Box, ...] | None = None
+    """None when the objects were not labelled; empty when there are none."""
+    control: bool = False
+    """A known piece, which must come out as its label says."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The manifest's columns other than `id`, `image_path` and `model`, to pass through."""

@@ -1,0 +1,1 @@
+"""Seeded scans with exact labels, for the demo, tests and load."""

@@ -1,0 +1,1 @@
+"""Reading and writing scans, manifests, models and runs, all through fsspec."""

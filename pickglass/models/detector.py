@@ -31,8 +31,6 @@ class Detector(ABC):
     """`fabric` or `xray`."""
     method: ClassVar[str]
     """`default` or `published`."""
-    white: int
-    """Full scale of the scanner it was fitted on; see `levels`."""
 
     @abstractmethod
     def inspect(self, pixels: Pixels) -> Inspection:

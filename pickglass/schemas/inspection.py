@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,6 +15,9 @@ Pixels: TypeAlias = "np.ndarray"
 
 TOUCH = 3
 """A finding is on an object when its centre lies within this many pixels of the object's box."""
+
+TOP_SCORE = 1000.0
+"""No score is higher, and no threshold may be."""
 
 
 class Verdict(StrEnum):
@@ -63,6 +66,12 @@ class Finding(Box):
     mask: np.ndarray | None = field(default=None, compare=False, repr=False)
     """Its pixels, bool (height, width). None means the whole box."""
 
+    @classmethod
+    def whole_frame(cls, shape: tuple[int, ...], reason: str) -> Finding:
+        """The finding for a frame that is wrong all over, scored above any threshold in use."""
+        height, width = shape[:2]
+        return cls(0, 0, width, height, reason, area=width * height, score=TOP_SCORE)
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -75,6 +84,12 @@ class Thresholds:
         if score < self.review:
             return Verdict.PASS
         return Verdict.REVIEW if score < self.reject else Verdict.REJECT
+
+    def account(self, score: float) -> str:
+        """Where a score stands, in a sentence."""
+        if score < self.review:
+            return f"Not flagged: it scores {score:.2f}, below the review threshold of {self.review:.2f}."
+        return f"Flagged ({self.verdict(score)}): it scores {score:.2f}, and review is at {self.review:.2f}."
 
 
 @dataclass
@@ -93,6 +108,11 @@ class Inspection:
     """Draws a box of the scan as it should look, uint8, from detectors that know."""
     proposals: np.ndarray | None = None
     """int (N, 4) x, y, width, height: all that a filter handed to its classifier."""
+
+    @classmethod
+    def of(cls, candidates: list[Finding], inspected_area: int, **details: Any) -> Inspection:
+        ranked = sorted(candidates, key=lambda candidate: -candidate.score)
+        return cls(ranked, ranked[0].score if ranked else 0.0, inspected_area, **details)
 
 
 @dataclass(frozen=True)

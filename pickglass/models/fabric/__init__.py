@@ -1,0 +1,1 @@
+"""Finding defects in cloth, from one clean image of its style."""

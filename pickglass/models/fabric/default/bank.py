@@ -1,0 +1,157 @@
+"""The bank of motifs, and the cloth as it should look, blended from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numba
+import numpy as np
+
+from pickglass.models.fabric.default.frame import Frame, Window
+from pickglass.models.fabric.default.tolerance import Tolerance
+from pickglass.models.fabric.patches import gather
+
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Match:
+    """The nearest motif to each patch on a grid over the shrunk cloth."""
+
+    xs: np.ndarray
+    ys: np.ndarray
+    motif: np.ndarray
+
+
+@dataclass(frozen=True)
+class Bank:
+    motifs: np.ndarray
+    """float32 (M, planes, side, side), about the mean of the lit cloth."""
+    basis: np.ndarray
+    """(matched planes * side * side, D): the principal components that patches are compared in."""
+    shrink: int
+    """How many times smaller than the scan the motifs are."""
+    tolerance: Tolerance = field(default_factory=Tolerance)
+
+    @property
+    def side(self) -> int:
+        return self.motifs.shape[-1]
+
+    @property
+    def span(self) -> int:
+        """A motif's side in the scan's pixels."""
+        return self.side * self.shrink
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.motifs.reshape(len(self.motifs), -1)[:, : len(self.basis)] @ self.basis
+        return np.ascontiguousarray(keys.T), (keys**2).sum(axis=1) / 2
+
+    @cached_property
+    def _window(self) -> np.ndarray:
+        return cv2.getGaussianKernel(self.side, self.side / 4, cv2.CV_32F)[:, 0]
+
+    def match(self, frame: Frame) -> Match:
+        """A few rows of patches at a time, so that memory does not grow with the frame."""
+        ys, xs = (_grid(-(-side // self.shrink), self.side) for side in frame.cloth.shape[:2])
+        motif = np.empty((len(ys), len(xs)), np.int32)
+        keys, halves = self._keys
+        rows = max(1, 32 * _CHUNK // len(xs))
+        for first in range(0, len(ys), rows):
+            tops = ys[first : first + rows]
+            planes = frame.planes(
+                np.s_[tops[0] * self.shrink : (tops[-1] + self.side) * self.shrink, :], self.shrink
+            )
+            corners = np.column_stack([np.tile(xs, len(tops)), np.repeat(tops - tops[0], len(xs))])
+            found = motif[first : first + rows].reshape(-1)
+            for start in range(0, len(corners), _CHUNK):
+                parts = zip(
+                    planes, self.basis.reshape(-1, self.side**2, self.basis.shape[1]), strict=False
+                )
+                codes = sum(
+                    gather(plane, corners[start : start + _CHUNK], self.side) @ part
+                    for plane, part in parts
+                )
+                likeness = codes @ keys
+                likeness -= halves
+                found[start : start + _CHUNK] = likeness.argmax(axis=1)
+        return Match(xs, ys, motif)
+
+    def render(self, match: Match, window: Window, planes: int) -> list[np.ndarray]:
+        """The first `planes` of the expected cloth within `window`, at the scan's size."""
+        rows, columns = window
+        margin = 2 * (self.shrink > 1)  # for the enlargement to draw on
+        top, left = (max(span.start // self.shrink - margin, 0) for span in window)
+        bottom, right = (
+            min(-(-span.stop // self.shrink) + margin, grid[-1] + self.side)
+            for span, grid in zip(window, (match.ys, match.xs), strict=True)
+        )
+        blend = _blend(
+            self.motifs,
+            self._window,
+            match.motif,
+            match.xs - left,
+            match.ys - top,
+            planes,
+            bottom - top,
+            right - left,
+        )
+        if self.shrink == 1:
+            return list(blend)
+        y, x = rows.start - top * self.shrink, columns.start - left * self.shrink
+        large = (
+            cv2.resize(plane, None, fx=self.shrink, fy=self.shrink, interpolation=cv2.INTER_CUBIC)
+            for plane in blend
+        )
+        return [
+            plane[y : y + rows.stop - rows.start, x : x + columns.stop - columns.start]
+            for plane in large
+        ]
+
+
+def _grid(length: int, side: int) -> np.ndarray:
+    """Where patches start: they overlap by about three quarters, and reach both edges."""
+    return np.append(np.arange(0, length - side, max(round(side / 3.5), 1)), length - side)
+
+
+@numba.njit(cache=True, nogil=True)
+def _blend(
+    motifs: np.ndarray,
+    window: np.ndarray,
+    chosen: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    planes: int,
+    height: int,
+    width: int,
+) -> np.ndarray:
+    side = len(window)
+    blend = np.zeros((planes, height, width + 2 * side), np.float32)
+    across, down = np.zeros(width + 2 * side, np.float32), np.zeros(height, np.float32)
+    first, last = np.searchsorted(xs, 1 - side), np.searchsorted(xs, width)
+    for x in xs[first:last]:
+        across[x + side : x + 2 * side] += window
+    for row in range(np.searchsorted(ys, 1 - side), np.searchsorted(ys, height)):
+        top, bottom = max(-ys[row], 0), min(height - ys[row], side)
+        down[ys[row] + top : ys[row] + bottom] += window[top:bottom]
+        for plane in range(planes):
+            for column in range(first, last):
+                motif, start = motifs[chosen[row, column], plane], xs[column] + side
+                for i in range(top, bottom):
+                    target, source, weight = (
+                        blend[plane, ys[row] + i, start : start + side],
+                        motif[i],
+                        window[i],
+                    )
+                    for j in range(side):
+                        target[j] += weight * window[j] * source[j]
+    result = np.empty((planes, height, width), np.float32)
+    inner = across[side : side + width]
+    for plane in range(planes):
+        for y in range(height):
+            sums = blend[plane, y, side : side + width]
+            for x in range(width):
+                result[plane, y, x] = sums[x] / (down[y] * inner[x])
+    return result

@@ -1,0 +1,83 @@
+"""A scan as the default method sees it: the cloth alone, in logs, so that exposure only adds."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.cloth import find_cloth
+from pickglass.models.levels import to_bytes, to_grey
+from pickglass.schemas import Box, Pixels, ScanError
+
+Window: TypeAlias = tuple[slice, slice]
+
+SMALLEST = 48
+DARK = 8.0
+"""Added before the log, lest noise in the blacks outweigh everything else."""
+LOGS = np.log(np.arange(256, dtype=np.float32) + DARK)
+
+# From log red, green and blue to brightness, red against green, and blue against both.
+TO_PLANES = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [-0.5, -0.5, 1]], np.float32)
+
+
+@dataclass(frozen=True)
+class Frame:
+    cloth: np.ndarray
+    """uint8, grey or RGB."""
+    box: Box
+    """Where the cloth lies in the scan."""
+    shape: tuple[int, ...]
+    """The scan's height and width."""
+
+    @property
+    def share(self) -> float:
+        """How much of the scan is cloth."""
+        return self.box.width * self.box.height / (self.shape[0] * self.shape[1])
+
+    def planes(self, window: Window = np.s_[:, :], shrink: int = 1) -> list[np.ndarray]:
+        """float32 log brightness of part of the cloth; and, in colour, two planes of hue."""
+        part = self.cloth[window]
+        if shrink > 1:
+            height, width = (-side % shrink for side in part.shape[:2])
+            part = cv2.copyMakeBorder(part, 0, height, 0, width, cv2.BORDER_REPLICATE)
+            part = cv2.resize(
+                part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
+            )
+        return _planes(part)
+
+
+def _planes(image: np.ndarray) -> list[np.ndarray]:
+    logs = cv2.LUT(image, LOGS)
+    return [logs] if logs.ndim == 2 else list(cv2.split(cv2.transform(logs, TO_PLANES)))
+
+
+def to_frame(pixels: Pixels, white: int, colour: bool, border: list[int], repeat: int) -> Frame:
+    """Find the cloth inside the camera's own `border` (left, top, right, bottom)."""
+    height, width = pixels.shape[:2]
+    left, top, right, bottom = border
+    if min(height - top - bottom, width - left - right) < max(SMALLEST, repeat):
+        raise ScanError(
+            f"too small: {width}x{height}, and this cloth needs {max(SMALLEST, repeat) + left + right} pixels a side"
+        )
+    scan = to_bytes(pixels, white)[top : height - bottom, left : width - right]
+    grey = to_grey(scan)
+    box = find_cloth(grey, repeat)
+    cloth = (scan if colour else grey)[box.slices]
+    return Frame(cloth, Box(box.x + left, box.y + top, box.width, box.height), (height, width))
+
+
+def camera_border(scan: np.ndarray, widest: int = 12) -> list[int]:
+    """How many lines at the left, top, right and bottom are artefacts, unlike any line of cloth."""
+    if min(scan.shape[:2]) < SMALLEST:
+        return [0, 0, 0, 0]
+    across = np.mean(_planes(scan[:: 1 + len(scan) // 1024]), axis=1)
+    down = np.mean(_planes(scan[:, :: 1 + scan.shape[1] // 1024]), axis=2)
+    border = []
+    for profiles in (across, down, across[:, ::-1], down[:, ::-1]):
+        jumps = np.abs(np.diff(profiles))
+        odd = (
+            jumps[:, :widest] > 2 * jumps[:, widest:-widest].max(axis=1, keepdims=True) + 0.02
+        ).any(axis=0)
+        border.append(int(np.flatnonzero(odd).max(initial=-3)) + 3)
+    return border

@@ -1,0 +1,61 @@
+"""The slow changes of brightness over a frame, unmoved by the defects in it."""
+
+import cv2
+import numba
+import numpy as np
+
+
+_SHADING = 0.025  # up to this share of brightness, any gentle change is taken for shading
+
+
+def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
+    """A smooth surface for the lens, a running median over five `reach`es, and a little shading.
+
+    A pattern of period `cell` is averaged out first.
+    """
+    if cell > 1:
+        plane = cv2.blur(cv2.blur(plane, (cell, cell)), (cell, cell))
+    size = [max(round(3 * side / reach), 4) for side in plane.shape[::-1]]
+    blocks = cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
+    light = _robust_surface(blocks)
+    coarse = cv2.resize(
+        blocks - light, [-(-side // 3) for side in size], interpolation=cv2.INTER_AREA
+    )
+    light += cv2.resize(running_median(coarse), size)
+    light += cv2.GaussianBlur(np.clip(blocks - light, -_SHADING, _SHADING), (5, 5), 1.0)
+    return _enlarge(light, plane.shape)
+
+
+def running_median(values: np.ndarray) -> np.ndarray:
+    """Over five by five, mirrored at the edges."""
+    return cv2.medianBlur(cv2.copyMakeBorder(values, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[
+        2:-2, 2:-2
+    ]
+
+
+@numba.njit(cache=True, nogil=True)
+def _robust_surface(blocks: np.ndarray) -> np.ndarray:
+    """A quadratic with a fourth power of the radius, fitted so that outliers count for little."""
+    height, width = blocks.shape
+    terms, values = np.empty((blocks.size, 7)), blocks.ravel().astype(np.float64)
+    for n in range(blocks.size):
+        x, y = (n % width + 0.5) / width - 0.5, (n // width + 0.5) / height - 0.5
+        for k, term in enumerate((1.0, x, y, x * x, y * y, x * y, (x * x + y * y) ** 2)):
+            terms[n, k] = term
+    fitted = np.full(blocks.size, np.median(values))
+    for _ in range(6):
+        misfit = np.abs(values - fitted)
+        weighted = terms.T / (1 + (misfit / (2 * np.median(misfit) + 0.01)) ** 2) ** 2
+        fitted = terms @ np.linalg.solve(weighted @ terms + 1e-9 * np.eye(7), weighted @ values)
+    return fitted.reshape(blocks.shape).astype(np.float32)
+
+
+def _enlarge(light: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """From blocks to pixels, carrying the slope on to the edges rather than levelling off."""
+    padded = 2 * cv2.copyMakeBorder(light, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    padded -= cv2.copyMakeBorder(light, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+    down, across = (blocks / pixels for blocks, pixels in zip(light.shape, shape, strict=True))
+    mapping = np.array([[across, 0, 0.5 + across / 2], [0, down, 0.5 + down / 2]])
+    return cv2.warpAffine(
+        padded, mapping, shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )

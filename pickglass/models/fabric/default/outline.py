@@ -1,0 +1,91 @@
+"""Drawing defects' outlines. The score map says where to look, but is too blurred to trace."""
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.probes import enlarge
+from pickglass.models.fabric.regions import regions
+from pickglass.schemas import Box, Finding
+from pickglass.schemas.inspection import TOP_SCORE
+
+NEAR_MISS = 0.8
+"""Regions that score this much are kept as candidates, for a lower threshold to find."""
+LEVEL = 5.0
+"""An outline lies where the grain is this many interquartile ranges above its median, or higher."""
+
+_SIGNED = 0.6  # the same for a signed plane, as a share of that: about 3 deviations
+_HEIGHT = 0.45  # an outline lies no lower than this share of the misfit's local peak
+_ENOUGH = 0.4  # a sharp view is used if it shows this share of what a blurred one does
+_GAPS, _RUN = np.ones((5, 5), np.uint8), np.ones((1, 11), np.uint8)
+
+
+def outline(
+    scores: np.ndarray,
+    planes: dict[str, np.ndarray],
+    patterned: bool,
+    cloth: Box,
+    level: float = LEVEL,
+) -> list[Finding]:
+    """The candidates within the `cloth`, from its half-size scores and residual planes."""
+    seeds = regions((scores >= NEAR_MISS).view(np.uint8), scores, NEAR_MISS)
+    if not seeds:
+        return []
+    hues = [plane for name, plane in planes.items() if name in ("red", "blue")]
+    views = [_misfit([planes["tone"], *hues], blur, _SIGNED * level) for blur in (0.6, 1.8)]
+    if patterned:
+        views.insert(0, _misfit([planes["grain"]], 0.6, level))
+    return [_trace(seed, scores, views, cloth) for seed in seeds]
+
+
+def _misfit(planes: list[np.ndarray], blur: float, level: float) -> np.ndarray:
+    """How far each place is from the expected cloth, in the plane where it is furthest; 1 at `level`."""
+    furthest = np.zeros_like(planes[0])
+    for plane in planes:
+        size = np.abs(cv2.GaussianBlur(plane, (0, 0), blur))
+        step = 1 + int(np.sqrt(size.size) / 48)
+        sample = np.sort(size[::step, ::step], axis=None)
+        low, median, high = sample[np.array([1, 2, 3]) * (len(sample) // 4)].tolist()
+        size -= median
+        size /= level * max(high - low, 1e-3)
+        np.maximum(furthest, size, out=furthest)
+    return furthest
+
+
+def _trace(seed: Finding, scores: np.ndarray, views: list[np.ndarray], cloth: Box) -> Finding:
+    """The one finding within a region of high scores, from the sharpest view that shows it."""
+    top, left = max(seed.y - 4, 0), max(seed.x - 4, 0)
+    window = np.s_[top : seed.y + seed.height + 4, left : seed.x + seed.width + 4]
+    region = np.zeros(scores[window].shape, np.uint8)
+    region[seed.y - top :, seed.x - left :][: seed.height, : seed.width] = seed.mask
+    region = cv2.dilate(region, _GAPS)
+    heights = [_height(view[window], seed) * region for view in views]
+    shown = [np.count_nonzero(height >= 1) for height in heights]
+    height = next(
+        height
+        for height, count in zip(heights, shown, strict=True)
+        if count >= _ENOUGH * max(shown)
+    )
+    if max(shown) < 0.05 * seed.area:  # too faint to trace: take the scores' crest
+        height = scores[window] * region / (0.8 * seed.score)
+    size = (
+        min(2 * len(height), cloth.height - 2 * top),
+        min(2 * height.shape[1], cloth.width - 2 * left),
+    )
+    mask = enlarge(height, 2, size) >= 1
+    x, y, columns, rows = cv2.boundingRect(mask.view(np.uint8))
+    mask = mask[y : y + rows, x : x + columns]
+    place = cloth.x + 2 * left + x, cloth.y + 2 * top + y, columns, rows
+    return Finding(
+        *place, area=int(np.count_nonzero(mask)), score=min(seed.score, TOP_SCORE), mask=mask
+    )
+
+
+def _height(misfit: np.ndarray, seed: Box) -> np.ndarray:
+    """The misfit with its gaps closed, scaled so that the outline lies at 1."""
+    height = cv2.morphologyEx(misfit, cv2.MORPH_CLOSE, _GAPS)
+    if max(seed.width, seed.height) > 2.5 * min(seed.width, seed.height):
+        # A fault along the warp or weft vanishes where it crosses the pattern's own colour.
+        height = cv2.morphologyEx(
+            height, cv2.MORPH_CLOSE, _RUN if seed.width > seed.height else _RUN.T
+        )
+    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), 1)

@@ -1,0 +1,90 @@
+"""How the cloth differs from what is expected of it, worked out in tiles and kept at half size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.bank import Bank, Match
+from pickglass.models.fabric.default.frame import Frame, Window
+from pickglass.models.fabric.default.lighting import lighting
+from pickglass.models.fabric.default.weave import regular_weave
+
+TILE = (512, 4096)
+_HALO = 16
+_LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
+
+
+@dataclass(frozen=True)
+class Residual:
+    planes: dict[str, np.ndarray]
+    """At half size: `grain`, the size of the difference before any averaging; `tone`, the signed
+    difference; and in colour, `red` and `blue`."""
+    light: list[np.ndarray]
+    """At a quarter size, for each of the frame's planes: what lighting adds to the expected cloth."""
+    rim: int
+    """How many half-size lines along the edges are seen from one side only, and so less surely."""
+
+
+def residual(
+    frame: Frame, bank: Bank | None, match: Match | None, tile: tuple[int, int] = TILE
+) -> Residual:
+    """The frame less its lighting, and less the motifs that it matched or, with none, its weave."""
+    height, width = frame.cloth.shape[:2]
+    count = 1 if frame.cloth.ndim == 2 else 3
+    tiles = list(_tiles(height, width, tile))
+
+    def differences(window: Window) -> tuple[list[np.ndarray], np.ndarray]:
+        seen = frame.planes(window)
+        expected = (
+            bank.render(match, window, count) if bank and match else [regular_weave(frame, window)]
+        )
+        for plane, model in zip(seen, expected, strict=False):
+            plane -= model
+        return seen, expected[0]
+
+    # Lighting is fitted to the whole frame, so there are two passes. A single tile serves both.
+    only = differences(tiles[0][0]) if len(tiles) == 1 else None
+    halves = np.empty((1 + count, -(-height // 2), -(-width // 2)), np.float32)
+    for window, inner, target in tiles:
+        for half, plane in zip(halves[1:], (only or differences(window))[0], strict=True):
+            half[target] = cv2.pyrDown(plane)[inner]
+    lights = [lighting(half, _LIGHT_REACH // 2) for half in halves[1:]]
+    for half, light in zip(halves[1:], lights, strict=True):
+        half -= light
+    for window, inner, target in tiles:
+        (tone, *_), expected = only or differences(window)
+        around = tuple(slice(span.start // 2, -(-span.stop // 2)) for span in window)
+        light = cv2.resize(lights[0][around], None, fx=2, fy=2)[: len(tone), : tone.shape[1]]
+        tone -= light
+        if bank:
+            weights = bank.tolerance.discount(
+                tone, np.ascontiguousarray(expected), np.ascontiguousarray(light)
+            )
+            halves[1][target] = cv2.pyrDown(tone)[inner]
+            for hue in halves[2:]:
+                hue[target] *= weights[::2, ::2][inner]
+        halves[0][target] = cv2.pyrDown(np.abs(cv2.GaussianBlur(tone, (3, 3), 0.7)))[inner]
+    planes = dict(zip(("grain", "tone", "red", "blue"), halves, strict=False))
+    return Residual(
+        planes, [light[::2, ::2].copy() for light in lights], bank.span // 4 if bank else 3
+    )
+
+
+def _tiles(
+    height: int, width: int, tile: tuple[int, int]
+) -> Iterator[tuple[Window, Window, Window]]:
+    """Each tile with its halo; then, at half size, the tile within that and within the frame."""
+
+    def spans(length: int, step: int) -> Iterator[tuple[slice, slice, slice]]:
+        for start in range(0, length, step):
+            first, end = max(start - _HALO, 0), min(start + step, length)
+            inner = slice((start - first) // 2, -(-(end - first) // 2))
+            yield slice(first, min(end + _HALO, length)), inner, slice(start // 2, -(-end // 2))
+
+    for rows in spans(height, tile[0]):
+        for columns in spans(width, tile[1]):
+            yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])

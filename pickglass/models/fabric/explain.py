@@ -1,0 +1,40 @@
+"""The steps that both methods' explanations end with."""
+
+import numpy as np
+
+from pickglass.models import drawing
+from pickglass.schemas import Inspection, Step, Thresholds
+
+
+def outcome(
+    scan: np.ndarray, inspection: Inspection, thresholds: Thresholds, at: tuple[int, int] | None
+) -> list[Step]:
+    """The score map and the findings on the uint8 `scan`, then what became of the spot `at`."""
+    assert inspection.score_map is not None
+    findings = [each for each in inspection.candidates if each.score >= thresholds.review]
+    reasons = "".join(f" Whole frame: {each.label}." for each in findings if each.label)
+    steps = [
+        Step(
+            "Score map",
+            "Black is 0, and the review threshold is the middle of the scale.",
+            drawing.heat(inspection.score_map, thresholds.review),
+        ),
+        Step(
+            "Findings",
+            f"{len(findings)} reach the review threshold.{reasons}",
+            drawing.outlined(scan, findings),
+        ),
+    ]
+    if at:
+        x, y = at
+        nearby = float(inspection.score_map[max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4].max())
+        if region := next((each for each in inspection.candidates if each.holds(x, y)), None):
+            text = thresholds.account(region.score)
+        elif nearby == 0:
+            text = "Not inspected: it lies in a margin."
+        elif nearby >= thresholds.review:
+            text = f"It scores {nearby:.2f}, but too few pixels around it do for an outline."
+        else:
+            text = thresholds.account(nearby)
+        steps.append(Step(f"At {x},{y}", text, drawing.close_up(scan, at)))
+    return steps

@@ -1,0 +1,100 @@
+"""The fabric method of Koulali and Eskil (arXiv 2312.00224)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import cv2
+import numpy as np
+
+from pickglass.models.detector import FabricDetector
+from pickglass.models.fabric.published.entropy import entropy_mask
+from pickglass.models.fabric.published.layers import Layer
+from pickglass.models.fabric.published.preprocess import equalise
+from pickglass.models.fabric.regions import MOST_FINDINGS, regions
+from pickglass.models.levels import to_bytes, to_grey
+from pickglass.schemas import Finding, Inspection, Pixels, Step, Thresholds
+
+_SHORT = 0.9999  # the score of what reaches the anomaly threshold without passing it
+
+
+@dataclass(frozen=True)
+class Maps:
+    distance: np.ndarray
+    """Over the anomaly threshold, in the layer where that is highest."""
+    probability: np.ndarray
+
+
+@dataclass(frozen=True)
+class Model(FabricDetector):
+    method = "published"
+
+    white: int
+    stride: int
+    layers: list[Layer]
+
+    def normalize(self, pixels: Pixels) -> np.ndarray:
+        return equalise(to_bytes(to_grey(pixels), self.white))
+
+    def score(self, frame: np.ndarray) -> Maps:
+        size = frame.shape[::-1]
+        distance, probability = np.zeros((2, *frame.shape), np.float32)
+        for layer in self.layers:
+            distances = layer.distances(frame)
+            np.maximum(
+                distance, cv2.resize(distances * (_SHORT / layer.threshold), size), out=distance
+            )
+            probability += cv2.resize(layer.probability(distances), size)
+            if layer is not self.layers[-1]:
+                frame = layer.respond(frame, self.stride)
+        return Maps(distance, probability)
+
+    def segment(self, scores: Maps) -> Inspection:
+        shape, side = scores.distance.shape, self.layers[0].side
+        found = []
+        if scores.probability.any():  # maximum entropy would split even a clean map in two
+            mask = cv2.morphologyEx(
+                entropy_mask(scores.probability), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)
+            )
+            found = [
+                replace(each, score=max(each.score, 1.0))
+                for each in regions(mask, scores.distance, 0.0)
+            ]
+        if len(found) > MOST_FINDINGS:
+            found = [Finding.whole_frame(shape, "defective all over")]
+        if not found:  # keep the worst patch, for a lower threshold to find
+            _, worst, _, (x, y) = cv2.minMaxLoc(scores.distance)
+            x, y = max(x - side // 2, 0), max(y - side // 2, 0)
+            width, height = min(side, shape[1] - x), min(side, shape[0] - y)
+            found = [Finding(x, y, width, height, area=width * height, score=min(worst, _SHORT))]
+        return Inspection.of(
+            found, (shape[0] - side + 1) * (shape[1] - side + 1), score_map=scores.distance
+        )
+
+    def explain(
+        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
+    ) -> list[Step]:
+        from pickglass.models.fabric.published.explain import explain
+
+        return explain(self, pixels, thresholds, at)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {
+            f"{name}.{depth}": getattr(layer, name)
+            for depth, layer in enumerate(self.layers)
+            for name in ("motifs", "supporters")
+        }
+        return {
+            "white": self.white,
+            "stride": self.stride,
+            "thresholds": [layer.threshold for layer in self.layers],
+        }, arrays
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        layers = [
+            Layer(arrays[f"motifs.{depth}"], arrays[f"supporters.{depth}"], threshold)
+            for depth, threshold in enumerate(settings["thresholds"])
+        ]
+        return cls(settings["white"], settings["stride"], layers)

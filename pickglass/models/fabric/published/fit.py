@@ -1,0 +1,104 @@
+"""Fitting the published fabric method (the paper's sections 3.3, 3.4 and 4.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pickglass.models.detector import Fitted, Progress, quietly
+from pickglass.models.fabric.patches import gather
+from pickglass.models.fabric.published import Model
+from pickglass.models.fabric.published.distance import quantise
+from pickglass.models.fabric.published.explain import learned
+from pickglass.models.fabric.published.layers import Layer
+from pickglass.models.fabric.published.motifs import Selection
+from pickglass.models.fabric.published.preprocess import detect_period, equalise
+from pickglass.models.levels import to_bytes, to_grey, white_level
+from pickglass.schemas import InputError, Pixels, Step, Thresholds
+
+_SIDES = (3, 63)  # the period is held to these, since time grows with its square
+_CHUNK = 960
+
+
+@dataclass(frozen=True)
+class Reference:
+    image: np.ndarray
+    white: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    similarity: float = 0.7
+    """The cosine at which a patch supports a motif rather than starting one."""
+    patch_size: int | None = None
+    """The period, if not set; made odd."""
+    layers: int = 1
+    stride: int = 1
+    """The downsampling from one layer to the next."""
+    contrast: float = 0.0
+    """Patches of no more variance than this are not used."""
+    seed: int = 0
+
+    def normalize(self, pixels: Pixels) -> Reference:
+        return Reference(equalise(to_bytes(to_grey(pixels))), white_level(pixels))
+
+    def detect_period(self, frame: Reference) -> tuple[int, int]:
+        return detect_period(frame.image)
+
+    def fit(
+        self,
+        frames: Sequence[Reference],
+        periods: Sequence[tuple[int, int]],
+        progress: Progress = quietly,
+    ) -> Fitted:
+        across, down = np.median(periods, axis=0).astype(int).tolist()
+        side = (self.patch_size or int(np.clip(max(across, down), *_SIDES))) | 1
+        images, layers = [frame.image for frame in frames], list[Layer]()
+        for _ in range(self.layers):
+            if layers:
+                images = [layers[-1].respond(image, self.stride) for image in images]
+            layers.append(self._train_layer(images, side, progress))
+        model = Model(max(frame.white for frame in frames), self.stride, layers)
+        figures = {
+            "period": [across, down],
+            "patch_size": side,
+            "motifs": [len(layer.motifs) for layer in layers],
+        }
+        period = Step("Period", f"{across} px across and {down} px down, so patches are {side} px.")
+        return Fitted(model, Thresholds(), [period, *learned(model)], figures)
+
+    def _train_layer(self, images: list[np.ndarray], side: int, progress: Progress) -> Layer:
+        rng, selection = np.random.default_rng(self.seed), Selection(side**2, self.similarity)
+        for image in images:
+            corners = self._useful_corners(image, side)
+            corners = corners[rng.permutation(len(corners))]
+            for start in range(0, len(corners), _CHUNK):
+                selection.add(gather(image, corners[start : start + _CHUNK], side))
+                progress("Selecting motifs", min(start + _CHUNK, len(corners)), len(corners))
+        layer = Layer(
+            quantise(selection.motifs).reshape(-1, side, side), selection.supporters, np.inf
+        )
+        # At least one grey level, or a noiseless reference would leave nothing to divide by.
+        return replace(
+            layer,
+            threshold=max(1 / 255, *(float(layer.distances(image).max()) for image in images)),
+        )
+
+    def _useful_corners(self, image: np.ndarray, side: int) -> np.ndarray:
+        """The top left x, y of each patch with enough variance."""
+        if min(image.shape) < side:
+            raise InputError(
+                f"a layer sees {image.shape[1]}x{image.shape[0]} of the reference, less than its {side} px patch"
+            )
+        window = {"ksize": (side, side), "anchor": (0, 0)}
+        variance = (
+            cv2.sqrBoxFilter(image, cv2.CV_64F, **window)
+            - cv2.boxFilter(image, cv2.CV_64F, **window) ** 2
+        )
+        corners = np.argwhere(
+            variance[: len(image) - side + 1, : image.shape[1] - side + 1] > self.contrast + 1e-9
+        )[:, ::-1]
+        if not len(corners):
+            raise InputError(f"no patch of the reference has a variance above {self.contrast}")
+        return corners

@@ -1,0 +1,60 @@
+"""Counts of right and wrong answers, and the rates that the papers report."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from math import sqrt
+
+import numpy as np
+
+_Z = 1.959964  # 95%, two-sided
+
+
+def wilson(count: int, total: int) -> tuple[float, float]:
+    """The 95% Wilson score interval of a proportion."""
+    centre = count + _Z**2 / 2
+    half = _Z * sqrt(count * (total - count) / total + _Z**2 / 4)
+    return max((centre - half) / (total + _Z**2), 0.0), min((centre + half) / (total + _Z**2), 1.0)
+
+
+def poisson(count: int, scans: int) -> tuple[float, float]:
+    """The 95% score interval of a number of events per scan."""
+    centre, half = count + _Z**2 / 2, _Z * sqrt(count + _Z**2 / 4)
+    return max(centre - half, 0.0) / scans, (centre + half) / scans
+
+
+@dataclass(frozen=True)
+class Confusion:
+    tp: int = 0
+    fp: int = 0
+    fn: int = 0
+    tn: int = 0
+
+    @classmethod
+    def of(cls, truth: np.ndarray, flagged: np.ndarray) -> Confusion:
+        """From two bool arrays of one shape."""
+        tp = int(np.count_nonzero(truth & flagged))
+        fp, fn = int(np.count_nonzero(flagged)) - tp, int(np.count_nonzero(truth)) - tp
+        return cls(tp, fp, fn, truth.size - tp - fp - fn)
+
+    def __add__(self, other: Confusion) -> Confusion:
+        return Confusion(
+            self.tp + other.tp, self.fp + other.fp, self.fn + other.fn, self.tn + other.tn
+        )
+
+    def proportions(self) -> dict[str, tuple[int, int]]:
+        """Each rate's count and total."""
+        tp, fp, fn, tn = astuple(self)
+        return {
+            "recall": (tp, tp + fn),
+            "fnr": (fn, tp + fn),
+            "tnr": (tn, tn + fp),
+            "fpr": (fp, tn + fp),
+            "precision": (tp, tp + fp),
+            "accuracy": (tp + tn, tp + fp + fn + tn),
+        }
+
+    def f_score(self, beta: float) -> float | None:
+        """None when there is nothing to find and nothing was flagged."""
+        total = (1 + beta**2) * self.tp + beta**2 * self.fn + self.fp
+        return (1 + beta**2) * self.tp / total if total else None

@@ -1,0 +1,1 @@
+"""Finding foreign objects in X-rays: cheap tests propose, a network decides."""

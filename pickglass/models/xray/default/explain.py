@@ -1,0 +1,44 @@
+"""The default method's stages, drawn."""
+
+import numpy as np
+
+from pickglass.models import drawing
+from pickglass.models.levels import to_bytes
+from pickglass.models.xray.default import Model
+from pickglass.models.xray.default.peaks import find_peaks
+from pickglass.models.xray.explain import NEAR, classified, spot
+from pickglass.schemas import Pixels, Step, Thresholds
+
+
+def explain(
+    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+) -> list[Step]:
+    pyramid, kept = model.segment(pixels)
+    inspection = model.classify(model.crop((pyramid, kept)))
+    scan = to_bytes(pyramid.images[0], model.exposure.white)
+    peaks, _, octaves = find_peaks(pyramid, model.filter.floors)
+    steps = [
+        Step(
+            f"Peaks under {9 << octave} px wide",
+            f"{(octaves == octave).sum():,} places are darker than their surroundings by the floor of {floor:.3f}.",
+            drawing.dotted(scan, peaks[octaves == octave], drawing.BLUE),
+        )
+        for octave, floor in enumerate(model.filter.floors)
+    ]
+    screened = f"The screen drops {len(peaks) - len(kept):,} of {len(peaks):,} peaks, and these {len(kept)} go on."
+    steps += [
+        Step("Screen", screened, drawing.dotted(scan, kept, drawing.AMBER)),
+        *classified(scan, inspection, thresholds, 48),
+    ]
+    if at:
+        logits = model.filter.rank(pyramid, peaks[np.hypot(*(peaks - at).T) <= NEAR])[1]
+        if not len(logits):
+            dropped = (
+                f"No peak within {NEAR} px: nothing there is enough darker than its surroundings."
+            )
+        elif logits[0] < model.filter.bar:
+            dropped = f"The screen dropped it: its logit is {logits[0]:.1f}, and {model.filter.bar:.1f} is needed."
+        else:
+            dropped = "It passed the screen, and was merged with a stronger candidate beside it."
+        steps.append(spot(scan, at, inspection, thresholds, dropped))
+    return steps

@@ -1,0 +1,85 @@
+"""The two networks: a screen that glances at every peak, and a judge for the few it keeps."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from pickglass.models.xray.default.peaks import Pyramid
+
+GLANCE = (11, 9, 9)
+"""The side of the screen's view at each octave."""
+SIDE = 32
+"""The side of the judge's two views: one at full size, one of the surroundings at a quarter."""
+REACH = 16.0
+"""The judge gives a box's edges in units of this many pixels."""
+
+
+def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
+    """The screen's input, (N, features)."""
+    views = [
+        pyramid.view(points, octave, side).reshape(-1, side**2)
+        for octave, side in enumerate(GLANCE)
+    ]
+    return np.concatenate(views, axis=1)
+
+
+def crops(pyramid: Pyramid, points: np.ndarray, side: int = SIDE) -> np.ndarray:
+    """The judge's input, (N, 2, side, side)."""
+    return np.stack([pyramid.view(points, 0, side), pyramid.view(points, 2, side)], axis=1)
+
+
+def _compress(contrast: torch.Tensor) -> torch.Tensor:
+    """A soft square root, so that a faint speck and a steel needle both fit the network's range."""
+    return 3 * contrast * torch.rsqrt(contrast.abs() + 0.03)
+
+
+class Screen(nn.Module):
+    """Gives one logit for each of `glances`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        features = sum(side**2 for side in GLANCE)
+        self.first, self.level = nn.Linear(features, 64), nn.Linear(1, 64, bias=False)
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 1))
+
+    def forward(self, views: torch.Tensor) -> torch.Tensor:
+        level = views[:, : GLANCE[0] ** 2].mean(dim=1, keepdim=True)
+        return self.rest(self.first(_compress(views - level)) + self.level(level))[:, 0]
+
+
+def _tower(*layers: tuple[int, int, int]) -> nn.Sequential:
+    """Convolutions, each given as its channels, kernel and stride."""
+    tower, inputs = nn.Sequential(), 1
+    for channels, kernel, stride in layers:
+        tower.append(nn.Conv2d(inputs, channels, kernel, stride, (kernel - 1) // 2, bias=False))
+        tower.extend([nn.BatchNorm2d(channels), nn.ReLU(inplace=True)])
+        inputs = channels
+    return tower.append(nn.Flatten()).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class Judge(nn.Module):
+    """Gives, for each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind."""
+
+    def __init__(self, kinds: int) -> None:
+        super().__init__()
+        self.close = _tower((16, 5, 2), (16, 3, 1), (32, 3, 2), (48, 3, 1), (48, 3, 2))
+        self.wide = _tower((16, 5, 2), (16, 3, 2), (32, 3, 2))
+        self.head = nn.Sequential(nn.Linear(80 * 16 + 1, 96), nn.ReLU(), nn.Linear(96, 5 + kinds))
+
+    def forward(self, views: torch.Tensor) -> torch.Tensor:
+        level = views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None]
+        views = _compress(views - level[:, :, None, None])
+        return self.head(
+            torch.cat([self.close(views[:, :1]), self.wide(views[:, 1:]), level], dim=1)
+        )
+
+
+class Panel(nn.Module):
+    """The mean of the judges of all folds."""
+
+    def __init__(self, judges: list[Judge]) -> None:
+        super().__init__()
+        self.judges = nn.ModuleList(judges)
+
+    def forward(self, views: torch.Tensor) -> torch.Tensor:
+        return torch.stack([judge(views) for judge in self.judges]).mean(dim=0)

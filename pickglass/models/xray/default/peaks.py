@@ -1,0 +1,108 @@
+"""Places darker than their surroundings, however thick the garment is there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numba
+import numpy as np
+
+from pickglass.models.xray.places import cut
+
+OCTAVES = 3
+_CLOSING = np.ones((9, 9), np.uint8)  # fills objects under 9, 18 and 36 pixels wide, by octave
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """A scan at full, half and quarter size."""
+
+    images: list[np.ndarray]
+    white: int
+
+    @classmethod
+    def of(cls, grey: np.ndarray, white: int) -> Pyramid:
+        images = [np.ascontiguousarray(grey)]
+        while len(images) < OCTAVES:
+            images.append(cv2.pyrDown(images[-1]))
+        return cls(images, white)
+
+    def view(self, points: np.ndarray, octave: int, side: int) -> np.ndarray:
+        """Log brightness around each x, y. In logs an object adds the same on any background."""
+        nearest = (points + (1 << octave) // 2) >> octave
+        return cut(self.images[octave], nearest, side, _log_table(self.white))
+
+
+@cache
+def _log_table(white: int) -> np.ndarray:
+    return np.log(np.arange(white + 1, dtype=np.float32) / white + np.float32(0.02))
+
+
+def find_peaks(
+    pyramid: Pyramid, floors: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The x, y (N, 2), strength and octave of each dark peak that reaches its octave's floor.
+
+    Strength is depth below the closed image over the root of its brightness, which is in
+    proportion to depth over photon noise.
+    """
+    found = []
+    for octave, (image, floor) in enumerate(zip(pyramid.images, floors, strict=True)):
+        smooth = cv2.GaussianBlur(image, (3, 3), 0)
+        closed = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, _CLOSING)
+        points, strengths = _deepest(cv2.subtract(closed, smooth), closed, pyramid.white, floor)
+        found.append((points << octave, strengths, np.full(len(points), octave)))
+    points, strengths, octaves = (np.concatenate(part) for part in zip(*found, strict=True))
+    return points, strengths, octaves
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _deepest(
+    depth: np.ndarray, closed: np.ndarray, white: int, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    height, width = depth.shape
+    points = np.empty(((height // 3 + 1) * (width // 3 + 1), 2), np.int64)
+    strengths = np.empty(len(points), np.float32)
+    passed = np.zeros(-(-width // 8) * 8, np.uint8)
+    words = passed.view(np.uint64)  # few pixels pass, so they are skipped eight at a time
+    bar, dark = np.float32(floor**2 * white), np.float32(0.02 * white)
+    count = 0
+    for y in range(height):
+        depths, levels = depth[y], closed[y]
+        for x in range(width):
+            passed[x] = np.float32(depths[x]) ** 2 > bar * (np.float32(levels[x]) + dark)
+        for word in range(len(words)):
+            if words[word]:
+                for x in range(8 * word, 8 * word + 8):
+                    if passed[x] and _is_summit(depth, x, y):
+                        points[count, 0], points[count, 1] = x, y
+                        strengths[count] = depths[x] / np.sqrt((levels[x] + dark) * white)
+                        count += 1
+    return points[:count].copy(), strengths[:count].copy()
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _is_summit(depth: np.ndarray, x: int, y: int) -> bool:
+    """Whether nothing within 2 pixels is deeper; of equals, the first in reading order wins."""
+    here = depth[y, x]
+    for i in range(max(y - 2, 0), min(y + 3, depth.shape[0])):
+        for j in range(max(x - 2, 0), min(x + 3, depth.shape[1])):
+            if depth[i, j] > here or (depth[i, j] == here and (i < y or (i == y and j < x))):
+                return False
+    return True
+
+
+def affordable_floors(pyramid: Pyramid) -> list[float]:
+    """The lowest floors that leave this scan about one peak in 1,000 pixels, and 1,200 at least."""
+    _, strengths, octaves = find_peaks(pyramid, [0.0] * OCTAVES)
+    budget = max(pyramid.images[0].size / 1000, 1200)
+    floors = []
+    for octave, share in enumerate((0.6, 0.28, 0.12)):
+        ranked = np.sort(strengths[octaves == octave])[::-1]
+        floors.append(
+            float(ranked[int(budget * share)]) if len(ranked) > budget * share + 1 else 0.0
+        )
+    return floors

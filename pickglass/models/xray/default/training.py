@@ -1,0 +1,194 @@
+"""Training the screen and the judges on mined examples."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from pickglass.models.xray.default.mining import CLEAN, LABELLED, MARGIN, PLANTED, Examples
+from pickglass.models.xray.default.network import GLANCE, REACH, SIDE, Judge, Screen
+from pickglass.models.xray.networks import device, predict, tensor
+
+_BATCH = 128
+_MINING_ROUNDS = 3
+
+
+def train_screen(screen: Screen, examples: Examples, steps: int, rng: np.random.Generator) -> None:
+    """Teach the screen to tell objects from clean peaks, whichever way they are turned."""
+    turns = _glance_symmetries()
+    odds = _odds(examples, np.ones(len(examples.source), bool))
+    for step, batch in zip(
+        _descend(screen, steps, 4e-3), _batches(odds, 4 * _BATCH, rng), strict=False
+    ):
+        views = tensor(examples.views[batch])[:, turns[rng.integers(8)]]
+        views = views * tensor(np.exp(rng.normal(0, 0.15, (len(batch), 1))))
+        truth = tensor(examples.source[batch] != CLEAN)
+        step(functional.binary_cross_entropy_with_logits(screen(views), truth))
+
+
+def train_judge(
+    judge: Judge,
+    examples: Examples,
+    kinds: np.ndarray,
+    chosen: np.ndarray,
+    steps: int,
+    rng: np.random.Generator,
+    tick: Callable[[], None],
+) -> None:
+    """Train on the `chosen` examples, more and more on the clean peaks that it gets wrong.
+
+    `kinds` is each example's class, or -1.
+    """
+    odds = _odds(examples, chosen)
+    mined = np.flatnonzero(odds)
+    batches = _batches(odds, _BATCH, rng)
+    for done, step in enumerate(_descend(judge, steps, 4e-3), 1):
+        batch = next(batches)
+        views, edges = _augment(tensor(examples.views[batch]), tensor(examples.edges[batch]), rng)
+        on_object, kind = tensor(examples.source[batch] != CLEAN), tensor(kinds[batch]).long()
+        with torch.autocast("cpu", enabled=_has_bfloat16()):
+            outputs = judge(views)
+        outputs = outputs.float()
+        misfit = functional.smooth_l1_loss(
+            outputs[:, 1:5], edges.clamp(max=48) / REACH, reduction="none", beta=0.1
+        )
+        loss = functional.binary_cross_entropy_with_logits(outputs[:, 0], on_object)
+        loss = loss + (misfit.mean(dim=1) * on_object).mean()
+        if outputs.shape[1] > 6:
+            loss = (
+                loss
+                + 0.3
+                * functional.cross_entropy(outputs[:, 5:], kind, ignore_index=-1, reduction="sum")
+                / _BATCH
+            )
+        step(loss)
+        tick()
+        if done < steps and done % -(-steps // (_MINING_ROUNDS + 1)) == 0:
+            logits = predict(judge.eval(), _centred(examples.views[mined]))[:, 0]
+            odds[mined] = _harder(odds[mined], examples.source[mined], logits)
+            batches = _batches(odds, _BATCH, rng)
+            judge.train()
+
+
+def _harder(odds: np.ndarray, source: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """New odds that favour mistakes, with each source's share as it was."""
+    error = np.exp(np.where(source == CLEAN, logits, -logits).clip(max=0))
+    # Objects are favoured less: some cannot be seen at all, and would only teach noise.
+    weight = np.where(source == CLEAN, 0.01, 0.06) + np.minimum(error, 0.2)
+    return weight * (np.bincount(source, odds) / np.bincount(source, weight).clip(1e-9))[source]
+
+
+def judge_held_out(judge: Judge, views: np.ndarray) -> np.ndarray:
+    """One judge's outputs for stored crops, standing in for the panel's.
+
+    Its logit is the mean of four turned views, which is about as steady as the mean of four judges.
+    """
+    outputs = predict(judge, _centred(views))
+    for turns in (1, 2, 3):
+        outputs[:, 0] += predict(judge, _centred(views, turns))[:, 0]
+    outputs[:, 0] /= 4
+    return outputs
+
+
+def _centred(views: np.ndarray, turns: int = 0) -> np.ndarray:
+    """Stored crops at the judge's size, turned about their peak."""
+    around = slice(MARGIN // 2, MARGIN // 2 + SIDE + 1)
+    return np.ascontiguousarray(
+        np.rot90(views[:, :, around, around], turns, (2, 3))[:, :, :SIDE, :SIDE]
+    )
+
+
+def _has_bfloat16() -> bool:
+    return device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _odds(examples: Examples, chosen: np.ndarray) -> np.ndarray:
+    """How often to draw each example. A handful of labelled objects is not shown over and over."""
+    groups = {source: chosen & (examples.source == source) for source in (CLEAN, LABELLED, PLANTED)}
+    labelled = 0.2 * min(groups[LABELLED].sum() / 400, 1)
+    shares = {CLEAN: 0.6, LABELLED: labelled, PLANTED: 0.4 - labelled}
+    return np.sum(
+        [group * shares[source] / max(group.sum(), 1) for source, group in groups.items()], axis=0
+    )
+
+
+def _batches(odds: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    running = odds.cumsum()
+    while True:
+        yield running.searchsorted(rng.random(size) * running[-1], side="right")
+
+
+def _descend(
+    network: nn.Module, steps: int, rate: float
+) -> Iterator[Callable[[torch.Tensor], None]]:
+    """Yields, `steps` times, the function that takes one step down a loss."""
+    network.to(device()).train()
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, rate, total_steps=steps, pct_start=0.15
+    )
+
+    def step(loss: torch.Tensor) -> None:
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+
+    yield from [step] * steps
+    network.eval()
+
+
+def _glance_symmetries() -> list[np.ndarray]:
+    """The eight ways to turn and mirror a glance, as orders of its features."""
+    starts = np.cumsum([0, *(side**2 for side in GLANCE)])
+    grids = [
+        start + np.arange(side**2).reshape(side, side)
+        for start, side in zip(starts, GLANCE, strict=False)
+    ]
+    return [
+        np.concatenate([np.rot90(grid.T if mirror else grid, turns).ravel() for grid in grids])
+        for mirror in (False, True)
+        for turns in range(4)
+    ]
+
+
+def _augment(
+    views: torch.Tensor, edges: torch.Tensor, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Mirror, zoom and shift crops with their boxes; vary their contrast, brightness and noise."""
+    count = len(views)
+    if rng.random() < 0.5:
+        views, edges = views.transpose(2, 3), edges[:, [1, 0, 3, 2]]
+    zoom = np.exp(rng.uniform(-0.12, 0.12, (count, 1)) + rng.uniform(-0.1, 0.1, (count, 2)))
+    shift = rng.uniform(-0.7, 0.7, (count, 2))
+    exact = rng.random(count) < 0.3  # resampling smooths the noise, which an audit does not
+    zoom[exact], shift[exact] = 1, 0
+    zoom *= rng.choice([-1, 1], (count, 2))
+    # Output pixel i shows stored pixel `centre + shift + zoom * (i - SIDE / 2)`.
+    stored = SIDE + MARGIN
+    along = stored // 2 + shift[:, :, None] + zoom[:, :, None] * (np.arange(SIDE) - SIDE // 2)
+    weights = (
+        1
+        - (
+            tensor(along.clip(0, stored - 1))[..., None] - torch.arange(stored, device=device())
+        ).abs()
+    ).clamp(min=0)
+    views = weights[:, 1:] @ views @ weights[:, :1].transpose(2, 3)
+    before, after = edges[:, :2] + tensor(shift), edges[:, 2:] - tensor(shift)
+    mirrored = tensor(zoom) < 0
+    edges = torch.cat(
+        [after.where(mirrored, before), before.where(mirrored, after)], dim=1
+    ) / tensor(np.tile(np.abs(zoom), 2))
+    gain, offset, noise = (
+        tensor(draw[:, None, None, None])
+        for draw in (
+            np.exp(rng.normal(0, 0.15, count)),
+            rng.normal(0, 0.15, count),
+            rng.uniform(-0.02, 0.02, count).clip(0),
+        )
+    )
+    views = views * gain + offset
+    views[:, :1] += noise * tensor(rng.standard_normal((count, 1, SIDE, SIDE), np.float32))
+    return views, edges

@@ -1,0 +1,54 @@
+"""The steps that both methods' explanations end with."""
+
+import numpy as np
+
+from pickglass.models import drawing
+from pickglass.models.xray.places import cut
+from pickglass.schemas import Inspection, Step, Thresholds
+
+NEAR = 10
+"""`--at` speaks of what lies within this many pixels."""
+
+_SHOWN = 48
+
+
+def classified(
+    scan: np.ndarray, inspection: Inspection, thresholds: Thresholds, side: int
+) -> list[Step]:
+    """The crops with their scores, then the findings on the uint8 `scan`."""
+    shown = inspection.candidates[:_SHOWN]
+    centres = np.array([candidate.centre for candidate in shown], int).reshape(-1, 2)
+    tiles = cut(scan, centres, side, np.arange(256, dtype=np.float32)).astype(np.uint8)
+    captions = [f"{each.score:.2f} {x},{y}" for each, (x, y) in zip(shown, centres, strict=True)]
+    findings = [each for each in inspection.candidates if each.score >= thresholds.review]
+    return [
+        Step(
+            "Crops and CNN scores",
+            f"The worst {len(shown)} of {len(inspection.candidates)} candidates, with score and x,y. "
+            f"Review is at {thresholds.review:.2f} and reject at {thresholds.reject:.2f}.",
+            drawing.mosaic(list(tiles), captions),
+        ),
+        Step(
+            "Findings",
+            f"{len(findings)} reach the review threshold.",
+            drawing.boxed(scan, findings),
+        ),
+    ]
+
+
+def spot(
+    scan: np.ndarray,
+    at: tuple[int, int],
+    inspection: Inspection,
+    thresholds: Thresholds,
+    dropped: str,
+) -> Step:
+    """What the CNN said of a spot or, if it never saw it, why it was `dropped`."""
+    there = (
+        each
+        for each in inspection.candidates
+        if each.holds(*at) or np.hypot(*np.subtract(each.centre, at)) <= NEAR
+    )
+    if candidate := next(there, None):
+        dropped = f"The CNN saw it. {thresholds.account(candidate.score)}"
+    return Step(f"At {at[0]},{at[1]}", dropped, drawing.close_up(scan, at))

@@ -1,0 +1,60 @@
+"""What both methods do with torch: pick a device, run in batches, keep weights as arrays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@cache
+def device() -> torch.device:
+    """CUDA when present, in full float32 so that it agrees with the CPU."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a block, and give the caller's random state back afterwards."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+def tensor(values: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(values).to(device(), torch.float32)
+
+
+def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndarray:
+    """The network's outputs for any number of inputs, none included."""
+    with torch.inference_mode():
+        starts = range(0, max(len(inputs), 1), batch)
+        outputs = [network(tensor(inputs[start : start + batch])) for start in starts]
+    return torch.cat(outputs).cpu().numpy()
+
+
+def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:
+    return {
+        prefix + name: value.cpu().numpy().copy() for name, value in network.state_dict().items()
+    }
+
+
+def restore(network: Network, arrays: dict[str, np.ndarray], prefix: str) -> Network:
+    """`network` with the `weights` saved under `prefix`, ready to predict."""
+    network.load_state_dict(
+        {name: torch.tensor(arrays[prefix + name]) for name in network.state_dict()}
+    )
+    return network.to(device()).eval()
+
+
+def folds_by_scan(scans: int, folds: int, seed: int) -> np.ndarray:
+    """Each scan's fold. Crops of one scan share its fold, so none is tested on its neighbours."""
+    return np.random.default_rng(seed).permutation(scans) % folds

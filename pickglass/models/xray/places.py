@@ -1,0 +1,90 @@
+"""Points and boxes on a scan: cutting around them, thinning them out, matching them to labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numba
+import numpy as np
+
+from pickglass.schemas import Box, Finding, Inspection
+from pickglass.schemas.inspection import TOUCH
+
+MOST_CROPS = 2000
+"""A scan with more candidates than this is flagged whole rather than classified in part."""
+
+
+@numba.njit(cache=True, nogil=True)
+def cut(image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray) -> np.ndarray:
+    """float32 (N, side, side) of `table[image]` around each x, y; the border repeats outwards."""
+    height, width = image.shape
+    crops = np.empty((len(points), side, side), np.float32)
+    for n in range(len(points)):
+        left, top = points[n, 0] - side // 2, points[n, 1] - side // 2
+        for i in range(side):
+            row, crop = image[min(max(top + i, 0), height - 1)], crops[n, i]
+            if 0 <= left <= width - side:
+                inside = row[left : left + side]
+                for j in range(side):
+                    crop[j] = table[inside[j]]
+            else:
+                for j in range(side):
+                    crop[j] = table[row[min(max(left + j, 0), width - 1)]]
+    return crops
+
+
+@numba.njit(cache=True, nogil=True)
+def thin(points: np.ndarray, radius: float, most: int) -> np.ndarray:
+    """Indices of up to `most` points, in order, that lie beyond `radius` of those kept before."""
+    kept = np.empty(min(len(points), most), np.int64)
+    count = 0
+    for n in range(len(points)):
+        if count == most:
+            break
+        for m in kept[:count]:
+            if (points[n, 0] - points[m, 0]) ** 2 + (points[n, 1] - points[m, 1]) ** 2 <= radius**2:
+                break
+        else:
+            kept[count] = n
+            count += 1
+    return kept[:count]
+
+
+def within(points: np.ndarray, boxes: Sequence[Box], margin: float = TOUCH) -> np.ndarray:
+    """bool (points, boxes): which x, y lie within `margin` of which box."""
+    corners = np.array([(box.x, box.y, box.width, box.height) for box in boxes]).reshape(-1, 4)
+    offsets = points[:, None, :2] - corners[:, :2]
+    return ((offsets >= -margin) & (offsets <= corners[:, 2:] + margin)).all(axis=2)
+
+
+def outline_points(grey: np.ndarray, boxes: Sequence[Box]) -> list[Box]:
+    """Labels with each point grown to the box of the dark object under it."""
+    return [_outline(grey, box) if box.width == box.height == 1 else box for box in boxes]
+
+
+def _outline(grey: np.ndarray, point: Box, reach: int = 40) -> Box:
+    left, top = max(point.x - reach, 0), max(point.y - reach, 0)
+    window = np.log1p(grey[top : point.y + reach, left : point.x + reach], dtype=np.float32)
+    depth = cv2.morphologyEx(
+        cv2.GaussianBlur(window, (3, 3), 0), cv2.MORPH_BLACKHAT, np.ones((17, 17))
+    )
+    rows, columns = np.indices(depth.shape)
+    near = np.exp(-((columns + left - point.x) ** 2 + (rows + top - point.y) ** 2) / 72)
+    y, x = np.unravel_index(np.argmax(depth * near), depth.shape)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(
+        (depth >= depth[y, x] / 2).view(np.uint8)
+    )
+    box_x, box_y, width, height = stats[labels[y, x], :4].tolist()
+    return replace(point, x=left + box_x, y=top + box_y, width=width, height=height)
+
+
+def to_score(logit: np.ndarray | float, review_logit: float) -> np.ndarray:
+    """1 at the review threshold, doubling with every 4 of logit."""
+    return np.exp2(np.clip(np.subtract(logit, review_logit, dtype=float) / 4, -6, 6))
+
+
+def conclude(found: list[Finding], proposals: np.ndarray, shape: tuple[int, ...]) -> Inspection:
+    """The inspection of a scan whose `proposals` were classified as `found`."""
+    if len(proposals) > MOST_CROPS:
+        found = [*found, Finding.whole_frame(shape, "too many candidates")]
+    return Inspection.of(found, shape[0] * shape[1], proposals=proposals)

@@ -1,0 +1,158 @@
+"""Calibrating the filter on labelled scans: the paper's trial and error (its section 4.1), by rule."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from pickglass.models.detector import Samples
+from pickglass.models.levels import full_scale, to_grey
+from pickglass.models.xray.places import outline_points, within
+from pickglass.models.xray.published.filter import KEPT, Filter, centres, growth
+from pickglass.models.xray.published.stack import THRESHOLDS, threshold, threshold_stack
+from pickglass.schemas import Box, InputError, Sample
+
+_CLOSINGS = (1, 3, 5)
+# From the paper's two deviations outwards, each with the share of objects that growth must allow.
+_LADDER = ((2.0, 0.9), (2.5, 0.95), (3.0, 0.97), (3.5, 0.98), (4.0, 0.99), (5.0, 1.0), (7.0, 1.0))
+_FEWEST_OF_A_KIND = 8
+_TRIAL_SCANS = 40
+_K, _SHAPE, _GROWTH, _OVERLAP = 0, slice(1, 4), slice(4, 6), 6
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A labelled object as the stack sees it."""
+
+    kind: str | None
+    rows: np.ndarray
+    """One for each appearance: k, area, ratio, solidity, two growths, and overlap with the label."""
+
+    @property
+    def best(self) -> np.ndarray:
+        return self.rows[self.rows[:, _OVERLAP].argmax()]
+
+
+def calibrate(samples: Samples, white: int, miss_rate: float) -> Filter:
+    """The filter that passes fewest candidates while missing at most `miss_rate` of the objects."""
+    sighted = samples.map("Measuring labelled objects", partial(_sight, white))
+    options = []
+    for closing in _CLOSINGS:
+        sightings = [sighting for scan in sighted for sighting in scan[closing]]
+        if any(len(sighting.rows) for sighting in sightings):
+            options.append(_widen(sightings, closing, miss_rate))
+    if not options:
+        raise InputError(
+            "the published method needs labelled objects that some threshold isolates, and found none; "
+            "the default method can be fitted from clean scans"
+        )
+    fewest = min(missed for _, missed in options)
+    filters = [option for option, missed in options if missed <= max(fewest, miss_rate)]
+    every = -(-len(samples) // _TRIAL_SCANS)
+    trials = samples.map("Trying filters", partial(_try, white, filters, every))
+    best = int(np.argmin(np.sum([[count for count, _ in trial] for trial in trials], axis=0)))
+    spacings = np.concatenate([trial[best][1] for trial in trials])
+    spacings = spacings[np.isfinite(spacings)]
+    spacing = np.quantile(spacings, miss_rate / 10, method="lower") if len(spacings) else 0.0
+    return replace(filters[best], spacing=float(spacing))
+
+
+def _sight(white: int, _: int, sample: Sample) -> dict[int, list[Sighting]]:
+    """Each labelled object's appearances, for each size of closing."""
+    grey = to_grey(sample.pixels)
+    thresholds = [threshold(k, full_scale(grey, white)) for k in range(THRESHOLDS + 1)]
+    boxes = outline_points(grey, sample.boxes)
+    return {
+        closing: [_follow(grey, box, thresholds, closing) for box in boxes] for closing in _CLOSINGS
+    }
+
+
+def _follow(
+    grey: np.ndarray, box: Box, thresholds: list[float], closing: int, margin: int = 24
+) -> Sighting:
+    """Follow one object up the stack of its neighbourhood, until it melts into its background."""
+    left, top = max(box.x - margin, 0), max(box.y - margin, 0)
+    window = grey[top : box.y + box.height + margin, left : box.x + box.width + margin]
+    label = [replace(box, x=box.x - left, y=box.y - top)]
+    stack = threshold_stack(window, thresholds, closing)
+    rows = [np.empty((0, 7))]
+    for k, (objects, above) in enumerate(zip(stack, stack[1:], strict=False)):
+        near, far = objects.box[:, :2], objects.box[:, :2] + objects.box[:, 2:]
+        on = within(centres(objects.box), label) & within(near, label, 8) & within(far, label, 8)
+        if len(which := np.flatnonzero(on)):
+            size, true_size = objects.box[which, 2:], [box.width, box.height]
+            overlap = (np.minimum(size, true_size) / np.maximum(size, true_size)).prod(axis=1)
+            shape = objects.area[which], objects.ratio[which], objects.solidity(which)
+            rows.append(
+                np.column_stack(
+                    [np.full(len(which), k), *shape, growth(objects, above)[which], overlap]
+                )
+            )
+    return Sighting(box.label, np.concatenate(rows))
+
+
+def _widen(sightings: list[Sighting], closing: int, miss_rate: float) -> tuple[Filter, float]:
+    """The tightest filter on the ladder that misses few enough, and the share that it misses.
+
+    Objects that no rung could keep, because no threshold isolates them, do not widen it further.
+    """
+    seen = [sighting for sighting in sightings if len(sighting.rows)]
+    best = np.array([sighting.best for sighting in seen])
+    kinds = np.array([sighting.kind or "" for sighting in seen])
+    groups = [best[kinds == kind, _SHAPE] for kind in np.unique(kinds)]
+    if min(len(group) for group in groups) < _FEWEST_OF_A_KIND:
+        groups = [best[:, _SHAPE]]
+    steadiest = np.array(
+        [sighting.rows[sighting.rows[:, 4].argmin(), _GROWTH] for sighting in seen]
+    )
+    rungs = []
+    for deviations, share in _LADDER:
+        intervals = np.array(
+            [
+                group.mean(axis=0)[:, None] + np.outer(group.std(axis=0), [-deviations, deviations])
+                for group in groups
+            ]
+        )
+        bounds = np.quantile(steadiest, share, axis=0)
+        rung = Filter(
+            int(best[:, _K].min()),
+            int(best[:, _K].max()),
+            closing,
+            intervals.tolist(),
+            0.0,
+            bounds.tolist(),
+        )
+        rungs.append(
+            (rung, 1 - sum(_keeps(rung, sighting.rows) for sighting in seen) / len(sightings))
+        )
+    reachable = max(miss_rate, rungs[-1][1] + miss_rate / 2)
+    return next(rung for rung in rungs if rung[1] <= reachable)
+
+
+def _keeps(rung: Filter, rows: np.ndarray) -> bool:
+    low, high = np.transpose(rung.intervals, (2, 0, 1))
+    shaped = (
+        ((rows[:, None, _SHAPE] >= low) & (rows[:, None, _SHAPE] <= high)).all(axis=2).any(axis=1)
+    )
+    in_range = (rows[:, _K] >= rung.first) & (rows[:, _K] <= rung.last)
+    return bool((shaped & in_range & (rows[:, _GROWTH] <= rung.growth).all(axis=1)).any())
+
+
+def _try(
+    white: int, filters: list[Filter], every: int, index: int, sample: Sample
+) -> list[tuple[int, np.ndarray]]:
+    """For each filter: how many objects it keeps, and how much room each labelled one has."""
+    if index // 2 % every:  # in pairs, lest clean and contaminated scans alternate
+        return [(0, np.empty(0))] * len(filters)
+    grey = to_grey(sample.pixels)
+    boxes = outline_points(grey, sample.boxes)
+    trials = []
+    for option in filters:
+        kept = [
+            (layer, layer.fate == KEPT) for layer in option.layers(grey, full_scale(grey, white))
+        ]
+        points = np.concatenate([centres(layer.objects.box[keep]) for layer, keep in kept])
+        spacing = np.concatenate([layer.spacing[keep] for layer, keep in kept])
+        room = np.where(within(points, boxes), spacing[:, None], 0).max(axis=0, initial=0)
+        trials.append((len(points), room[room > 0]))
+    return trials

@@ -1,0 +1,57 @@
+"""The published method's stages, drawn."""
+
+import numpy as np
+
+from pickglass.models import drawing
+from pickglass.models.levels import to_bytes
+from pickglass.models.xray.explain import NEAR, classified, spot
+from pickglass.models.xray.published import Model, network
+from pickglass.models.xray.published.filter import FATES, KEPT, Layer
+from pickglass.models.xray.published.stack import threshold
+from pickglass.schemas import Pixels, Step, Thresholds
+
+
+def explain(
+    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+) -> list[Step]:
+    objects = model.segment(pixels)
+    inspection = model.classify(model.crop(objects))
+    scan = to_bytes(objects.grey, model.exposure.white)
+    layers = list(model.filter.layers(objects.grey, objects.white))
+    steps = [
+        *(_draw(scan, layer) for layer in layers),
+        *classified(scan, inspection, thresholds, network.SIDE),
+    ]
+    if at:
+        fates = [
+            f"at threshold {layer.k} by {FATES[fate]}"
+            for layer in layers
+            if (fate := _fate_at(layer, at)) is not None
+        ]
+        dropped = (
+            f"Dropped {', '.join(fates)}."
+            if fates
+            else f"No threshold isolates an object within {NEAR} px."
+        )
+        steps.append(spot(scan, at, inspection, thresholds, dropped))
+    return steps
+
+
+def _draw(scan: np.ndarray, layer: Layer) -> Step:
+    picture = drawing.rgb(scan)
+    for y, first, end, _ in layer.objects.runs.tolist():
+        picture[y, first:end] = drawing.BLUE
+    counts = np.bincount(layer.fate, minlength=len(FATES))
+    drops = ", ".join(
+        f"{count:,} by {test}" for test, count in zip(FATES[:KEPT], counts, strict=False)
+    )
+    return Step(
+        f"Threshold {layer.k} (grey level {threshold(layer.k):.0f})",
+        f"{len(layer.fate):,} objects. Dropped: {drops}. Kept, and ringed: {counts[KEPT]}.",
+        drawing.dotted(picture, layer.objects.centroid[layer.fate == KEPT]),
+    )
+
+
+def _fate_at(layer: Layer, at: tuple[int, int]) -> int | None:
+    near = np.hypot(*(layer.objects.centroid - at).T) <= NEAR
+    return int(layer.fate[near].max()) if near.any() else None

@@ -1,0 +1,105 @@
+"""Fitting the published X-ray method."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pickglass.models.detector import Fitted, Progress, Samples, quietly
+from pickglass.models.levels import full_scale, to_grey
+from pickglass.models.xray.exposure import Exposure, levels_of
+from pickglass.models.xray.places import outline_points, within
+from pickglass.models.xray.published import Model, network
+from pickglass.models.xray.published.calibrate import calibrate
+from pickglass.models.xray.published.filter import Filter, centres
+from pickglass.models.xray.published.training import FOLDS, Crops, cross_validate, mean_f2, train
+from pickglass.schemas import InputError, Sample, Step, Thresholds
+
+_FALSE_CROPS = 5135  # as many as the paper had
+
+
+@dataclass(frozen=True)
+class Recipe:
+    miss_rate: float = 0.02
+    """The share of labelled objects that the filter may miss."""
+    search: int = 0
+    """How many random designs to cross-validate beside the standard one."""
+    epochs: int | None = None
+    """Overrides the design's."""
+    seed: int = 0
+
+    def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
+        exposure, mt_filter, crops, figures = self.prepare(samples)
+        design, figures["search"] = self._search(crops, progress)
+        model = Model(exposure, mt_filter, design, train(design, crops, self.seed, progress))
+        filtered = (
+            f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, closed with {mt_filter.closing} px. "
+            f"On the training scans it passes {figures['crops_per_scan']:.0f} candidates a scan "
+            f"and reaches {figures['filter_recall']:.1%} of {figures['objects']:,} objects."
+        )
+        trained = f"Trained on {crops.true.sum():,} true and {(~crops.true).sum():,} false crops: {design}."
+        if self.search:
+            trained += (
+                f" Its cross-validated F2 is {max(row['f2'] for row in figures['search']):.3f}."
+            )
+        return Fitted(
+            model, Thresholds(), [Step("Filter", filtered), Step("CNN", trained)], figures
+        )
+
+    def prepare(self, samples: Samples) -> tuple[Exposure, Filter, Crops, dict[str, Any]]:
+        """Everything before the CNN: the calibrated filter, the crops, and figures on both."""
+        exposure = Exposure.learn(
+            samples.map("Measuring the scanner", lambda _, sample: levels_of(sample.pixels))
+        )
+        mt_filter = calibrate(samples, exposure.white, self.miss_rate)
+        mine = partial(self._mine, mt_filter, exposure.white, -(-_FALSE_CROPS // len(samples)))
+        views, true, passed, reached = zip(*samples.map("Mining crops", mine), strict=True)
+        scan = np.repeat(np.arange(len(true)), [len(part) for part in true])
+        crops = Crops(np.concatenate(views), np.concatenate(true), scan)
+        figures = {
+            "scans": len(samples),
+            "objects": int(crops.true.sum()),
+            "crops_per_scan": float(np.mean(passed)),
+            "filter_recall": float(sum(reached) / crops.true.sum()),
+        }
+        return exposure, mt_filter, crops, figures
+
+    def _mine(
+        self, mt_filter: Filter, white: int, most: int, index: int, sample: Sample
+    ) -> tuple[np.ndarray, np.ndarray, int, int]:
+        """A crop of each labelled object and of `most` false candidates; and how the filter did."""
+        rng = np.random.default_rng((self.seed, index))
+        grey = to_grey(sample.pixels)
+        white = full_scale(grey, white)
+        boxes = outline_points(grey, sample.boxes)
+        points = centres(mt_filter.candidates(grey, white)[0])
+        false = rng.permutation(points[~within(points, boxes, 8).any(axis=1)])[:most]
+        true = np.array([box.centre for box in boxes], int).reshape(-1, 2)
+        views = network.crops(grey, white, np.vstack([true, false])).astype(np.float16)
+        return (
+            views,
+            np.arange(len(views)) < len(true),
+            len(points),
+            int(within(points, boxes).any(axis=0).sum()),
+        )
+
+    def _search(
+        self, crops: Crops, progress: Progress
+    ) -> tuple[network.Design, list[dict[str, Any]]]:
+        """The design with the best cross-validated F2, and the table of all that were tried."""
+        rng = np.random.default_rng(self.seed)
+        designs = [network.Design(), *(network.Design.draw(rng) for _ in range(self.search))]
+        designs = [replace(design, epochs=self.epochs or design.epochs) for design in designs]
+        if not self.search:
+            return designs[0], []
+        if len(np.unique(crops.scan)) < FOLDS:
+            raise InputError(f"a search needs crops from at least {FOLDS} scans")
+        table = []
+        for design in designs:
+            progress("Searching", len(table), len(designs))
+            table.append(
+                {"design": asdict(design), "f2": mean_f2(cross_validate(design, crops, self.seed))}
+            )
+        progress("Searching", len(designs), len(designs))
+        return designs[int(np.argmax([row["f2"] for row in table]))], table

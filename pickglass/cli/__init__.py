@@ -1,1 +1,57 @@
-"""The command line."""
+"""The command line. Each command imports what it needs when it is run."""
+
+from typing import Annotated
+
+import typer
+
+import pickglass
+from pickglass.cli import data, fit, results, runs
+from pickglass.cli.shared import Status, fail
+from pickglass.schemas.errors import InputError, RunError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(pickglass.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Inspect textiles in bulk: fabric defects from one clean image, and contaminants in X-rays."""
+
+
+for command in (data.demo, data.simulate, data.manifest):
+    app.command()(command)
+app.add_typer(fit.app, name="fit")
+for command in (runs.audit, runs.evaluate, runs.watch):
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+        command
+    )
+for command in (results.explain, results.report, results.compare, results.threshold, runs.workers):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="pickglass")
+    except InputError as error:
+        fail(str(error), Status.BAD_INPUT)
+    except RunError as error:
+        fail(
+            f"{error}\nWhat was finished is kept, and the same command carries on from there.",
+            Status.BROKE,
+        )
+    except OSError as error:
+        fail(str(error), Status.BROKE)

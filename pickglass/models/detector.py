@@ -10,20 +10,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
+from pickglass.models.xray.exposure import Exposure
 from pickglass.schemas import Inspection, Pixels, Sample, Step, Thresholds
+from pickglass.schemas.progress import Progress, quietly
 
 T = TypeVar("T")
-
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with a task's name, how much of it is done, and its total."""
-
-
-def quietly(task: str, done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
 
 
 class Detector(ABC):
@@ -41,6 +36,10 @@ class Detector(ABC):
         self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
     ) -> list[Step]:
         """Every stage of `inspect`, drawn. With `at`, the last step says what became of that x, y."""
+
+    @abstractmethod
+    def specimen(self) -> Pixels:
+        """A small made-up scan that runs every stage, to load their kernels ahead of real work."""
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -70,9 +69,13 @@ class FabricDetector(Detector):
     def inspect(self, pixels: Pixels) -> Inspection:
         return self.segment(self.score(self.normalize(pixels)))
 
+    def specimen(self) -> Pixels:
+        return np.random.default_rng(0).integers(100, 140, (256, 256), np.uint8)
+
 
 class XrayDetector(Detector):
     kind = "xray"
+    exposure: Exposure
 
     @abstractmethod
     def segment(self, pixels: Pixels) -> Any:
@@ -88,6 +91,12 @@ class XrayDetector(Detector):
 
     def inspect(self, pixels: Pixels) -> Inspection:
         return self.classify(self.crop(self.segment(pixels)))
+
+    def specimen(self) -> Pixels:
+        levels = np.array(self.exposure.levels) * self.exposure.white
+        return np.tile(
+            levels.astype(np.uint8 if self.exposure.white == 255 else np.uint16), (100, 1)
+        )
 
 
 @dataclass
@@ -116,6 +125,9 @@ class FabricRecipe(Protocol):
 
 class Samples(Protocol):
     """Labelled scans, too many to hold in memory."""
+
+    workers: int
+    """How many threads fitting may use."""
 
     def __len__(self) -> int: ...
 

@@ -24,7 +24,7 @@ class Row:
     mask_url: str | None = None
     boxes: tuple[Box, ...] | None = None
     """None when the objects were not labelled; empty when there are none."""
-    control: bool = False
-    """A known piece, which must come out as its label says."""
+    number: int = 0
+    """Its place in the manifest, as messages give it."""
     columns: dict[str, Any] = field(default_factory=dict)
     """The manifest's columns other than `id`, `image_path` and `model`, to pass through."""

@@ -19,21 +19,38 @@ FINDING = pa.schema([("id", pa.string()), *_FINDING])
 # `mask` is the box's pixels, row by row, through numpy.packbits and zlib; null means the whole box.
 CANDIDATE = pa.struct([*_FINDING, ("mask", pa.binary())])
 
-# What the labels say about a scan; see `models.metrics`.
-TRUTH = pa.struct([("label", pa.int8())])
+# What the labels say of a scan, in a form that holds at any threshold.
+TRUTH = pa.struct(
+    [
+        ("label", pa.int8()),
+        ("touched_at", pa.float64()),  # the best score of a candidate that touches any true defect
+        ("object_scores", pa.list_(pa.float64())),  # for each object, of the best candidate on it
+        ("false_scores", pa.list_(pa.float64())),  # of each candidate on no object
+        ("proposals", pa.int64()),  # how many a filter handed on,
+        ("false_proposals", pa.int64()),  # how many of them were on no object,
+        ("objects_proposed", pa.int64()),  # and how many objects they reached
+        ("true_area", pa.int64()),
+        ("true_pixels", pa.list_(pa.int64())),  # that each candidate adds to the worse ones'
+        ("false_pixels", pa.list_(pa.int64())),
+        ("regions", pa.int64()),  # of the true mask
+        ("histogram", pa.binary()),  # of the score map; see `models.metrics.histograms`
+    ]
+)
 
 VITALS = ("brightness", "focus", "noise", "scale")
 
 DETAIL = pa.struct(
     [
-        ("stamp", pa.string()),  # changes when the file or its labels do
+        ("url", pa.string()),
+        ("stamp", pa.string()),  # changes when the file may have
+        ("request", pa.string()),  # changes when the row asks for something else
         ("width", pa.int64()),
         ("height", pa.int64()),
         ("review", pa.float64()),  # the thresholds that gave the verdict
         ("reject", pa.float64()),
         ("segmented", pa.bool_()),  # whether the detector outlines defects, and so writes masks
         ("candidates", pa.list_(CANDIDATE)),
-        ("evidence_path", pa.string()),  # pictures for the report, relative to the run
+        ("tiles", pa.list_(pa.string())),  # what the item's evidence sheet shows, if it has one
         ("truth", TRUTH),
         ("fitted_on", pa.bool_()),  # the model has seen this very scan
         ("vitals", pa.struct([(name, pa.float64()) for name in VITALS])),
@@ -51,9 +68,9 @@ ITEM = pa.schema(
         ("defect_mask_path", pa.string()),
         ("inspected_area", pa.int64()),
         ("warning", pa.string()),
-        ("drift", pa.string()),
         ("scan_sha256", pa.string()),
         ("model_sha256", pa.string()),
+        ("manifest_row", pa.int64()),
     ]
 )
 

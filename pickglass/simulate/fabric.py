@@ -33,7 +33,7 @@ def simulate_fabric(
     defect: str | None = None,
     strength: float | None = None,
     shape: tuple[int, int] = (256, 256),
-    camera: Camera = Camera(),  # noqa: B008 (frozen)
+    camera: Camera = Camera(),
 ) -> Sample:
     """A uint8 frame and its true mask. `strength` runs from 0.3, faint, to 1; random if not given."""
     cloth_rng, defect_rng, camera_rng = np.random.default_rng(seed).spawn(3)

@@ -3,16 +3,23 @@
 Paths are taken literally: `fsspec.open` would read `[`, `?` and `*` in a name as a pattern.
 """
 
+import io
+import json
 import os
+import posixpath
 import re
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
+
+from pickglass.schemas import InputError
 
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -43,7 +50,12 @@ def locate(url: str) -> tuple[AbstractFileSystem, str]:
     """The file system that holds `url`, and the path within it."""
     if is_local(url):
         return fsspec.filesystem("file", auto_mkdir=True), url
-    return fsspec.core.url_to_fs(url, use_listings_cache=False)
+    try:
+        return fsspec.core.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"cannot open {redact(url)}: {error} (see the `s3` and `gcs` extras)"
+        ) from error
 
 
 def redact(text: str) -> str:
@@ -70,7 +82,7 @@ def exists(url: str) -> bool:
 
 def read_bytes(url: str) -> bytes:
     fs, path = locate(url)
-    return retrying(lambda: fs.cat_file(path))
+    return retrying(Path(url).read_bytes if is_local(url) else lambda: fs.cat_file(path))
 
 
 def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:
@@ -112,3 +124,81 @@ def remove(url: str) -> None:
         retrying(lambda: fs.rm_file(path))
     except FileNotFoundError:
         return
+
+
+def stat(url: str) -> tuple[int, str]:
+    """A file's size, and a stamp that changes whenever its content may have."""
+    if is_local(url):
+        status = os.stat(url)
+        return status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    fs, path = locate(url)
+    info = retrying(lambda: fs.info(path))
+    return info["size"], stamp_of(info)
+
+
+def stamp_of(info: dict[str, Any]) -> str:
+    """The stamp of an entry that fsspec described. Each back end has its own word for a version."""
+    version = next((info[key] for key in ("ETag", "etag", "mtime", "created") if key in info), "")
+    return f"{info['size']}:{version}"
+
+
+def is_folder(url: str) -> bool:
+    fs, path = locate(url)
+    return retrying(lambda: fs.isdir(path))
+
+
+def walk(url: str) -> list[str]:
+    """The sorted paths, relative to a folder, of all files below it."""
+    if not is_local(url):
+        fs, path = locate(url)
+        return sorted(
+            found[len(path) :].lstrip("/")
+            for found in retrying(lambda: fs.find(path))
+            if not found.endswith("/")
+        )
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found = []
+    for folder, inner, leaves in os.walk(url, onerror=refuse, followlinks=True):
+        above = Path(folder).resolve()  # links are followed, but not round in a circle
+        inner[:] = [
+            name for name in inner if not above.is_relative_to(Path(folder, name).resolve())
+        ]
+        prefix = Path(folder).relative_to(url).as_posix()
+        found += leaves if prefix == "." else [f"{prefix}/{leaf}" for leaf in leaves]
+    return sorted(found)
+
+
+def parent(url: str) -> str:
+    return url.rpartition("/")[0]
+
+
+def leaf(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def resolve(folder: str, written: str) -> str:
+    """The URL of a path that a manifest in `folder` gives, with either kind of slash."""
+    written = written.replace("\\", "/").removeprefix("file://")
+    if not is_local(written) or os.path.isabs(written):
+        return written
+    if is_local(folder):
+        return f"{folder}/{written}"
+    protocol, _, path = folder.rpartition("://")  # an object store knows nothing of `..`
+    return f"{protocol}://{posixpath.normpath(f'{path}/{written}')}"
+
+
+def write_json(url: str, value: Any) -> None:
+    write_bytes(url, json.dumps(value, indent=1, allow_nan=False).encode(), durable=True)
+
+
+def read_table(url: str, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(read_bytes(url))).read(columns, use_threads=False)
+
+
+def write_table(url: str, table: pa.Table, *, durable: bool = False) -> None:
+    sink = io.BytesIO()
+    pq.write_table(table, sink)
+    write_bytes(url, sink.getvalue(), durable=durable)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.frame import DARK, TO_PLANES, Frame
 from pickglass.models.fabric.default.bank import Bank, Match
+from pickglass.models.fabric.default.frame import DARK, TO_PLANES, Frame
 from pickglass.schemas import Box
 
 _FROM_PLANES = np.linalg.inv(TO_PLANES)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from pickglass.models import drawing
-from pickglass.models.detector import Fitted, Progress, quietly
+from pickglass.models.detector import Fitted
 from pickglass.models.fabric.default import Model
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS
 from pickglass.models.fabric.default.explain import lattice_step, motifs_step
@@ -16,6 +16,7 @@ from pickglass.models.fabric.default.lesson import Lesson, learn
 from pickglass.models.fabric.default.style import Style
 from pickglass.models.levels import to_bytes, to_grey, white_level
 from pickglass.schemas import Box, Finding, InputError, Pixels, Step, Thresholds
+from pickglass.schemas.progress import Progress, quietly
 
 _FINEST = 12  # a shorter period is the weave itself, which needs no motifs
 _PATCH = 1.15  # periods; smaller patches would reproduce a defect
@@ -34,6 +35,8 @@ class Reference:
 class Recipe:
     false_alarms: float = FALSE_ALARMS
     """The false findings to allow in a megapixel of clean cloth."""
+    trusted: tuple[int, ...] = ()
+    """Which references a person has passed, so that nothing in them is taken for a flaw."""
     seed: int = 0
 
     def normalize(self, pixels: Pixels) -> Reference:
@@ -54,7 +57,9 @@ class Recipe:
         side = min(round(_PATCH * lattice.period), room) if lattice.period >= _FINEST else 0
 
         lesson = learn(cloths, [[] for _ in cloths], side, self.seed)
-        flaws = lesson.flaws()
+        flaws = [
+            [] if number in self.trusted else found for number, found in enumerate(lesson.flaws())
+        ]
         if any(flaws):
             lesson = learn(cloths, flaws, side, self.seed)
         limits, rarer = (

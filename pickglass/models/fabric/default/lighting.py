@@ -4,7 +4,6 @@ import cv2
 import numba
 import numpy as np
 
-
 _SHADING = 0.025  # up to this share of brightness, any gentle change is taken for shading
 
 

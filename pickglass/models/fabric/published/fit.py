@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from pickglass.models.detector import Fitted, Progress, quietly
+from pickglass.models.detector import Fitted
 from pickglass.models.fabric.patches import gather
 from pickglass.models.fabric.published import Model
 from pickglass.models.fabric.published.distance import quantise
@@ -16,6 +16,7 @@ from pickglass.models.fabric.published.motifs import Selection
 from pickglass.models.fabric.published.preprocess import detect_period, equalise
 from pickglass.models.levels import to_bytes, to_grey, white_level
 from pickglass.schemas import InputError, Pixels, Step, Thresholds
+from pickglass.schemas.progress import Progress, quietly
 
 _SIDES = (3, 63)  # the period is held to these, since time grows with its square
 _CHUNK = 960

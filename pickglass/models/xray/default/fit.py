@@ -1,6 +1,5 @@
 """Fitting the default X-ray method, from labelled scans, clean ones, or both."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models.detector import Fitted, Progress, Samples, quietly
+from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import to_grey, white_level
 from pickglass.models.rates import poisson, wilson
 from pickglass.models.xray import networks
@@ -22,8 +21,9 @@ from pickglass.models.xray.default.training import judge_held_out, train_judge, 
 from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.places import to_score, within
 from pickglass.schemas import InputError, Sample, Step, Thresholds
+from pickglass.schemas.progress import Progress, quietly
 
-MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
+MISS_RATE, FALSE_FINDINGS = 0.005, 0.015
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
 
@@ -62,7 +62,7 @@ class Recipe:
         lodes = samples.map("Mining crops", miner)
         examples = Examples.join([lode.examples for lode in lodes])
         kinds = sorted({box.label for lode in lodes for box in lode.boxes if box.label})
-        judges, outputs = self._train_judges(examples, lodes, kinds, progress)
+        judges, outputs = self._train_judges(examples, lodes, kinds, samples.workers, progress)
 
         planted = sum(len(lode.boxes) for lode in lodes) < _ENOUGH_OBJECTS
         bar = self._bar(examples, lodes)
@@ -123,7 +123,12 @@ class Recipe:
         return screen
 
     def _train_judges(
-        self, examples: Examples, lodes: list[Lode], kinds: list[str], progress: Progress
+        self,
+        examples: Examples,
+        lodes: list[Lode],
+        kinds: list[str],
+        workers: int,
+        progress: Progress,
     ) -> tuple[list[Judge], np.ndarray]:
         """One judge a fold, and for each example the outputs of the judge that never saw its scan."""
         kind = np.full(len(examples.source), -1)
@@ -146,7 +151,7 @@ class Recipe:
             held_out = np.flatnonzero(fold_of == fold)
             outputs[held_out] = judge_held_out(judges[fold], examples.views[held_out])
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(workers) as pool:
             list(pool.map(train, range(self.folds)))
         return judges, outputs
 

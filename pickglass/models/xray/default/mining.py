@@ -14,7 +14,7 @@ from pickglass.models.xray.default.projection import Plant, project
 from pickglass.models.xray.places import outline_points, thin, within
 from pickglass.schemas import Box, Sample
 
-MARGIN = 8
+MARGIN = 14
 """Training crops are this much larger than the judge's view, to leave room for zooming."""
 
 CLEAN, LABELLED, PLANTED, UNSURE = range(4)

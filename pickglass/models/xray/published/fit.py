@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models.detector import Fitted, Progress, Samples, quietly
+from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.places import outline_points, within
@@ -15,6 +15,7 @@ from pickglass.models.xray.published.calibrate import calibrate
 from pickglass.models.xray.published.filter import Filter, centres
 from pickglass.models.xray.published.training import FOLDS, Crops, cross_validate, mean_f2, train
 from pickglass.schemas import InputError, Sample, Step, Thresholds
+from pickglass.schemas.progress import Progress, quietly
 
 _FALSE_CROPS = 5135  # as many as the paper had
 

@@ -36,7 +36,7 @@ class Design:
     learning_rate: float = 1e-3
     momentum: float = 0.9
     batch: int = 32
-    epochs: int = 12
+    epochs: int = 24
     class_weight: float = 2.0
     """What a true contamination weighs in the loss, beside 1 for a false one."""
 
@@ -52,7 +52,7 @@ class Design:
             learning_rate=float(10 ** rng.uniform(-3.7, -2.5)),
             momentum=float(rng.uniform(0.8, 0.95)),
             batch=int(rng.choice([16, 32, 64])),
-            epochs=int(rng.integers(6, 17)),
+            epochs=int(rng.integers(10, 31)),
             class_weight=float(rng.choice([1, 2, 5, 10])),
         )
 

@@ -8,10 +8,10 @@ from torch import nn
 from torch.nn import functional
 from torchvision.transforms import v2
 
-from pickglass.models.detector import Progress, quietly
 from pickglass.models.rates import Confusion
 from pickglass.models.xray import networks
 from pickglass.models.xray.published.network import Design
+from pickglass.schemas.progress import Progress, quietly
 
 FOLDS = 5
 _FEWEST_STEPS = 100  # an epoch of a small set goes round it several times

@@ -1,0 +1,3 @@
+from pickglass.cli import main
+
+main()

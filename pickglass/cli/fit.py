@@ -1,0 +1,107 @@
+"""The commands that make models."""
+
+from typing import Annotated, Any
+
+import typer
+
+import pickglass
+from pickglass.cli import shared
+from pickglass.cli.shared import Method, Only, Overwrite, Seed, Split, Workers, say
+
+app = typer.Typer(no_args_is_help=True, help="Make a model.")
+
+Output = Annotated[str, shared.output("MODEL", "The model folder to write.")]
+Chosen = Annotated[Method, typer.Option(help="Ours, or the paper's.")]
+
+
+def _rate(what: str, most: float | None = None) -> Any:
+    return typer.Option(min=1e-9, max=most, help=what)
+
+
+@app.command()
+def fabric(
+    references: Annotated[
+        list[str],
+        typer.Argument(metavar="IMAGE...", help="Clean images of one style, or manifests of them."),
+    ],
+    output: Output,
+    method: Chosen = Method.DEFAULT,
+    split: Split = None,
+    only: Only = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    false_alarms: Annotated[
+        float | None, _rate("Default: false findings allowed in a megapixel. [default: 0.02]", 100)
+    ] = None,
+    similarity: Annotated[
+        float | None, _rate("Published: the similarity threshold. [default: 0.7]", 1)
+    ] = None,
+    patch_size: Annotated[
+        int | None, typer.Option(min=3, max=127, help="Published: in place of the period.")
+    ] = None,
+    layers: Annotated[
+        int | None, typer.Option(min=1, help="Published: how many. [default: 1]")
+    ] = None,
+    stride: Annotated[
+        int | None, typer.Option(min=1, help="Published: downsampling between layers. [default: 1]")
+    ] = None,
+    contrast: Annotated[
+        float | None,
+        typer.Option(min=0, help="Published: the variance that a patch must exceed. [default: 0]"),
+    ] = None,
+) -> None:
+    """Learn a style of cloth from one clean image, or more."""
+    arguments = locals().copy()
+    with shared.progress_bars() as progress:
+        models = pickglass.fit_fabric(**arguments, progress=progress)
+    for model in models:
+        _tell(model)
+
+
+@app.command()
+def xray(
+    scans: Annotated[list[str], typer.Argument(metavar="INPUT...", help=shared.INPUT_HELP)],
+    output: Output,
+    method: Chosen = Method.DEFAULT,
+    split: Split = None,
+    only: Only = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    miss_rate: Annotated[
+        float | None,
+        _rate(
+            "The share of objects that may be missed. [default: 0.005; by the published filter, 0.02]",
+            0.9,
+        ),
+    ] = None,
+    false_findings: Annotated[
+        float | None, _rate("Default: false findings allowed a scan. [default: 0.015]")
+    ] = None,
+    filter_recall: Annotated[
+        float | None, _rate("Default: the share of objects to pass to the CNN. [default: 0.995]", 1)
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=20, help="Default: how long to train. [default: 5000]")
+    ] = None,
+    search: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Published: cross-validate N random designs."),
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, help="Published: how long to train. [default: 24]")
+    ] = None,
+) -> None:
+    """Learn a line from labelled X-rays, or from clean ones alone."""
+    arguments = locals().copy()
+    with shared.progress_bars() as progress:
+        model = pickglass.fit_xray(**arguments, progress=progress)
+    _tell(model)
+
+
+def _tell(model: Any) -> None:
+    from pickglass.storage.files import redact
+
+    for title, text in model.card["fit"]["learned"].items():
+        say(f"{title}: {text}")
+    say(f"Model: {redact(model.url)} (see learned/index.html in it)")

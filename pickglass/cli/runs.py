@@ -1,0 +1,120 @@
+"""The commands that inspect scans."""
+
+from typing import Annotated, Any
+
+import typer
+
+import pickglass
+from pickglass.cli import shared
+from pickglass.cli.shared import HolePoints, PointLimit, Slices, SmallestDefect, Split, Workers, say
+from pickglass.cli.summary import tell_run
+
+Input = Annotated[str, typer.Argument(metavar="INPUT", help=shared.INPUT_HELP)]
+Model = Annotated[
+    str, typer.Option("--model", metavar="MODEL", help="A model folder, or a folder of them.")
+]
+Output = Annotated[str, shared.output("RUN", "The run folder. Give the same one again to resume.")]
+Runner = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME", help="direct, flink or dataflow. Beam's pipeline options pass through."
+    ),
+]
+Timeout = Annotated[
+    float,
+    typer.Option(min=0.1, metavar="SECONDS", help="Locally, the most that one scan may take."),
+]
+FailOnFindings = Annotated[
+    bool, typer.Option("--fail-on-findings", help="Exit with 4 if anything is flagged.")
+]
+
+
+def audit(
+    context: typer.Context,
+    source: Input,
+    model: Model,
+    output: Output,
+    split: Split = None,
+    workers: Workers = None,
+    runner: Runner = "direct",
+    timeout: Timeout = 300,
+    fail_on_findings: FailOnFindings = False,
+    point_limit: PointLimit = None,
+    hole_points: HolePoints = None,
+    smallest_defect: SmallestDefect = None,
+) -> None:
+    """Inspect every scan, and write the results and a report."""
+    _run(pickglass.audit, **locals())
+
+
+def evaluate(
+    context: typer.Context,
+    source: Input,
+    model: Model,
+    output: Output,
+    split: Split = None,
+    slices: Slices = None,
+    workers: Workers = None,
+    runner: Runner = "direct",
+    timeout: Timeout = 300,
+    fail_on_findings: FailOnFindings = False,
+) -> None:
+    """Audit, and score the results against the labels."""
+    slices = slices or []
+    _run(pickglass.evaluate, **locals())
+
+
+def _run(job: Any, context: typer.Context, fail_on_findings: bool, **arguments: Any) -> None:
+    grading = shared.grading(
+        *(arguments.pop(name, None) for name in ("point_limit", "hole_points", "smallest_defect"))
+    )
+    with shared.progress_bars() as progress:
+        run = job(**arguments, options=context.args, grading=grading, progress=progress)
+    raise typer.Exit(_dry() if run is None else tell_run(run, fail_on_findings))
+
+
+def _dry() -> int:
+    say("The job was built, and not submitted.")
+    return 0
+
+
+def watch(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(metavar="FOLDER")],
+    model: Model,
+    output: Output,
+    window: Annotated[
+        float, typer.Option(min=1, metavar="SECONDS", help="How often to give counts.")
+    ] = 60,
+    workers: Workers = None,
+    runner: Runner = "direct",
+    timeout: Timeout = 300,
+) -> None:
+    """Inspect scans as they arrive in a folder, until Ctrl-C."""
+    run = pickglass.watch(
+        folder,
+        model,
+        output,
+        window=window,
+        workers=workers,
+        runner=runner,
+        timeout=timeout,
+        options=context.args,
+        say=say,
+    )
+    raise typer.Exit(_dry() if run is None else tell_run(run))
+
+
+def workers(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On loopback.")] = 50000,
+) -> None:
+    """Serve Python workers to the Flink TaskManager on this machine, until Ctrl-C."""
+    import threading
+
+    from pickglass.pipelines.monitor import on_signals
+    from pickglass.runners.flink.pool import worker_pool
+
+    stop = threading.Event()
+    with on_signals(stop.set), worker_pool(port) as address:
+        say(f"Serving workers at {address}")
+        stop.wait()

@@ -1,0 +1,66 @@
+"""A run and its metrics, in a few lines of text."""
+
+from typing import TYPE_CHECKING, Any
+
+from pickglass.cli.shared import Status, say
+
+if TYPE_CHECKING:
+    from pickglass.storage.runs import Run
+
+_LEVELS = {
+    "image": ("Items", ("recall", "fpr", "precision", "f1", "f2", "auroc")),
+    "object": ("Objects", ("recall", "false_findings_per_scan")),
+    "pixel": ("Pixels", ("recall", "precision", "f1", "aupro")),
+    "filter": ("Filter alone", ("object_recall", "fpr", "candidates_per_scan")),
+    "classifier": ("CNN alone", ("recall", "precision", "f2")),
+}
+_NAMES = {"fpr": "false alarm rate", "f1": "F1", "f2": "F2", "auroc": "AUROC", "aupro": "AUPRO"}
+
+
+def tell_counts(counts: dict[str, int]) -> None:
+    say(
+        f"{counts['pass']:,} passed, {counts['review']:,} need review, {counts['reject']:,} rejected, {counts['error']:,} not inspected."
+    )
+
+
+def tell_metrics(metrics: dict[str, Any]) -> None:
+    for key, (title, names) in _LEVELS.items():
+        level = metrics.get(key, {})
+        figures = [
+            f"{_NAMES.get(name, name.replace('_', ' '))} {level[name]:.3f}"
+            for name in names
+            if level.get(name) is not None
+        ]
+        if figures:
+            cells = " ".join(
+                f"{cell.upper()} {level[cell]:,}"
+                for cell in ("tp", "fn", "fp", "tn")
+                if cell in level
+            )
+            say(f"  {title + ':':14}{', '.join(figures)}  ({cells})")
+
+
+def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
+    """Print how a complete run went, and return its exit status."""
+    from pickglass.report.summary import notices
+
+    summary = run.summary
+    counts = summary["counts"]
+    for level, text in notices(summary):
+        say(f"{level.upper()}: {text}")
+    kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""
+    say(
+        f"{counts['total']:,} items: {summary['inspected']:,} inspected in {summary['timings']['seconds']:.1f} s{kept}."
+    )
+    tell_counts(counts)
+    tell_metrics(run.metrics)
+    say(f"Report: {run}/report.html")
+    if summary["controls"]["failed"]:
+        return Status.CONTROL_FAILED
+    if counts["error"]:
+        return Status.NOT_ALL_INSPECTED
+    return (
+        Status.FLAGGED
+        if fail_on_findings and counts["review"] + counts["reject"]
+        else Status.COMPLETE
+    )

@@ -1,0 +1,91 @@
+"""Grading rolls by the four-point system. A frame's rows run along the roll, its columns across."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+INCH, YARD = 25.4, 914.4
+
+
+@dataclass(frozen=True)
+class Grading:
+    """The buyer's settings."""
+
+    limit: float = 40.0
+    """The most points per 100 square yards at which a roll is accepted."""
+    hole_points: int | None = None
+    """What a defect labelled `hole` scores whatever its size, if the buyer has such a rule."""
+    smallest_mm: float = 0.0
+    """Defects shorter than this score nothing."""
+    gap_mm: float = 5.0
+    """Findings this close together are one defect."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A rectangle on a roll, in millimetres."""
+
+    start: float
+    end: float
+    left: float
+    right: float
+    label: str | None = None
+
+    @property
+    def length(self) -> float:
+        """Its longer side, which is what is graded."""
+        return max(self.end - self.start, self.right - self.left)
+
+
+def merge(findings: Sequence[Patch], gap: float) -> list[Patch]:
+    """Defects: findings that meet or overlap, as they do across the border of two frames."""
+    closed, reachable = list[Patch](), list[Patch]()
+    for patch in sorted(findings, key=lambda each: each.start):
+        closed += [each for each in reachable if each.end + gap < patch.start]
+        reachable = [each for each in reachable if each.end + gap >= patch.start]
+        for other in [
+            each
+            for each in reachable
+            if each.left - gap <= patch.right and patch.left - gap <= each.right
+        ]:
+            reachable.remove(other)
+            patch = Patch(
+                min(patch.start, other.start),
+                max(patch.end, other.end),
+                min(patch.left, other.left),
+                max(patch.right, other.right),
+                patch.label or other.label,
+            )
+        reachable.append(patch)
+    return sorted(closed + reachable, key=lambda each: each.start)
+
+
+def points(defects: Sequence[Patch], settings: Grading) -> int:
+    """1, 2 or 3 up to 3, 6 or 9 inches, else 4; at most 4 a yard; a running defect scores in each yard."""
+    by_yard: Counter[int] = Counter()
+    for defect in defects:
+        if defect.length < settings.smallest_mm:
+            continue
+        first = int(defect.start // YARD)
+        if defect.end - defect.start > YARD:
+            by_yard.update(dict.fromkeys(range(first, ceil(defect.end / YARD)), 4))
+        elif defect.label == "hole" and settings.hole_points:
+            by_yard[first] += settings.hole_points
+        else:
+            by_yard[first] += min(max(ceil(round(defect.length / (3 * INCH), 6)), 1), 4)
+    return sum(min(total, 4) for total in by_yard.values())
+
+
+def per_100_square_yards(total: float, yards: float, inches: float) -> float:
+    return total * 3600 / (yards * inches)
+
+
+def covered(frames: Sequence[Patch]) -> float:
+    """The length of roll that the frames show, with overlaps counted once."""
+    return sum(
+        each.end - each.start
+        for each in merge([replace(frame, left=0, right=0) for frame in frames], 0)
+    )

@@ -1,0 +1,79 @@
+"""Comparing one inspection with its labels."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.ndimage import find_objects
+
+from pickglass.models.metrics.histograms import pixel_histogram
+from pickglass.models.xray.places import within
+from pickglass.schemas import Box, Finding, Inspection
+
+_SPECKLE = np.ones((9, 9), np.uint8)
+
+
+def true_objects(
+    boxes: tuple[Box, ...] | None, mask: np.ndarray | None, label: int | None
+) -> list[Box] | None:
+    """The boxes; or else the mask's blots, with specks under 9 px apart as one. None if unknown."""
+    if boxes or (mask is None and boxes is not None and not label):
+        return list(boxes)
+    if mask is None:
+        return [] if label == 0 else None
+    count, blots = (
+        cv2.connectedComponents(cv2.dilate(mask.view(np.uint8), _SPECKLE))
+        if mask.any()
+        else (1, mask)
+    )
+    spans = find_objects(blots * mask, count - 1) if count > 1 else []
+    return [Box(x.start, y.start, x.stop - x.start, y.stop - y.start) for y, x in spans]
+
+
+def assess(
+    inspection: Inspection | None, label: int, objects: list[Box] | None, mask: np.ndarray | None
+) -> dict[str, Any]:
+    """A value of `tables.TRUTH`. A scan that was not inspected has found nothing."""
+    candidates = inspection.candidates if inspection else []
+    truth: dict[str, Any] = {"label": label}
+    if objects is not None:
+        on = within(np.array([each.centre for each in candidates]).reshape(-1, 2), objects)
+        scores = np.array([each.score for each in candidates])
+        truth["object_scores"] = np.where(on, scores[:, None], 0).max(axis=0, initial=0).tolist()
+        truth["false_scores"] = scores[~on.any(axis=1)].tolist()
+        truth["touched_at"] = max(truth["object_scores"], default=0.0)
+    if objects is not None and inspection and inspection.proposals is not None:
+        on = within(inspection.proposals[:, :2] + inspection.proposals[:, 2:] / 2, objects)
+        truth |= {
+            "proposals": len(on),
+            "false_proposals": int((~on.any(axis=1)).sum()),
+            "objects_proposed": int(on.any(axis=0).sum()),
+        }
+    if inspection and inspection.score_map is not None and (mask is not None or label == 0):
+        mask = np.zeros(inspection.score_map.shape, bool) if mask is None else mask
+        truth["histogram"], truth["regions"] = pixel_histogram(inspection.score_map, mask)
+        truth |= _overlaps(candidates, mask)
+    elif mask is not None and not inspection:
+        truth |= _overlaps([], mask)
+    return truth
+
+
+def _overlaps(candidates: list[Finding], mask: np.ndarray) -> dict[str, Any]:
+    taken, true, false = np.zeros_like(mask), [], []
+    for each in candidates:
+        new = ~taken[each.slices] & (True if each.mask is None else each.mask)
+        taken[each.slices] |= new
+        true.append(int(np.count_nonzero(new & mask[each.slices])))
+        false.append(int(np.count_nonzero(new)) - true[-1])
+    # A whole-frame finding touches any defect, and points to none.
+    touching = (
+        each.score
+        for each, hit in zip(candidates, true, strict=True)
+        if hit and each.area < mask.size
+    )
+    return {
+        "true_area": int(np.count_nonzero(mask)),
+        "true_pixels": true,
+        "false_pixels": false,
+        "touched_at": max(touching, default=0.0),
+    }

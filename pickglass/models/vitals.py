@@ -1,0 +1,88 @@
+"""A scan's brightness, focus, noise and scale, and whether a run's have drifted from a model's."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pickglass.models.levels import to_grey, white_level
+from pickglass.schemas import Pixels
+from pickglass.schemas.tables import VITALS
+
+WINDOW = 50
+"""Drift is judged on the medians of this many scans in a row."""
+
+_TOLERANCE = np.log([1.15, 1.25, 1.4, 1.08])  # in the order of VITALS
+
+
+def measure(pixels: Pixels, kind: str) -> dict[str, float]:
+    """From a sample of the scan, so that it costs little beside inspecting it."""
+    height, width = pixels.shape[:2]
+    if kind == "fabric":  # the middle, clear of margins
+        side = min(max(128, min(height, width) // 128 * 64), height, width, 512)
+        part = to_grey(pixels[(height - side) // 2 :, (width - side) // 2 :][:side, :side])
+        lines = part[:: max(1, side // 32)].astype(np.float32)
+    else:
+        lines = to_grey(pixels[:: max(1, height // 24)]).astype(np.float32)
+    ranked = np.sort(lines[:, :: 1 + lines.size // 8000], axis=None)
+    bright = max(float(ranked[len(ranked) * 9 // 10]), 1.0)
+    near, far = (np.square(lines[:, lag:] - lines[:, :-lag]) for lag in (2, 6))
+    ripple = np.abs(lines[:, 2:] + lines[:, :-2] - 2 * lines[:, 1:-1])
+    return {
+        "brightness": bright / white_level(pixels),
+        "focus": float((np.vdot(near, near) + 1) / (np.vdot(far, far) + 1)) ** 0.25,
+        "noise": float(np.sqrt(ripple).mean() ** 2 + 0.1) / bright,
+        "scale": _wavelength(part)
+        if kind == "fabric"
+        else float(np.sqrt((ranked < 0.9 * bright).mean() * height * width + 1)),
+    }
+
+
+def _wavelength(grey: np.ndarray) -> float:
+    """The wavelength, in pixels, about which the strongest part of the spectrum lies."""
+    side = len(grey)
+    image = grey - np.float32(grey.mean())
+    spectrum = cv2.dft(image * _window(side), flags=cv2.DFT_COMPLEX_OUTPUT)[: side // 2]
+    frequency = _frequencies(side)
+    # Times the frequency, so that lighting does not outweigh the pattern.
+    weight = (
+        np.square(
+            (np.square(spectrum[..., 0]) + np.square(spectrum[..., 1])) * frequency, dtype=float
+        )
+        + 1e-9
+    )
+    return float(weight.sum() / np.vdot(weight, frequency))
+
+
+@lru_cache(maxsize=8)
+def _window(side: int) -> np.ndarray:
+    return cv2.createHanningWindow((side, side), cv2.CV_32F)
+
+
+@lru_cache(maxsize=8)
+def _frequencies(side: int) -> np.ndarray:
+    cycles = np.fft.fftfreq(side).astype(np.float32)
+    return np.hypot(cycles[: side // 2, None], cycles)
+
+
+def baseline(scans: Sequence[dict[str, float]]) -> dict[str, list[float]]:
+    """Each vital's median over a model's scans, and the deviation of its log."""
+    return {
+        name: [float(np.median(values)), float(np.log(values).std())]
+        for name in VITALS
+        if (values := [scan[name] for scan in scans])
+    }
+
+
+def drifted(window: np.ndarray, reference: dict[str, list[float]]) -> list[dict[str, Any]]:
+    """The vitals whose median over `window`, (scans, vitals), is further off than chance explains."""
+    usual, spread = np.transpose([reference[name] for name in VITALS])
+    change = np.median(np.log(window), axis=0) - np.log(usual)
+    chance = np.maximum(spread, np.log(window).std(axis=0) / 2) * (0.5 + 4 / np.sqrt(len(window)))
+    return [
+        {"vital": name, "ratio": float(np.exp(change[n]))}
+        for n, name in enumerate(VITALS)
+        if abs(change[n]) > max(_TOLERANCE[n], chance[n])
+    ]

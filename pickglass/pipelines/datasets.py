@@ -1,0 +1,134 @@
+"""Writing manifests: of a folder of real scans, or of simulated ones."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+
+from pickglass.runners.base import cores
+from pickglass.schemas import InputError, Sample
+from pickglass.schemas.progress import Progress, quietly
+from pickglass.schemas.tables import BOX
+from pickglass.storage import files, images
+from pickglass.storage.manifests import open_manifest
+
+_SIMULATED = pa.schema(
+    {
+        "id": pa.string(),
+        "image_path": pa.string(),
+        "label": pa.int64(),
+        "defect_type": pa.string(),
+        "mask_path": pa.string(),
+        "boxes": pa.list_(BOX),
+    }
+)
+_SIZES = {"fabric": (64, 16_000), "xray": (400, 8_000)}
+
+
+def write_manifest(
+    folder: files.PathLike, output: files.PathLike, *, overwrite: bool = False
+) -> tuple[pa.Table, list[str]]:
+    """List a folder or glob, with the labels that it holds. Returns the table, and the files skipped."""
+    url = files.absolute(output)
+    if not url.endswith(".parquet"):
+        raise InputError(f"{files.redact(url)} must end in .parquet")
+    if files.exists(url) and not overwrite:
+        raise InputError(
+            f"{files.redact(url)} already exists: choose another name, or pass --overwrite"
+        )
+    sheet = open_manifest(folder, split_pages=True).sheet
+    if not sheet.listed:
+        raise InputError(f"{files.redact(files.absolute(folder))} is a manifest already")
+    columns = dict(
+        zip(
+            sheet.schema.names,
+            zip(*(cells for _, cells in sheet.lines()), strict=True),
+            strict=False,
+        )
+    )
+    if not columns:
+        raise InputError(f"{files.redact(sheet.folder)} is empty: it has no scans")
+    near = files.is_local(url) and files.is_local(sheet.folder)
+    root = (
+        os.path.relpath(os.path.realpath(sheet.folder), os.path.realpath(files.parent(url)))
+        if near
+        else "."
+        if sheet.folder == files.parent(url)
+        else sheet.folder
+    )
+    for name in columns.keys() & {"image_path", "mask_path"} if root != "." else ():
+        columns[name] = tuple(path and f"{root}/{path}" for path in columns[name])
+    table = pa.table({name: list(values) for name, values in columns.items()}, sheet.schema)
+    files.write_table(url, table)
+    return table, [path for path in sheet.skipped if f"{sheet.folder}/{path}" != url]
+
+
+def simulate_scans(
+    kind: str,
+    count: int,
+    output: files.PathLike,
+    *,
+    defective: float = 0.5,
+    seed: int = 0,
+    pattern: str = "box",
+    objects: int | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = quietly,
+) -> str:
+    """Write labelled scans of `size` (width, height), and return their manifest's URL.
+
+    The share `defective` is spread evenly, and the first scan is clean unless all are defective.
+    An X-ray then has `objects` contaminants, or 1 to 3.
+    """
+    from pickglass.simulate import fabric, xray
+
+    url = files.absolute(output)
+    if kind not in _SIZES or pattern not in fabric.PERIODS:
+        raise InputError(
+            f"the kind must be fabric or xray, and the pattern one of {', '.join(fabric.PERIODS)}"
+        )
+    if size and not _SIZES[kind][0] <= min(size) <= max(size) <= _SIZES[kind][1]:
+        raise InputError("each side must be from {} to {:,} pixels".format(*_SIZES[kind]))
+    if files.names(url):
+        raise InputError(f"{files.redact(url)} is not empty: choose another folder")
+    shape = {"shape": size[::-1]} if size else {}
+
+    def simulate(index: int) -> Sample:
+        before = int(index * defective)
+        flawed = int((index + 1) * defective) > before
+        if kind == "fabric":
+            return fabric.simulate_fabric(
+                (seed, index),
+                pattern,
+                fabric.DEFECTS[before % len(fabric.DEFECTS)] if flawed else None,
+                **shape,
+            )
+        return xray.simulate_xray((seed, index), flawed * (objects or 1 + before % 3), **shape)
+
+    def write(index: int) -> dict[str, Any]:
+        sample, name = simulate(index), f"{kind}-{index:05}"
+        row: dict[str, Any] = {
+            "id": name,
+            "label": int(bool(sample.boxes)),
+            "boxes": [vars(box) for box in sample.boxes],
+        }
+        row |= {
+            "image_path": f"{'defect' if sample.boxes else 'good'}/{name}.png",
+            "defect_type": sample.boxes[0].label if sample.boxes else None,
+        }
+        files.write_bytes(f"{url}/{row['image_path']}", images.encode(sample.pixels))
+        if sample.boxes and sample.mask is not None:
+            row["mask_path"] = f"masks/{name}_mask.png"
+            files.write_bytes(f"{url}/{row['mask_path']}", images.encode_mask(sample.mask))
+        return row
+
+    rows = []
+    with ThreadPoolExecutor(cores()) as pool:
+        for row in pool.map(write, range(count)):
+            rows.append(row)
+            progress(f"Simulating {kind}", len(rows), count)
+    files.write_table(f"{url}/manifest.parquet", pa.Table.from_pylist(rows, _SIMULATED))
+    return f"{url}/manifest.parquet"

@@ -1,0 +1,84 @@
+"""Following a run: folding its results in, showing progress, and stopping it when all goes wrong."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pickglass.schemas import RunError
+from pickglass.schemas.progress import Progress
+from pickglass.storage.ledger import Ledger
+from pickglass.storage.scans import STORAGE_FAILED
+
+_FOLD_SECONDS = 3.0
+_FEWEST_TO_JUDGE, _HOPELESS = 100, 0.95
+_OUTAGE = 30  # storage failures in a row
+
+
+def cause_of(error: str) -> str:
+    """The words before the colon, which errors of one kind share."""
+    return error.partition(":")[0]
+
+
+class AuditMonitor:
+    def __init__(self, ledger: Ledger, progress: Progress) -> None:
+        self.stopping = threading.Event()
+        self._ledger, self._progress = ledger, progress
+        self._new, failed_before, self._kept = ledger.count()
+        self._total = self._new + failed_before + self._kept
+        self._seen, self._failures_in_a_row = 0, 0
+        self._causes: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+        self._lock, self._folded = threading.Lock(), time.monotonic()
+
+    def done(self, error: str | None) -> None:
+        with self._lock:
+            self._seen += 1
+            if error:
+                self._causes[cause_of(error)] += 1
+                self._examples[cause_of(error)] = error
+            self._failures_in_a_row = (
+                self._failures_in_a_row + 1 if error and cause_of(error) == STORAGE_FAILED else 0
+            )
+            if self._failures_in_a_row >= _OUTAGE:
+                raise RunError(
+                    f"stopped early, since {_OUTAGE} scans in a row could not be read: {error}"
+                )
+            # Rows that failed in an earlier run come last, and are expected to fail again.
+            failed = self._causes.total()
+            if _FEWEST_TO_JUDGE <= self._seen < self._new and failed >= _HOPELESS * self._seen:
+                commonest = self._examples[self._causes.most_common(1)[0][0]]
+                raise RunError(
+                    f"stopped early, since {failed} of the first {self._seen} scans failed, most like this: {commonest}"
+                )
+
+    def tick(self) -> list[str | None]:
+        self._progress("Inspecting", min(self._kept + self._seen, self._total), self._total)
+        if time.monotonic() - self._folded < _FOLD_SECONDS:
+            return []
+        errors = self._ledger.fold()["error"].to_pylist()
+        self._folded = time.monotonic()
+        return errors
+
+    def say(self, message: str) -> None:
+        """An audit speaks through its progress alone."""
+
+
+@contextmanager
+def on_signals(action: Callable[[], None]) -> Iterator[None]:
+    """Within the block, Ctrl-C and SIGTERM call `action`."""
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    before = {number: signal.signal(number, lambda *_: action()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,152 @@
+"""Trying other thresholds on a run's saved scores, without inspecting again."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from pickglass.models.grading import Grading
+from pickglass.pipelines.finish import finish
+from pickglass.schemas import InputError, Thresholds
+from pickglass.schemas.candidates import paint, unpack
+from pickglass.schemas.inspection import TOP_SCORE
+from pickglass.schemas.tables import Record
+from pickglass.storage import files, images
+from pickglass.storage.locks import exclusive
+from pickglass.storage.models import Model, Shelf, check_free, write_model
+from pickglass.storage.runs import Run, evidence_path, mask_path
+
+LOWEST = {"fabric": 0.8, "xray": 0.25}
+"""Candidates that score less are not kept, so no threshold may be lower."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run's scores under other thresholds."""
+
+    run: Run
+    thresholds: dict[str, Thresholds]
+    """By the hash of each model that they change."""
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(verdict for part in self._parts() for verdict in part["verdict"].to_pylist())
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Empty unless the run was evaluated."""
+        from pickglass.pipelines.metrics import measure
+
+        return measure(self._parts) if self.run.metrics else {}
+
+    def write_run(self, output: files.PathLike) -> Run:
+        """A whole new run: verdicts, findings, masks, metrics and report."""
+        started, new = time.time(), Run(files.absolute(output))
+        check_free(new.url, overwrite=False)
+        models = {
+            sha: card | {"thresholds": asdict(self.thresholds[sha])}
+            if sha in self.thresholds
+            else card
+            for sha, card in self.run.card["models"].items()
+        }
+        with exclusive(new.url):
+            new.begin(models, set(models), "threshold", self.run.card["stages"])
+            for number, part in zip(self.run.parts(), self._parts(), strict=True):
+                for record in part.select(["id", "defect_mask_path", "detail"]).to_pylist():
+                    self._write_pictures(new, record)
+                new.publish(number, part)
+            summary, metrics = self.run.summary, self.run.metrics
+            facts = {
+                "command": "threshold",
+                "settings": {"run": str(self.run)},
+                "manifest_sha256": summary.get("manifest_sha256"),
+                "inspected": 0,
+                "kept": summary["counts"]["total"],
+            }
+            finish(
+                new,
+                facts,
+                started,
+                Counter(),
+                list(metrics["slices"]) if metrics else None,
+                Grading(**summary["grading"]),
+            )
+        return new
+
+    def write_model(
+        self, model: files.PathLike, output: files.PathLike, *, overwrite: bool = False
+    ) -> Model:
+        """A copy, with these thresholds, of the run's model, which is `model` or within it."""
+        shelf, url = Shelf.open(model), files.absolute(output)
+        names = [name for name, sha in shelf.hashes.items() if sha in self.thresholds]
+        if len(names) != 1:
+            raise InputError(
+                "the thresholds are for several models: choose one with --only"
+                if names
+                else f"{files.redact(shelf.url)} is not the model that made {self.run}"
+            )
+        check_free(url, overwrite)
+        found = shelf.model(names[0])
+        return write_model(
+            url, found.card | {"thresholds": asdict(self.thresholds[found.sha256])}, found.weights()
+        )
+
+    def _parts(self) -> Iterator[pa.Table]:
+        for part in self.run.records():
+            yield pa.Table.from_pylist(
+                [self._decide(record) for record in part.to_pylist()], part.schema
+            )
+
+    def _decide(self, record: Record) -> Record:
+        if record["error"] is None and (thresholds := self.thresholds.get(record["model_sha256"])):
+            verdict = thresholds.verdict(record["score"])
+            masked = verdict.flagged and record["detail"]["segmented"]
+            record |= {
+                "verdict": verdict.value,
+                "defect_mask_path": mask_path(record["id"]) if masked else None,
+            }
+            record["detail"] |= asdict(thresholds)
+        return record
+
+    def _write_pictures(self, new: Run, record: Record) -> None:
+        detail = record["detail"]
+        if record["defect_mask_path"]:
+            findings = [
+                unpack(each) for each in detail["candidates"] if each["score"] >= detail["review"]
+            ]
+            files.write_bytes(
+                f"{new.url}/{record['defect_mask_path']}",
+                images.encode_mask(paint(findings, (detail["height"], detail["width"]))),
+            )
+        if detail["tiles"]:
+            path = evidence_path(record["id"])
+            files.write_bytes(f"{new.url}/{path}", files.read_bytes(f"{self.run.url}/{path}"))
+
+
+def try_threshold(
+    path: files.PathLike, review: float, reject: float | None = None, *, only: str | None = None
+) -> Trial:
+    """For all the run's models, or `only` one. Without `reject`, each keeps its own, if that is higher."""
+    run = Run.open(path)
+    if not run.summary:
+        raise InputError(f"{run} is not complete: run its command again first")
+    cards = {sha: card for sha, card in run.card["models"].items() if only in (None, card["name"])}
+    if not cards:
+        raise InputError(f"{run} did not use a model named {only!r}")
+    lowest = max(LOWEST[card["kind"]] for card in cards.values())
+    if not lowest <= review <= (review if reject is None else reject) <= TOP_SCORE:
+        raise InputError(
+            f"review must be at least {lowest}, below which no candidates are kept; reject at least that; and neither over {TOP_SCORE:g}"
+        )
+    return Trial(
+        run,
+        {
+            sha: Thresholds(review, reject or max(review, card["thresholds"]["reject"]))
+            for sha, card in cards.items()
+        },
+    )

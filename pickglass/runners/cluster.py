@@ -1,0 +1,152 @@
+"""Runners that take a whole job at once, and whose workers share only storage with this process."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import time
+import uuid
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.runner import PipelineState
+
+from pickglass.runners.base import Monitor, Runner, Work
+from pickglass.runners.options import check_options, counters_of
+from pickglass.schemas import Box, InputError, Row, RunError
+from pickglass.storage import files
+from pickglass.transforms import AlertOnJump, CountWindows, WatchFolder
+
+_LARGEST_TASK = 64  # rows
+
+
+@dataclass(frozen=True)
+class Task:
+    """Rows for one worker, kept in storage so that the job's graph stays small."""
+
+    url: str
+
+    def __iter__(self) -> Iterator[Row]:
+        for row in json.loads(files.read_bytes(self.url)):
+            yield Row(
+                **row
+                | {
+                    "boxes": None
+                    if row["boxes"] is None
+                    else tuple(Box(**box) for box in row["boxes"])
+                }
+            )
+
+
+def audit_graph(pipeline: beam.Pipeline, work: Work, plan: str, tasks: int) -> None:
+    numbers = (
+        pipeline
+        | beam.Impulse()
+        | "Tasks" >> beam.FlatMap(lambda _: range(tasks))
+        | beam.Reshuffle()
+    )
+    work.attach(numbers | "Rows" >> beam.Map(lambda number: Task(f"{plan}-{number}.json")))
+
+
+def watch_graph(pipeline: beam.Pipeline, work: Work, folder: str, window: float) -> None:
+    results = work.attach(pipeline | WatchFolder(folder, work.run) | beam.Reshuffle())
+    counts = results | "Verdicts" >> beam.Map(lambda result: result[1]) | CountWindows(window)
+    counts | AlertOnJump() | "Note" >> beam.Map(work.run.note_window)
+
+
+class Cluster(Runner):
+    @abstractmethod
+    def pipeline(self, streaming: bool) -> beam.Pipeline: ...
+
+    def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
+        folder = f"{work.run.url}/plan"
+        size, plan = (
+            min(max(count // (16 * (self.workers or 4)), 1), _LARGEST_TASK),
+            f"{folder}/{uuid.uuid4().hex[:8]}",
+        )
+        if self.dry_run:
+            self._submit(
+                lambda pipeline: audit_graph(pipeline, work, plan, -(-count // size)), False
+            )
+            return
+        try:
+            tasks = _write_plan(iter(rows), size, plan)
+            self._follow(
+                self._submit(lambda pipeline: audit_graph(pipeline, work, plan, tasks), False),
+                monitor,
+            )
+        finally:
+            with ThreadPoolExecutor(32) as pool:
+                pool.map(files.remove, [f"{folder}/{name}" for name in files.names(folder)])
+
+    def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
+        result = self._submit(lambda pipeline: watch_graph(pipeline, work, folder, window), True)
+        if not self.dry_run:
+            monitor.say(f"Watching {files.redact(folder)}")
+            self._follow(result, monitor)
+
+    def _submit(self, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+        pipeline = self.pipeline(streaming)
+        graph(pipeline)
+        return pipeline.run()
+
+    def _follow(self, result: Any, monitor: Monitor) -> None:
+        """Fold results in as they come. A job is never left running without its supervisor."""
+        state, next_look = PipelineState.RUNNING, 0.0
+        try:
+            while not PipelineState.is_terminal(state) and not monitor.stopping.wait(0.2):
+                for error in monitor.tick():
+                    monitor.done(error)
+                if time.monotonic() > next_look:
+                    state, next_look = result.state, time.monotonic() + self.look_seconds
+        finally:
+            if not PipelineState.is_terminal(state):
+                result.cancel()
+        if PipelineState.is_terminal(state):
+            try:
+                result.wait_until_finish()
+            except Exception as error:
+                raise RunError(files.redact(f"the {self.name} job failed: {error}")) from error
+        self.counters += counters_of(result)
+
+    look_seconds = 0.5
+
+
+def _write_plan(rows: Iterator[Row], size: int, plan: str) -> int:
+    """Returns the number of tasks."""
+    tasks = enumerate(iter(lambda: [asdict(row) for row in itertools.islice(rows, size)], []))
+    count = 0
+    with ThreadPoolExecutor(32) as pool:
+        while batch := list(itertools.islice(tasks, 256)):
+            count += len(
+                list(
+                    pool.map(
+                        lambda task: files.write_bytes(
+                            f"{plan}-{task[0]}.json", json.dumps(task[1]).encode()
+                        ),
+                        batch,
+                    )
+                )
+            )
+    return count
+
+
+class Portable(Cluster):
+    """Any Beam job service that is already running."""
+
+    name = "portable"
+
+    def __init__(self, options: Sequence[str]) -> None:
+        super().__init__()
+        check_options(options)
+        self._options = list(options)
+        if not PipelineOptions(self._options).get_all_options()["job_endpoint"]:
+            raise InputError("the portable runner needs --job_endpoint")
+
+    def pipeline(self, streaming: bool) -> beam.Pipeline:
+        return beam.Pipeline("PortableRunner", PipelineOptions(self._options, streaming=streaming))

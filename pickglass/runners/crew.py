@@ -1,0 +1,131 @@
+"""Supervising local workers, so that a scan which crashes or hangs native code costs only itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any
+
+from pickglass.schemas import Row, RunError
+
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # Keep freed image buffers for the next scan, rather than fault their pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+_MOST_FALSE_STARTS = 3
+
+
+def worker_environment() -> dict[str, str]:
+    return os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
+def spawn() -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-c", "from pickglass.runners.worker import main; main()"]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=worker_environment()
+    )
+
+
+class Shift(threading.Thread):
+    """Keeps one worker process going until the rows run out, replacing it when it dies."""
+
+    def __init__(
+        self,
+        orders: tuple[Any, ...],
+        take: Callable[[], list[Row]],
+        done: Callable[[str, str | None], None],
+        process: subprocess.Popen[bytes] | None,
+    ) -> None:
+        """`orders` begin with the `Work`. `take` gives the next rows, or none at the end."""
+        super().__init__(daemon=True)
+        self._orders, self._take, self._done = orders, take, done
+        self._process = process or spawn()
+        self._held: dict[str, Row] = {}
+        self._again: deque[Row] = deque()
+        self._current: tuple[str, float] | None = None
+        self._strikes: Counter[str] = Counter()
+        self._hung: float | None = None
+        self._dismissed = False
+        self.ready = threading.Event()
+        self.counters: Counter[str] = Counter()
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            while not self._serve() and not self._dismissed:
+                self._blame()
+                self._process = spawn()
+        except BaseException as error:
+            self.error = error
+
+    def _serve(self) -> bool:
+        """Talk to the worker; False if it died."""
+        with (
+            contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError),
+            self._process as process,
+        ):
+            assert process.stdout
+            self._send(self._orders)
+            while True:
+                match pickle.load(process.stdout):
+                    case ("want",):
+                        self.ready.set()
+                        rows = [self._again.popleft()] if self._again else self._take()
+                        self._held |= {row.id: row for row in rows}
+                        self._send(rows)
+                    case ("begun", item):
+                        self._current = item, time.monotonic()
+                    case ("done", item, verdict, error):
+                        self._current, self._strikes[""] = None, 0
+                        del self._held[item]
+                        self._done(verdict, error)
+                    case ("ended", counters):
+                        self.counters += counters
+                        return True
+                    case ("failed", message):
+                        raise RunError(message)
+        return False
+
+    def _send(self, message: object) -> None:
+        assert self._process.stdin
+        pickle.dump(message, self._process.stdin)
+        self._process.stdin.flush()
+
+    def _blame(self) -> None:
+        """A crash may be chance, such as another program taking the memory, so a scan gets two tries."""
+        status = self._process.wait()
+        how = signal.Signals(-status).name if status < 0 else f"status {status}"
+        item = self._current[0] if self._current else ""
+        self._strikes[item] += 1
+        if not item and self._strikes[item] >= _MOST_FALSE_STARTS:
+            raise RunError(f"workers keep dying ({how}) with no scan to blame")
+        if item and (self._hung or self._strikes[item] > 1):
+            cause = (
+                f"timed out: it hung for over {self._hung:g} s"
+                if self._hung
+                else f"crashed: it killed its worker twice ({how})"
+            )
+            self._orders[0].give_up(self._held.pop(item), cause)
+            self._done("error", cause)
+        self._again.extend(self._held.values())
+        self._held, self._current, self._hung = {}, None, None
+
+    def enforce(self, timeout: float) -> None:
+        """Kill the worker if its scan has taken too long."""
+        if (current := self._current) and time.monotonic() - current[1] > timeout:
+            self._hung = timeout
+            self._process.kill()
+
+    def dismiss(self) -> None:
+        self._dismissed = True
+        self._process.kill()

@@ -1,0 +1,81 @@
+"""Google Cloud Dataflow: sound defaults, and all that can be checked before submitting."""
+
+import importlib.util
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+import pickglass
+from pickglass.runners.cluster import Cluster
+from pickglass.runners.options import check_options, with_defaults
+from pickglass.schemas import InputError
+from pickglass.storage import files
+
+_BUCKET = re.compile(r"gs://[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/|$)")
+_SETUP = Path(pickglass.__file__).parent.with_name("setup.py")
+
+
+class Dataflow(Cluster):
+    name = "dataflow"
+    look_seconds = 15.0
+
+    def __init__(self, workers: int | None, options: Sequence[str]) -> None:
+        super().__init__()
+        if not importlib.util.find_spec("google.cloud") or not importlib.util.find_spec(
+            "google.cloud.storage"
+        ):
+            raise InputError(
+                'Dataflow needs its extra: run `pip install ".[dataflow]"` in the checkout'
+            )
+        check_options(options)
+        given = PipelineOptions(list(options)).get_all_options()
+        if missing := [
+            f"--{name}" for name in ("project", "region", "temp_location") if not given[name]
+        ]:
+            raise InputError(f"Dataflow needs {', '.join(missing)}")
+        for name in ("temp_location", "staging_location"):
+            if given[name] and not _BUCKET.match(given[name]):
+                raise InputError(
+                    f"--{name} must be a gs:// path with a valid bucket name, not {given[name]!r}"
+                )
+        if given["dataflow_job_file"] and not given["dry_run"]:
+            raise InputError(
+                "--dataflow_job_file still submits the job: add --dry_run=True to only write the graph"
+            )
+        shipped = given["sdk_container_image"] or given["setup_file"] or given["extra_packages"]
+        if not shipped and not _SETUP.exists():
+            raise InputError(
+                "the workers need pickglass: pass --sdk_container_image, or --setup_file with a checkout's setup.py"
+            )
+        self.workers, self.dry_run = workers, bool(given["dry_run"])
+        self._options = with_defaults(
+            options,
+            job_name=time.strftime("pickglass-%Y%m%d-%H%M%S"),
+            staging_location=f"{given['temp_location'].rstrip('/')}/staging",
+            setup_file=None if shipped else _SETUP,
+            max_num_workers=workers,
+            machine_type=None if given["machine_type"] else "n2d-standard-4",
+            disk_size_gb=50,  # torch with its CUDA libraries does not fit the default
+            # There is a process for each core already, and a scan in flight takes up to 1.5 GB.
+            number_of_worker_harness_threads=2,
+        )
+
+    def check(self, what: str, url: str) -> None:
+        if files.is_local(url):
+            raise InputError(
+                f"Dataflow's workers cannot reach {what}, {url}, on this machine: put it under a gs:// URL"
+            )
+        if url.startswith("gs://") and not _BUCKET.match(url):
+            raise InputError(f"{what}, {url}, does not have a valid bucket name")
+
+    def pipeline(self, streaming: bool) -> beam.Pipeline:
+        flags = [
+            *self._options,
+            "--runner=DataflowRunner",
+            *["--streaming", "--enable_streaming_engine"] * streaming,
+        ]
+        return beam.Pipeline(options=PipelineOptions(flags))

@@ -1,0 +1,142 @@
+"""This machine: a Beam pipeline in each of several supervised processes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import queue
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+from pickglass.runners.base import Monitor, Runner, Work, cores
+from pickglass.runners.crew import Shift, spawn
+from pickglass.schemas import Row
+from pickglass.storage import files
+
+_GRACE = 10.0  # seconds for workers to finish the scans in hand once told to stop
+
+
+class Direct(Runner):
+    name = "direct"
+    workers: int
+
+    def __init__(self, workers: int | None, timeout: float, options: Sequence[str]) -> None:
+        super().__init__()
+        self.workers, self._timeout, self._options = workers or cores(), timeout, list(options)
+        self._early: subprocess.Popen[bytes] | None = None
+        if options:
+            from pickglass.runners.options import check_options
+
+            check_options(options)
+
+    def __enter__(self) -> Self:
+        self._early = spawn()  # it imports Beam while the manifest is being checked
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._early:
+            self._early.kill()
+            self._early.communicate()
+
+    def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
+        source, lock = iter(rows), threading.Lock()
+        size = min(max(count // (50 * self.workers), 1), 8)
+
+        def take() -> list[Row]:
+            with lock:
+                return [] if monitor.stopping.is_set() else list(itertools.islice(source, size))
+
+        shifts = self._start(
+            min(self.workers, -(-count // 4)),
+            (work, self._options, False),
+            take,
+            lambda _, error: monitor.done(error),
+        )
+        self._supervise(shifts, monitor, lambda: None)
+
+    def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
+        from pickglass.models.alerts import Windows
+        from pickglass.storage.arrivals import POLL, Arrivals
+
+        arrivals, windows = Arrivals(folder, work.run), Windows(window, time.time())
+        waiting: queue.Queue[Row] = queue.Queue(4 * self.workers)
+
+        def take() -> list[Row]:
+            while not monitor.stopping.is_set():
+                with contextlib.suppress(queue.Empty):
+                    return [waiting.get(timeout=0.2)]
+            return []
+
+        def done(verdict: str, error: str | None) -> None:
+            windows.add(verdict != "pass")
+            monitor.done(error)
+
+        def feed() -> None:
+            while not monitor.stopping.wait(POLL):
+                for row in arrivals.poll():
+                    waiting.put(row)
+
+        shifts = self._start(self.workers, (work, self._options, True), take, done)
+        while (
+            not all(shift.ready.wait(0.1) or not shift.is_alive() for shift in shifts)
+            and not monitor.stopping.is_set()
+        ):
+            pass
+        monitor.say(f"Watching {files.redact(folder)}")
+        feeder = ThreadPoolExecutor(1)
+        feeding = feeder.submit(feed)
+
+        def look() -> None:
+            if feeding.done():
+                feeding.result()
+            if closed := windows.close(time.time()):
+                work.run.note_window(closed)
+
+        try:
+            self._supervise(shifts, monitor, look)
+        finally:
+            while not feeding.done():  # make room, in case it is waiting for some
+                with contextlib.suppress(queue.Empty):
+                    waiting.get(timeout=0.05)
+            feeder.shutdown()
+
+    def _start(
+        self,
+        count: int,
+        orders: tuple[object, ...],
+        take: Callable[[], list[Row]],
+        done: Callable[[str, str | None], None],
+    ) -> list[Shift]:
+        early, self._early = self._early, None
+        shifts = [Shift(orders, take, done, None if number else early) for number in range(count)]
+        for shift in shifts:
+            shift.start()
+        return shifts
+
+    def _supervise(self, shifts: list[Shift], monitor: Monitor, look: Callable[[], None]) -> None:
+        try:
+            while not monitor.stopping.is_set() and (
+                alive := [shift for shift in shifts if shift.is_alive()]
+            ):
+                alive[0].join(0.05)
+                for shift in shifts:
+                    shift.enforce(self._timeout)
+                    if shift.error:
+                        raise shift.error
+                look()
+                monitor.tick()
+        except BaseException:
+            monitor.stopping.set()
+            raise
+        finally:
+            deadline = time.monotonic() + _GRACE
+            for shift in shifts:
+                shift.join(max(deadline - time.monotonic(), 0))
+                shift.dismiss()
+                self.counters += shift.counters
+        if error := next((shift.error for shift in shifts if shift.error), None):
+            raise error

@@ -1,0 +1,73 @@
+"""Running a Beam pipeline within this process, on threads."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from pickglass.schemas import PickglassError
+
+T = TypeVar("T")
+
+_HERE: weakref.WeakValueDictionary[str, Here[Any]] = weakref.WeakValueDictionary()
+
+# Beam warns against threads that share the interpreter lock. Our kernels release it.
+logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").setLevel(logging.ERROR)
+logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
+
+
+def embedded_pipeline(threads: int = 1, flags: Sequence[str] = ()) -> beam.Pipeline:
+    """The engine is named, since plain `DirectRunner` would first try to download Prism.
+
+    In memory it opens no port, where its other modes listen on every interface.
+    """
+    options = PipelineOptions(
+        [
+            *flags,
+            "--direct_running_mode=in_memory",
+            f"--direct_num_workers={threads}",
+            "--no_save_main_session",
+        ]
+    )
+    return beam.Pipeline(FnApiRunner(), options)
+
+
+class Here(Generic[T]):
+    """A value that a pipeline in this process shares, where Beam would give each step a copy."""
+
+    def __init__(self, value: T) -> None:
+        self.value, self._key = value, uuid.uuid4().hex
+        _HERE[self._key] = self
+
+    def __reduce__(self) -> tuple[Callable[[str], Here[Any]], tuple[str]]:
+        return _find, (self._key,)
+
+
+def _find(key: str) -> Here[Any]:
+    return _HERE[key]
+
+
+def collect(build: Callable[[beam.Pipeline], beam.PCollection], threads: int = 1) -> list[Any]:
+    """Run the pipeline that `build` makes, and return its elements in no set order."""
+    found: Here[list[Any]] = Here([])
+    pipeline = embedded_pipeline(threads)
+    build(pipeline) | "Collect" >> beam.Map(lambda element, into: into.value.append(element), found)
+    run(pipeline)
+    return found.value
+
+
+def run(pipeline: beam.Pipeline) -> Any:
+    """Errors meant for the user come out as they were raised, without Beam's note of the step."""
+    try:
+        return pipeline.run()
+    except (PickglassError, OSError) as error:
+        if isinstance(error, PickglassError):
+            error.args = (str(error).partition(" [while running")[0],)
+        raise

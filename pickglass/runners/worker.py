@@ -1,0 +1,83 @@
+"""A local worker: one Beam pipeline, whose source asks the supervising process for rows.
+
+Messages are pickles on its standard input and output, which only its parent holds.
+"""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from pickglass.schemas import InputError, Row
+
+
+class Line:
+    """The worker's end of the pipes. Iterating it gives rows until the supervisor has no more."""
+
+    def __init__(self) -> None:
+        self._out = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # whatever a stage prints must not end up among the messages
+
+    def send(self, *message: object) -> None:
+        pickle.dump(message, self._out)
+        self._out.flush()
+
+    def receive(self) -> Any:
+        return pickle.load(sys.stdin.buffer)
+
+    def __iter__(self) -> Iterator[Row]:
+        while True:
+            self.send("want")
+            if not (rows := self.receive()):
+                return
+            yield from rows
+
+
+class _Rows:
+    """The line as a pipeline's element."""
+
+    def __init__(self, line: Any) -> None:
+        self._line = line
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._line.value)
+
+
+def _follow_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # the supervisor decides how to stop
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+    line = Line()
+
+    import apache_beam as beam
+
+    from pickglass.runners import embedded, options
+
+    try:
+        work, flags, streaming = line.receive()
+        if streaming:
+            work.warm_up()
+        here, pipeline = embedded.Here(line), embedded.embedded_pipeline(flags=flags)
+        rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
+        results = work.attach(rows, lambda row: here.value.send("begun", row.id))
+        results | "Report" >> beam.Map(lambda result: here.value.send("done", *result))
+        line.send("ended", options.counters_of(embedded.run(pipeline)))
+    except (EOFError, BrokenPipeError):  # the supervisor has gone
+        pass
+    except Exception as error:
+        line.send(
+            "failed",
+            str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}",
+        )
+    sys.stdout.flush()
+    os._exit(0)  # all is committed, and tearing the interpreter down takes longer than a scan

@@ -1,0 +1,154 @@
+"""Noticing the scans that arrive in a folder, once each is whole."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from pickglass.schemas import Row, ScanError
+from pickglass.storage import files, images, scans
+from pickglass.storage.manifests.folders import is_scan
+from pickglass.storage.runs import Run
+
+POLL = 0.1
+"""Seconds between looks."""
+PATIENCE = 30.0
+"""A file that has not changed for this many seconds and still does not decode is an error."""
+
+_SETTLE = 0.15  # a file must keep still this long before it is read
+_AFTERWARDS = 5.0  # and is kept in view this long after, in case its writer only paused
+_SWEEP_SHARE = 0.01  # of the time may go to looking at every file again
+
+
+@dataclass
+class _Recent:
+    stamp: str
+    since: float
+    tried: bool = False
+
+
+class Arrivals:
+    """Gives each scan in `folder` that `run` has no result for, and again whenever it changes."""
+
+    def __init__(self, folder: str, run: Run, patience: float = PATIENCE) -> None:
+        self._folder, self._run, self._patience = folder, run, patience
+        self._seen: dict[str, int] = {}  # the hash of the stamp last dealt with
+        self._recent: dict[str, _Recent] = {}
+        self._folders: dict[str, int] = {}  # when each last changed
+        self._next_sweep, self._number = 0.0, 0
+        for records in run.records(["id", "error", "scan_sha256", "manifest_row", "detail.stamp"]):
+            stamps = pc.struct_field(records["detail"], "stamp").to_pylist()
+            for record, stamp in zip(
+                records.drop_columns("detail").to_pylist(), stamps, strict=True
+            ):
+                self._number = max(self._number, record["manifest_row"])
+                self._remember(record["id"], stamp, record["scan_sha256"])
+
+    def _remember(self, path: str, stamp: str | None, sha256: str | None) -> None:
+        url = f"{self._folder}/{path}"
+        if stamp and sha256 and scans.unchanged(url, stamp, sha256):
+            self._seen[path] = hash(files.stat(url)[1] if files.is_local(url) else stamp)
+
+    def poll(self) -> Iterator[Row]:
+        """What has become ready since the last call."""
+        if (start := time.monotonic()) >= self._next_sweep:
+            yield from self._sweep()
+        else:
+            for folder in list(self._folders):
+                self._glance(folder)
+        for path in list(self._recent):
+            if self._is_ready(path, max(start, time.monotonic())):
+                yield self._row(path)
+
+    def _row(self, path: str) -> Row:
+        self._number += 1
+        return Row(
+            path,
+            path,
+            f"{self._folder}/{path}",
+            path.partition("/")[0] if "/" in path else None,
+            number=self._number,
+        )
+
+    def _sweep(self) -> Iterator[Row]:
+        """Look at every file. An object store has no cheaper way, but shows only whole objects."""
+        start, changed = time.monotonic(), []
+        if files.is_local(self._folder):
+            self._glance("", thorough=True)
+            pause = max((time.monotonic() - start) / _SWEEP_SHARE, 1)
+        else:
+            fs, root = files.locate(self._folder)
+            for name, info in files.retrying(lambda: fs.find(root, detail=True)).items():
+                path, stamp = name[len(root) :].lstrip("/"), hash(files.stamp_of(info))
+                if self._seen.get(path) != stamp and not name.endswith("/") and self._is_scan(path):
+                    changed.append(path)
+                self._seen[path] = stamp
+            pause = max(4 * (time.monotonic() - start), 0.5)
+        self._next_sweep = time.monotonic() + pause
+        return map(self._row, changed)
+
+    def _is_scan(self, path: str) -> bool:
+        return not f"{self._folder}/{path}".startswith(f"{self._run.url}/") and is_scan(
+            self._folder, path
+        )
+
+    def _glance(self, folder: str, thorough: bool = False) -> None:
+        """List a folder if its entries have changed, and note the files that are news."""
+        url = f"{self._folder}/{folder}"
+        try:
+            changed = os.stat(url).st_mtime_ns
+            if changed == self._folders.get(folder) and not thorough:
+                return
+            # Within the clock's grain a second change would not show, so look again next time.
+            self._folders[folder] = changed if abs(time.time_ns() - changed) > 1e8 else 0
+            with os.scandir(url) as entries:
+                for entry in entries:
+                    path = folder + entry.name
+                    if path in self._recent or (path in self._seen and not thorough):
+                        continue
+                    if not entry.is_dir():
+                        self._note(path)
+                    elif f"{url}{entry.name}" != self._run.url and (
+                        thorough or f"{path}/" not in self._folders
+                    ):
+                        self._glance(f"{path}/", thorough)
+        except FileNotFoundError:
+            self._folders.pop(folder, None)
+
+    def _note(self, path: str) -> None:
+        try:
+            stamp = files.stat(f"{self._folder}/{path}")[1]
+        except OSError:
+            return
+        if self._seen.get(path) != hash(stamp):
+            self._recent[path] = _Recent(stamp, time.monotonic())
+
+    def _is_ready(self, path: str, now: float) -> bool:
+        url, recent = f"{self._folder}/{path}", self._recent[path]
+        try:
+            stamp = files.stat(url)[1]
+        except OSError:  # renamed or removed; under a new name it is news again
+            del self._recent[path]
+            return False
+        still = now - recent.since
+        if stamp != recent.stamp:
+            self._recent[path] = _Recent(stamp, now)
+        elif self._seen.get(path) == hash(stamp):
+            if still > _AFTERWARDS:
+                del self._recent[path]
+        elif still > self._patience or (still > _SETTLE and not recent.tried and _decodes(url)):
+            self._seen[path] = hash(stamp)
+            return self._is_scan(path)
+        else:
+            recent.tried = still > _SETTLE
+        return False
+
+
+def _decodes(url: str) -> bool:
+    try:
+        images.decode(scans.fetch(url).data, 1)
+    except ScanError:
+        return False
+    return True

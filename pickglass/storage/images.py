@@ -1,0 +1,159 @@
+"""Image files to pixels and back.
+
+The content decides the format, never the name. EXIF orientation is applied, so all coordinates are
+those that a viewer shows. Alpha is ignored.
+"""
+
+import io
+import warnings
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image
+
+from pickglass.schemas import Pixels, ScanError
+
+MOST_PIXELS = 200_000_000
+MOST_BYTES = 2_000_000_000
+FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
+
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or np.inf, MOST_PIXELS)  # type: ignore[assignment]
+warnings.filterwarnings("ignore", module=r"PIL\.")  # what they warn of becomes a ScanError here
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+_FLAGS = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+_DAMAGED = "truncated or corrupt"
+
+
+def header(data: bytes) -> Image.Image:
+    """The file's format and size, checked against the limit, with nothing decoded."""
+    if not data:
+        raise ScanError("empty file: 0 bytes")
+    too_large = f"too large: the limit is {MOST_PIXELS:,} pixels"
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except Image.DecompressionBombError as error:
+        raise ScanError(too_large) from error
+    except Image.UnidentifiedImageError as error:
+        raise ScanError(
+            f"not an image ({', '.join(FORMATS)}), or truncated before its header"
+        ) from error
+    except (OSError, ValueError) as error:
+        raise ScanError(f"{_DAMAGED}: {error}") from error
+    if image.width * image.height > MOST_PIXELS:
+        raise ScanError(f"{too_large}, and it claims {image.width}x{image.height}")
+    return image
+
+
+def count_pages(image: Image.Image) -> int:
+    """A JPEG's further images are only previews."""
+    try:
+        return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    except (OSError, ValueError, TypeError, SyntaxError) as error:
+        raise ScanError(f"{_DAMAGED}: its list of pages is broken") from error
+
+
+def decode(data: bytes, page: int | None = None) -> Pixels:
+    """The same pixels however they were saved: grey if they have no colour, uint8 if 8 bits hold them."""
+    image = header(data)
+    pages = count_pages(image)
+    if page is None and pages > 1:
+        raise ScanError(
+            f"it has {pages} pages: give each its own row with a `page` column, as `pickglass manifest` does"
+        )
+    if (page or 1) > pages:
+        raise ScanError(f"no page {page}: it has {pages}")
+    if image.format in ("JPEG", "MPO"):
+        pixels = _decode_jpeg(data, image)
+    else:
+        pixels = _decode_other(data, image, (page or 1) - 1)
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise ScanError(
+            f"unsupported pixels: {pixels.dtype}, where 8 or 16 unsigned bits are needed"
+        )
+    return _plainest(pixels)
+
+
+def _decode_jpeg(data: bytes, image: Image.Image) -> np.ndarray:
+    """Other decoders fill in what is missing from a JPEG with grey, and carry on."""
+    try:
+        pixels = simplejpeg.decode_jpeg(data, "GRAY" if image.mode == "L" else "RGB", strict=True)
+    except ValueError as error:
+        raise ScanError(f"{_DAMAGED}: {error}") from error
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[
+        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
+
+
+def _decode_other(data: bytes, image: Image.Image, index: int) -> np.ndarray:
+    buffer = np.frombuffer(data, np.uint8)
+    try:
+        if image.format == "TIFF":  # OpenCV passes over a broken strip, and Pillow does not
+            image.seek(index)
+            if image.width * image.height > MOST_PIXELS:
+                raise ScanError(f"too large: the limit is {MOST_PIXELS:,} pixels")
+            image.load()
+            image.close()
+        if index:
+            pixels = next(
+                iter(cv2.imdecodemulti(buffer, _FLAGS, range=(index, index + 1))[1]), None
+            )
+        else:
+            pixels = cv2.imdecode(buffer, _FLAGS)
+    except (OSError, ValueError, cv2.error) as error:
+        raise ScanError(f"{_DAMAGED}: {error}") from error
+    if pixels is None:
+        raise ScanError(f"{_DAMAGED}: the {image.format} data cannot be decoded")
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+
+
+def _plainest(pixels: np.ndarray) -> Pixels:
+    def throughout(test: Callable[[np.ndarray], np.ndarray]) -> bool:
+        """Band by band, since the first usually settles it."""
+        return all(test(pixels[top : top + 64]).all() for top in range(0, len(pixels), 64))
+
+    if pixels.ndim == 3 and throughout(
+        lambda band: (
+            (band[..., 0] == band[..., -1]) & (band[..., 0] == band[..., band.shape[2] // 2])
+        )
+    ):
+        pixels = pixels[..., 0]
+    if pixels.dtype == np.uint16 and (
+        throughout(lambda band: band >> 8 == band & 255) or throughout(lambda band: band & 255 == 0)
+    ):
+        pixels = (pixels >> 8).astype(np.uint8)
+    return np.ascontiguousarray(pixels)
+
+
+def decode_mask(data: bytes) -> np.ndarray:
+    """bool (H, W), from 0/1, 0/255, class ids or colours, or an anti-aliased drawing."""
+    levels = decode(data)
+    levels = levels if levels.ndim == 2 else levels.max(axis=2)
+    full = 255 if levels.dtype == np.uint8 else 65535
+    mask = levels > full // 2
+    faint = (levels > 0) & ~mask
+    values = np.unique(levels[faint])
+    if not mask.any():
+        return faint
+    if 0 < len(values) <= 16:  # a class has areas of its own, where a soft edge only hugs others
+        away = cv2.dilate(mask.view(np.uint8), np.ones((3, 3)))[faint] == 0
+        mask |= np.isin(
+            levels, [value for value in values if away[levels[faint] == value].mean() > 0.5]
+        )
+    return mask
+
+
+def encode(pixels: np.ndarray, extension: str = ".png") -> bytes:
+    """A grey or RGB picture as a file."""
+    bgr = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(
+        extension, bgr, [cv2.IMWRITE_JPEG_QUALITY, 82] if extension == ".jpg" else []
+    )[1].tobytes()
+
+
+def encode_mask(mask: np.ndarray) -> bytes:
+    return encode(mask * np.uint8(255))

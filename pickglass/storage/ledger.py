@@ -1,0 +1,249 @@
+"""Which rows a run owes, and in which part each result belongs. Kept on disk, so memory stays flat."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import pickle
+import sqlite3
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pickglass.schemas import InputError, Row, RunError
+from pickglass.schemas.tables import RECORD
+from pickglass.storage import files, scans
+from pickglass.storage.runs import Run, evidence_path, mask_path
+
+PART_ROWS = 2000
+_NEW, _FAILED_BEFORE, _DONE = range(3)
+_IDS = "(SELECT value FROM json_each(?))"
+
+
+class Ledger:
+    def __init__(self, run: Run, columns: pa.Schema) -> None:
+        """`columns` pass through from the rows to the items."""
+        self.run, self._columns = run, columns
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect("", check_same_thread=False)  # a private file, gone when closed
+        self._db.executescript(
+            "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, part INTEGER, state INTEGER, row BLOB);"
+            "CREATE INDEX by_part ON rows (part);"
+        )
+        self._digest = hashlib.sha256()
+
+    def _query(self, sql: str, *values: object) -> list[tuple]:
+        with self._lock:
+            return self._db.execute(sql, values).fetchall()
+
+    @property
+    def sha256(self) -> str:
+        """Of the rows, however their file was saved."""
+        return self._digest.hexdigest()
+
+    def enter(self, rows: Iterable[Row], source: str) -> None:
+        """Take in the manifest. Nothing is written to the run yet."""
+        for row in rows:
+            self._digest.update(repr((row.id, row.image_path, row.model, row.columns)).encode())
+            try:
+                self._db.execute(
+                    "INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?)",
+                    (row.id, _NEW, pickle.dumps(row)),
+                )
+            except sqlite3.IntegrityError:
+                first = self._rows([row.id])[row.id].number
+                raise InputError(
+                    f"{source}, row {row.number}: duplicate id {row.id!r}, also in row {first}; give each row its own `id`"
+                ) from None
+
+    def count(self) -> tuple[int, int, int]:
+        """How many rows are new, failed in an earlier run, and done."""
+        counts = dict(self._query("SELECT state, COUNT(*) FROM rows GROUP BY state"))
+        return counts.get(_NEW, 0), counts.get(_FAILED_BEFORE, 0), counts.get(_DONE, 0)
+
+    def pending(self) -> Iterator[Row]:
+        """The rows still owed, without their pass-through columns; earlier failures come last."""
+        for state in (_NEW, _FAILED_BEFORE):
+            after = 0
+            while batch := self._query(
+                "SELECT n, row FROM rows WHERE n > ? AND state = ? ORDER BY n LIMIT 500",
+                after,
+                state,
+            ):
+                after = batch[-1][0]
+                yield from (replace(pickle.loads(row), columns={}) for _, row in batch)
+
+    def resume(self, evaluating: bool) -> None:
+        """Keep each stored result that still stands for its row, and owe the rest."""
+        stored = self._place_stored()
+        known = self._query("SELECT COUNT(*) FROM rows WHERE part IS NOT NULL")[0][0]
+        if known < stored / 2:
+            raise InputError(
+                f"{self.run} holds {stored - known:,} items that are not in this manifest: choose another folder for it"
+            )
+        self.run.reopen()
+        self._place_new()
+        self.fold()
+        for part in self.run.parts() or [0]:
+            self._publish(part, self._standing(self._read(part), evaluating))
+
+    def adopt(self) -> None:
+        """Take the stored items as the rows, for a stream, which has no manifest."""
+        for part in self.run.parts():
+            ids = files.read_table(self.run.part_url(part), ["id"])["id"].to_pylist()
+            self._query(
+                f"INSERT OR IGNORE INTO rows SELECT NULL, value, ?, ?, NULL FROM {_IDS}",
+                part,
+                _DONE,
+                json.dumps(ids),
+            )
+        self.run.reopen()
+        for part in self.run.parts() or [0]:
+            self._publish(part, self._read(part))
+        self.fold(admit=True)
+
+    def fold(self, admit: bool = False) -> pa.Table:
+        """Move the journal into the parts, and return what it held. With `admit`, new ids are welcome."""
+        folded, journal = [RECORD.empty_table()], self.run.journal()
+        for start in range(0, len(journal), 200):
+            urls = journal[start : start + 200]
+            records = _latest(pa.concat_tables(map(_read_journal, urls)))
+            ids = json.dumps(records["id"].to_pylist())
+            if admit:
+                self._query(
+                    f"INSERT OR IGNORE INTO rows SELECT NULL, value, NULL, ?, NULL FROM {_IDS}",
+                    _NEW,
+                    ids,
+                )
+                self._place_new()
+            by_part = defaultdict(list)
+            for item, part in self._query(f"SELECT id, part FROM rows WHERE id IN {_IDS}", ids):
+                by_part[part].append(item)
+            for part, items in by_part.items():
+                new = records.filter(pc.is_in(records["id"], pa.array(items)))
+                self._publish(part, _latest(pa.concat_tables([self._read(part), new])))
+            self._query(f"UPDATE rows SET state = ? WHERE id IN {_IDS}", _DONE, ids)
+            for url in urls:
+                files.remove(url)
+            folded.append(records.select(["id", "verdict", "score", "error"]))
+        return pa.concat_tables(
+            [table.select(["id", "verdict", "score", "error"]) for table in folded]
+        )
+
+    def reconcile(self) -> int:
+        """Check `items/` itself against the rows, and return how many there are."""
+        parts = {part for (part,) in self._query("SELECT DISTINCT part FROM rows")}
+        for part in sorted(parts.union(self.run.parts())):
+            url = self.run.part_url(part, "items")
+            stored = files.read_table(url, ["id"])["id"].to_pylist() if files.exists(url) else []
+            if sorted(stored) != sorted(
+                item for (item,) in self._query("SELECT id FROM rows WHERE part = ?", part)
+            ):
+                raise RunError(f"the items in {files.redact(url)} do not match the manifest")
+        return sum(self.count())
+
+    def _place_stored(self) -> int:
+        stored = 0
+        for part in self.run.parts():
+            ids = files.read_table(self.run.part_url(part), ["id"])["id"].to_pylist()
+            self._query(f"UPDATE rows SET part = ? WHERE id IN {_IDS}", part, json.dumps(ids))
+            stored += len(ids)
+        return stored
+
+    def _place_new(self) -> None:
+        """Rows without a part fill up the last one, then new ones."""
+        part = self._query("SELECT COALESCE(MAX(part), 0) FROM rows")[0][0]
+        while self._query("SELECT 1 FROM rows WHERE part IS NULL LIMIT 1"):
+            room = PART_ROWS - self._query("SELECT COUNT(*) FROM rows WHERE part = ?", part)[0][0]
+            self._query(
+                "UPDATE rows SET part = ? WHERE n IN (SELECT n FROM rows WHERE part IS NULL ORDER BY n LIMIT ?)",
+                part,
+                max(room, 0),
+            )
+            part += 1
+
+    def _rows(self, ids: list[str]) -> dict[str, Row]:
+        found = self._query(f"SELECT id, row FROM rows WHERE id IN {_IDS}", json.dumps(ids))
+        return {item: pickle.loads(row) for item, row in found if row}
+
+    def _read(self, part: int) -> pa.Table:
+        url = self.run.part_url(part)
+        return (
+            files.read_table(url, RECORD.names).cast(RECORD)
+            if files.exists(url)
+            else RECORD.empty_table()
+        )
+
+    def _publish(self, part: int, records: pa.Table) -> None:
+        """With the manifest's own columns and row numbers as they now are, in its order."""
+        ids = records["id"].to_pylist()
+        if rows := self._rows(ids):
+            numbers = pa.array(
+                [rows[item].number if item in rows else None for item in ids], pa.int64()
+            )
+            records = records.set_column(
+                RECORD.get_field_index("manifest_row"), "manifest_row", numbers
+            )
+        values = [rows[item].columns if item in rows else {} for item in ids]
+        for column in self._columns:
+            records = records.append_column(
+                column, pa.array([each.get(column.name) for each in values], column.type)
+            )
+        self.run.publish(part, records.sort_by("manifest_row"))
+
+    def _standing(self, records: pa.Table, evaluating: bool) -> pa.Table:
+        """The records that need no new inspection. Those of rows that are gone move to `retired/`."""
+        ids, verdicts, hashes = (
+            records[name].to_pylist() for name in ("id", "verdict", "scan_sha256")
+        )
+        stamps, requests = (
+            pc.struct_field(records["detail"], name).to_pylist() for name in ("stamp", "request")
+        )
+        rows = self._rows(ids)
+
+        def state(n: int) -> int:
+            if verdicts[n] == "error":
+                return _FAILED_BEFORE
+            row = rows.get(ids[n])
+            same = (
+                row
+                and requests[n].startswith(scans.request_of(row, evaluating))
+                and scans.unchanged(row.url, stamps[n], hashes[n])
+            )
+            return _DONE if same else _NEW
+
+        with ThreadPoolExecutor(32) as pool:
+            remote = any(not files.is_local(row.url) for row in rows.values())
+            states = list((pool.map if remote else map)(state, range(len(ids))))
+        with self._lock:
+            self._db.executemany(
+                "UPDATE rows SET state = ? WHERE id = ?", zip(states, ids, strict=True)
+            )
+        if gone := [n for n, item in enumerate(ids) if item not in rows]:
+            files.write_table(
+                f"{self.run.url}/retired/{time.time_ns()}.parquet", records.take(gone), durable=True
+            )
+        for item, found in zip(ids, states, strict=True):
+            if found == _NEW and item in rows:
+                files.remove(f"{self.run.url}/{mask_path(item)}")
+                files.remove(f"{self.run.url}/{evidence_path(item)}")
+        return records.filter(pa.array([found == _DONE for found in states], pa.bool_()))
+
+
+def _read_journal(url: str) -> pa.Table:
+    try:
+        return files.read_table(url).cast(RECORD)
+    except pa.ArrowInvalid:  # cut short by a power failure; its rows are still owed
+        return RECORD.empty_table()
+
+
+def _latest(records: pa.Table) -> pa.Table:
+    """The last record of each id."""
+    last = {item: n for n, item in enumerate(records["id"].to_pylist())}
+    return records if len(last) == len(records) else records.take(sorted(last.values()))

@@ -1,0 +1,150 @@
+"""What the cells of a manifest mean. Each parser raises ValueError with the fix."""
+
+import json
+import re
+from typing import Any
+
+from pickglass.schemas import Box
+
+CLEAN_WORDS = frozenset(
+    {
+        "good",
+        "ok",
+        "clean",
+        "normal",
+        "pass",
+        "sound",
+        "defect_free",
+        "no_defect",
+        "non_defective",
+        "negative",
+    }
+)
+DEFECT_WORDS = frozenset(
+    {
+        "defect",
+        "defects",
+        "defective",
+        "bad",
+        "ng",
+        "nok",
+        "not_ok",
+        "fail",
+        "reject",
+        "faulty",
+        "abnormal",
+        "anomaly",
+        "anomalous",
+        "contaminated",
+        "positive",
+    }
+)
+_NO, _YES = frozenset({"0", "false", "no", "n"}), frozenset({"1", "true", "yes", "y", "x"})
+_BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "_", "_1", "unknown"})
+
+
+def word(value: Any) -> str:
+    """A header or a cell without its case, spacing or decimal zeros."""
+    return re.sub(r"[.,]0+$", "", re.sub(r"[\s_-]+", "_", str(value).strip().lower()))
+
+
+def text(value: Any) -> str | None:
+    """A name or path; None for an empty cell. Whole numbers lose the `.0` that pandas gives them."""
+    if isinstance(value, float):
+        value = None if value != value else int(value) if value.is_integer() else value
+    return None if value is None else str(value) or None
+
+
+def label(value: Any) -> int | None:
+    cell = word(value)
+    if cell in _BLANK:
+        return None
+    if cell in CLEAN_WORDS or cell in _NO:
+        return 0
+    if cell in DEFECT_WORDS or cell in _YES:
+        return 1
+    raise ValueError(f"the label {value!r} is neither clean nor defective: write 0 or 1")
+
+
+def control(value: Any, known: int | None) -> str | None:
+    """`clean` or `defective` for a control row. The cell says which, or says yes beside a label."""
+    cell = word(value)
+    if cell in _BLANK or cell in _NO:
+        return None
+    expected = (
+        known
+        if cell in _YES
+        else 1
+        if cell == "test_piece"
+        else 0
+        if cell in CLEAN_WORDS
+        else 1
+        if cell in DEFECT_WORDS
+        else None
+    )
+    if expected is None:
+        raise ValueError(
+            f"the control {value!r} does not say what is expected: write clean or defective"
+        )
+    return "defective" if expected else "clean"
+
+
+def page(value: Any) -> int | None:
+    cell = word(value)
+    if cell in _BLANK - {"_1"}:
+        return None
+    if not cell.isdigit() or int(cell) < 1:
+        raise ValueError(f"the page {value!r} is not a number from 1")
+    return int(cell)
+
+
+def boxes(value: Any) -> tuple[Box, ...] | None:
+    """A list of boxes or points, or the same as JSON."""
+    if not isinstance(value, list) and word(value) in _BLANK:
+        return None
+    try:
+        return tuple(
+            box(**entry) for entry in (json.loads(value) if isinstance(value, str) else value)
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"cannot read the boxes ({error}): write a list of x, y, and optionally width, height and label"
+        ) from error
+
+
+def box(
+    x: float,
+    y: float,
+    width: float | None = None,
+    height: float | None = None,
+    label: Any = None,
+    **_: Any,
+) -> Box:
+    """Whole pixels; with no size, a point."""
+    if (width or 0) < 0 or (height or 0) < 0:
+        raise ValueError("a size is negative")
+    return Box(
+        max(round(x), 0),
+        max(round(y), 0),
+        max(round(width or 1), 1),
+        max(round(height or 1), 1),
+        text(label),
+    )
+
+
+def millimetres(value: Any) -> float | None:
+    """A decimal comma is understood, unless it could as well separate thousands."""
+    cell = re.sub(r"\s", "", str(value))
+    if word(cell) in _BLANK - {"_1"}:
+        return None
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
+        raise ValueError(
+            f"the number {value!r} is ambiguous: write it without a thousands separator, and with a decimal point"
+        )
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        number = -1.0
+    if not 0 <= number < 1e9:
+        raise ValueError(f"{value!r} is not a number of millimetres")
+    return number

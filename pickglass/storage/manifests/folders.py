@@ -1,0 +1,177 @@
+"""A manifest from a folder of scans, with the labels that its layout gives."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from pickglass.schemas import InputError, ScanError
+from pickglass.schemas.tables import BOX
+from pickglass.storage import files, images
+from pickglass.storage.manifests.annotations import Annotations
+from pickglass.storage.manifests.cells import CLEAN_WORDS, DEFECT_WORDS, word
+from pickglass.storage.manifests.sheet import Sheet
+
+# Formats that cannot be read are listed too: an error row is safer than a skipped scan.
+_SCANS = re.compile(
+    r"\.(png|jpe?g|jfif|bmp|tiff?|webp|gif|heic|avif|jp2|jxl|dcm|raw|p[bgp]m)$", re.I
+)
+_DOCUMENTS = re.compile(
+    r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$",
+    re.I,
+)
+_LITTER = re.compile(
+    r"(^|/)(thumbs\.db$|desktop\.ini$|\.ds_store$|\._|__macosx/|@eadir/|\.pickglass)", re.I
+)
+_OURS = ("pickglass.json", "model.json")
+_MASK_FOLDERS = {"ground_truth", "groundtruth", "masks", "mask", "gt"}
+_MASK_SUFFIX = re.compile(r"[_-](mask|gt)$", re.I)
+_SPLITS = {"train", "test", "val", "valid", "validation", "reference"}
+_COLUMNS = {
+    "page": pa.int64(),
+    "model": pa.string(),
+    "split": pa.string(),
+    "label": pa.int64(),
+    "defect_type": pa.string(),
+    "mask_path": pa.string(),
+    "boxes": pa.list_(BOX),
+}
+
+
+def is_scan(folder: str, path: str) -> bool:
+    """By its extension or, if that says nothing, by its content."""
+    if _LITTER.search(path) or _DOCUMENTS.search(path) or path.startswith(".") or "/." in path:
+        return False
+    if _SCANS.search(path):
+        return True
+    fs, inner = files.locate(f"{folder}/{path}")
+    try:
+        images.header(fs.cat_file(inner, end=1 << 24))
+    except (ScanError, OSError) as error:
+        return not str(error).startswith(("not an image", "empty"))
+    return True
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the folders above a scan say of it."""
+
+    model: str | None
+    split: str | None
+    label: int | None
+    defect_type: str | None
+
+
+def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> Sheet:
+    """`paths` are relative to `folder`. Runs and models among them are left out."""
+    ours = tuple(f"{files.parent(path)}/" for path in paths if files.leaf(path) in _OURS)
+    paths = [path for path in paths if not _LITTER.search(path) and not path.startswith(ours)]
+    if strange := next(
+        (path for path in paths if not path.isascii() and re.search("[\ud800-\udfff]", path)), None
+    ):
+        raise InputError(f"the name {strange!a} is not Unicode: rename the file")
+    pictures = {path: None for path in paths if is_scan(folder, path)}
+    scans, masks = _pair_masks(list(pictures))
+    annotations = Annotations(folder, [path for path in paths if path not in pictures])
+    labelled = {
+        files.parent(parent)
+        for parent in map(files.parent, scans)
+        if word(files.leaf(parent)) in CLEAN_WORDS
+    }
+    place = cache(lambda parent: _place(parent, labelled))
+    rows = []
+    for scan in scans:
+        boxes = annotations.boxes(scan)
+        row = vars(place(files.parent(scan))) | {
+            "mask_path": masks.get(scan),
+            "boxes": boxes and [vars(box) for box in boxes],
+        }
+        if boxes is not None:
+            row |= {"label": 1 if boxes else row["label"] or 0, "boxes": list(row["boxes"])}
+        for page in _pages(folder, scan) if split_pages else [None]:
+            rows.append(
+                row
+                | {"id": f"{scan}#page={page}" if page else scan, "image_path": scan, "page": page}
+            )
+    columns = {
+        name: kind for name, kind in _COLUMNS.items() if any(row[name] is not None for row in rows)
+    }
+    schema = pa.schema({"id": pa.string(), "image_path": pa.string()} | columns)
+    names = schema.names
+
+    def lines() -> Iterator[tuple[int, list[Any]]]:
+        return ((number, [row[name] for name in names]) for number, row in enumerate(rows, 1))
+
+    used = {*scans, *masks.values(), *annotations.used}
+    return Sheet(
+        schema, lines, folder, listed=True, skipped=[path for path in paths if path not in used]
+    )
+
+
+def _pages(folder: str, scan: str) -> list[int | None]:
+    if not scan.lower().endswith((".tif", ".tiff")):
+        return [None]
+    try:
+        pages = images.count_pages(images.header(files.read_bytes(f"{folder}/{scan}")))
+    except (ScanError, OSError):  # the audit will give it an error row
+        return [None]
+    return list(range(1, pages + 1)) if pages > 1 else [None]
+
+
+def _place(parent: str, labelled: set[str]) -> Place:
+    """`[model/][split/]class/`, where a class is a usual word or lies beside a clean one."""
+    parts = parent.split("/")
+    words = [word(part) for part in parts]
+    split = next((n for n, name in enumerate(words) if name in _SPLITS), None)
+    classes = (
+        n
+        for n, name in enumerate(words)
+        if name in CLEAN_WORDS | DEFECT_WORDS
+        or (name and name not in _SPLITS and "/".join(parts[:n]) in labelled)
+    )
+    kind = next(classes, None)
+    first = min((n for n in (split, kind) if n is not None), default=0)
+    label = None if kind is None else int(words[kind] not in CLEAN_WORDS)
+    return Place(
+        model=parts[first - 1] if first and words[first - 1] != "images" else None,
+        split=None if split is None else parts[split],
+        label=label,
+        defect_type=parts[-1] if label and words[-1] not in DEFECT_WORDS else None,
+    )
+
+
+def _pair_masks(pictures: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The scans, and each one's mask. A picture is a mask only if there is a scan that it belongs to."""
+
+    def stem(path: str) -> str:
+        return posixpath.splitext(files.leaf(path))[0]
+
+    in_mask_folder = cache(
+        lambda parent: not _MASK_FOLDERS.isdisjoint(map(word, parent.split("/")))
+    )
+    maybe = {
+        path
+        for path in pictures
+        if in_mask_folder(files.parent(path)) or _MASK_SUFFIX.search(stem(path))
+    }
+    by_stem = defaultdict(list)
+    for path in pictures if maybe else []:
+        if path not in maybe:
+            by_stem[stem(path)].append(path)
+    masks: dict[str, str] = {}
+    for mask in sorted(maybe):
+        folders = set(mask.split("/")[:-1])
+
+        def kinship(scan: str, folders: set[str] = folders) -> tuple[int, bool]:
+            above = scan.split("/")[:-1]
+            return len(folders.intersection(above)), CLEAN_WORDS.isdisjoint(map(word, above))
+
+        if owners := by_stem.get(_MASK_SUFFIX.sub("", stem(mask))) or by_stem.get(stem(mask)):
+            masks[max(owners, key=kinship)] = mask
+    taken = set(masks.values())
+    return [path for path in pictures if path not in taken], masks

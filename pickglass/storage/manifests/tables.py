@@ -1,0 +1,131 @@
+"""Manifests as CSV and Parquet, read a few rows at a time."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from pickglass.schemas import InputError
+from pickglass.storage import files
+from pickglass.storage.manifests.cells import word
+from pickglass.storage.manifests.sheet import Sheet
+
+_TITLE_LINES = 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
+
+
+def read_csv(url: str) -> Sheet:
+    """Every cell is text, so that `007` stays `007`. The line with `image_path` is the header."""
+    fs, path = files.locate(url)
+    head = fs.cat_file(path, end=1 << 20)
+    guess = charset_normalizer.from_bytes(
+        head, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+    ).best()
+    encoding = guess.encoding if guess else "utf_8"
+
+    def text() -> Iterator[str]:
+        with fs.open(path, "rb") as file:
+            try:
+                yield from (
+                    line.lstrip("\ufeff") for line in io.TextIOWrapper(file, encoding, newline="")
+                )
+            except UnicodeError as error:
+                raise InputError(
+                    f"{url} is not {encoding} text throughout: save it as CSV UTF-8"
+                ) from error
+
+    title, delimiter, names = _find_header(url, list(itertools.islice(text(), _TITLE_LINES)))
+
+    def lines() -> Iterator[tuple[int, list[Any]]]:
+        reader = csv.reader(
+            itertools.islice(text(), title + 1, None), delimiter=delimiter, skipinitialspace=True
+        )
+        try:
+            for number, line in enumerate(reader, title + 2):
+                cells = [cell.strip() or None for cell in line]
+                if any(cells[len(names) :]):
+                    raise InputError(
+                        f"{url}, row {number}: more cells than the header has; quote any that contain {delimiter!r}"
+                    )
+                if any(
+                    "\n" in cell and cell.count(delimiter) >= max(len(names) - 1, 1)
+                    for cell in cells
+                    if cell
+                ):
+                    raise InputError(
+                        f"{url}, row {number}: a quotation mark is not closed, and swallows the rows after it"
+                    )
+                yield number, cells[: len(names)] + [None] * (len(names) - len(cells))
+        except csv.Error as error:
+            raise InputError(f"{url}, near row {reader.line_num + title + 1}: {error}") from error
+
+    return Sheet(pa.schema([(name, pa.string()) for name in names]), lines, files.parent(url))
+
+
+def _find_header(url: str, head: list[str]) -> tuple[int, str, list[str]]:
+    """How many lines come before the header, its delimiter, and its names."""
+    if not "".join(head).strip():
+        raise InputError(
+            f"{url} is empty: it needs a header with `image_path`, and a row for each scan"
+        )
+    for title, line in enumerate(head):
+        for delimiter in ";\t|,":
+            names = [
+                name.strip()
+                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ]
+            if "image_path" in map(word, names):
+                return title, delimiter, names
+    raise InputError(
+        f"{url} has no `image_path` column: add one. It begins {head[0].strip()[:80]!r}"
+    )
+
+
+def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
+    """A file, or a folder with these `parts`. Partition values in their paths stay text."""
+    fs, path = files.locate(url)
+    keys = (
+        [folder.partition("=")[0] for folder in parts[0].split("/")[:-1] if "=" in folder]
+        if parts
+        else []
+    )
+    partitioning = ds.partitioning(pa.schema([(key, pa.string()) for key in keys]), flavor="hive")
+    sources = [f"{path}/{part}" for part in parts] if parts else [path]
+    try:
+        dataset = ds.dataset(
+            sources, filesystem=fs, partitioning=partitioning, partition_base_dir=path
+        )
+        schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
+        stored = pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"{url} cannot be read as Parquet: {error}") from error
+    schema = pa.schema([(column.name, _plain(column.type)) for column in stored])
+
+    def lines() -> Iterator[tuple[int, tuple[Any, ...]]]:
+        numbers = itertools.count(1)
+        for part in dataset.get_fragments():
+            for group in part.split_by_row_group():
+                for batch in group.to_batches(
+                    stored, batch_size=4096, batch_readahead=0, use_threads=False
+                ):
+                    columns = (
+                        column.cast(kind, safe=False).to_pylist()
+                        for column, kind in zip(batch.columns, schema.types, strict=True)
+                    )
+                    yield from ((next(numbers), cells) for cells in zip(*columns, strict=True))
+
+    return Sheet(schema, lines, files.parent(url))
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The one type for what different writers store differently."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.string() if kind in (pa.null(), pa.large_string(), pa.string_view()) else kind

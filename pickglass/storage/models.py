@@ -1,0 +1,201 @@
+"""Model folders: `model.json` and one safetensors file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import safetensors.numpy
+
+import pickglass
+from pickglass.schemas import InputError, Thresholds
+from pickglass.storage import files
+
+if TYPE_CHECKING:
+    from pickglass.models.detector import Detector
+
+FORMAT = 1
+_CARD = "model.json"
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _checksum(card: dict[str, Any]) -> str:
+    return sha256(
+        json.dumps(
+            {key: value for key, value in card.items() if key != "checksum"}, sort_keys=True
+        ).encode()
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    """A stored model. Its detector is loaded when first asked for."""
+
+    url: str
+    card: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return files.leaf(self.url)
+
+    @property
+    def sha256(self) -> str:
+        """Covers the settings, the thresholds and the weights."""
+        return self.card["checksum"]
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(**self.card["thresholds"])
+
+    @cached_property
+    def fitted_on(self) -> frozenset[str]:
+        """The hashes of the scans that it learned from."""
+        return frozenset(self.card["fit"]["scans"])
+
+    @cached_property
+    def detector(self) -> Detector:
+        from pickglass.models.detector import detector_class
+
+        kind = detector_class(self.card["kind"], self.card["method"])
+        return kind.from_state(self.card["settings"], safetensors.numpy.load(self.weights()))
+
+    def weights(self) -> bytes:
+        try:
+            data = files.read_bytes(f"{self.url}/{_weights_name(self.card)}")
+        except FileNotFoundError as error:
+            raise _damaged(self.url, f"{_weights_name(self.card)} is missing") from error
+        if sha256(data) != self.card["weights_sha256"]:
+            raise _damaged(self.url, f"{_weights_name(self.card)} does not match its hash")
+        return data
+
+
+def _weights_name(card: dict[str, Any]) -> str:
+    return f"weights-{card['weights_sha256'][:12]}.safetensors"
+
+
+def _damaged(url: str, cause: str) -> InputError:
+    return InputError(
+        f"the model {files.redact(url)} is damaged: {cause}. Restore it, or fit it again"
+    )
+
+
+def load_model(path: files.PathLike) -> Model:
+    url = files.absolute(path)
+    try:
+        card = json.loads(files.read_bytes(f"{url}/{_CARD}"))
+        if card["format"] > FORMAT:
+            raise InputError(
+                f"the model {files.redact(url)} has format {card['format']}, newer than the {FORMAT} that this pickglass reads: upgrade pickglass"
+            )
+        intact = card["checksum"] == _checksum(card)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{files.redact(url)} is not a model folder: it has no {_CARD}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(url, f"{_CARD} cannot be read") from error
+    if not intact:
+        raise _damaged(
+            url,
+            f"{_CARD} does not match its checksum (`pickglass threshold` is the way to change thresholds)",
+        )
+    return Model(url, card)
+
+
+def check_free(url: str, overwrite: bool) -> None:
+    """Refuse to fit into a folder whose model, or other content, would be lost or mixed in."""
+    if files.exists(url) and not files.is_folder(url):
+        raise InputError(f"{files.redact(url)} is a file, and a model is a folder")
+    if files.names(url) and not overwrite:
+        raise InputError(
+            f"{files.redact(url)} already exists: choose another folder, or pass --overwrite"
+        )
+
+
+def save_model(url: str, detector: Detector, thresholds: Thresholds, fit: dict[str, Any]) -> Model:
+    settings, arrays = detector.state()
+    card = {
+        "format": FORMAT,
+        "pickglass": pickglass.__version__,
+        "kind": detector.kind,
+        "method": detector.method,
+    }
+    weights = safetensors.numpy.save(
+        {name: array.copy(order="C") for name, array in arrays.items()}
+    )
+    return write_model(
+        url, card | {"thresholds": asdict(thresholds), "settings": settings, "fit": fit}, weights
+    )
+
+
+def write_model(url: str, card: dict[str, Any], weights: bytes) -> Model:
+    """The card goes last, so an interrupted save leaves any earlier model whole."""
+    card = json.loads(json.dumps(card | {"weights_sha256": sha256(weights)}))
+    card["checksum"] = _checksum(card)
+    files.write_bytes(f"{url}/{_weights_name(card)}", weights, durable=True)
+    files.write_json(f"{url}/{_CARD}", card)
+    for name in files.names(url):
+        if name.startswith("weights-") and name != _weights_name(card):
+            files.remove(f"{url}/{name}")
+    return Model(url, card)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """MODEL: one model, or a folder of them. Small enough to send to workers."""
+
+    url: str
+    hashes: dict[str, str]
+    """By name, as they were when the shelf was opened."""
+    single: bool
+
+    @classmethod
+    def open(cls, path: files.PathLike) -> Shelf:
+        url = files.absolute(path)
+        if files.exists(f"{url}/{_CARD}"):
+            return cls(url, {files.leaf(url): load_model(url).sha256}, True)
+        if not files.is_folder(url):
+            raise InputError(
+                f"the model folder {files.redact(url)} does not exist: make one with `pickglass fit`"
+            )
+        names = [name for name in files.names(url) if files.exists(f"{url}/{name}/{_CARD}")]
+        if not names:
+            raise InputError(
+                f"{files.redact(url)} is not a model folder, nor a folder of them: no {_CARD} was found"
+            )
+        return cls(url, {name: load_model(f"{url}/{name}").sha256 for name in names}, False)
+
+    def choose(self, wanted: str | None) -> str:
+        """The name of the model for a row that asks for `wanted`."""
+        if self.single or (wanted is None and len(self.hashes) == 1):
+            return next(iter(self.hashes))
+        if wanted not in self.hashes:
+            problem = (
+                f"unknown model {wanted!r}" if wanted else "no model is named in its `model` column"
+            )
+            raise InputError(
+                f"{problem}; {files.redact(self.url)} has {', '.join(list(self.hashes)[:20])}"
+            )
+        return wanted
+
+    def model(self, wanted: str | None) -> Model:
+        """Loaded once in each process, while it is among the last few dozen used."""
+        name = self.choose(wanted)
+        with _LOADING:
+            return _cached(self.url if self.single else f"{self.url}/{name}", self.hashes[name])
+
+
+_LOADING = threading.Lock()
+
+
+@lru_cache(maxsize=32)
+def _cached(url: str, expected: str) -> Model:
+    model = load_model(url)
+    if model.sha256 != expected:
+        raise InputError(f"the model {files.redact(url)} was changed during the run")
+    return model

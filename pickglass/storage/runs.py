@@ -1,0 +1,204 @@
+"""The run folder.
+
+Workers add small files to `journal/`. The one process that holds the lock folds them into numbered
+parts of `records/`, of which `items/` and `findings/` are views. A part is only ever replaced
+whole, never removed, so a reader at any instant sees each item once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pickglass.schemas import InputError
+from pickglass.schemas.tables import FINDING, RECORD, Record
+from pickglass.storage import files
+
+FORMAT = 1
+_CARD = "pickglass.json"
+_RESULTS = ("run.json", "metrics.json", "report.html", "hold.csv")
+_MOST_WINDOWS = 10_000
+
+
+def _file_name(item: str) -> str:
+    """Safe whatever the id, and still readable."""
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', item).strip('-')[-40:]}-{hashlib.sha256(item.encode()).hexdigest()[:16]}".lstrip(
+        "-"
+    )
+
+
+def mask_path(item: str) -> str:
+    return f"masks/{_file_name(item)}.png"
+
+
+def evidence_path(item: str) -> str:
+    return f"evidence/{_file_name(item)}.jpg"
+
+
+def findings_of(records: pa.Table) -> pa.Table:
+    """The candidates that reach their item's review threshold."""
+    detail = records["detail"].combine_chunks()
+    candidates, owner = (
+        detail.field("candidates").flatten(),
+        pc.list_parent_indices(detail.field("candidates")),
+    )
+    columns = [records["id"].take(owner), *(candidates.field(name) for name in FINDING.names[1:])]
+    return pa.table(columns, FINDING).filter(
+        pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder, finished or not."""
+
+    url: str
+
+    @classmethod
+    def open(cls, path: files.PathLike) -> Run:
+        run = cls(files.absolute(path))
+        if not files.exists(f"{run.url}/{_CARD}"):
+            raise InputError(f"{run} is not a run folder: it has no {_CARD}")
+        if (found := run.card["format"]) > FORMAT:
+            raise InputError(
+                f"{run} has format {found}, newer than the {FORMAT} that this pickglass reads: upgrade pickglass"
+            )
+        return run
+
+    def __str__(self) -> str:
+        return files.redact(self.url)
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """Its format, and the models that it belongs to."""
+        return self._json(_CARD) or {}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """`run.json`; empty until the run is complete."""
+        return self._json("run.json") or {}
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """`metrics.json`; empty unless it was evaluated."""
+        return self._json("metrics.json") or {}
+
+    @property
+    def items(self) -> pa.Table:
+        return pa.concat_tables(self.records(folder="items"), promote_options="permissive")
+
+    @property
+    def findings(self) -> pa.Table:
+        return pa.concat_tables(self.records(folder="findings"))
+
+    def _json(self, name: str) -> dict[str, Any] | None:
+        try:
+            return json.loads(files.read_bytes(f"{self.url}/{name}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise InputError(f"{self}/{name} is damaged: {error}") from error
+
+    def begin(
+        self,
+        models: dict[str, dict[str, Any]],
+        available: set[str],
+        command: str,
+        stages: list[str],
+    ) -> None:
+        """Claim the folder for `models`, given by hash. Its earlier ones must still be `available`."""
+        earlier = Run.open(self.url).card if self.card else {"models": {}}
+        if not self.card and (
+            clash := {"items", "findings", "masks", *_RESULTS}.intersection(files.names(self.url))
+        ):
+            raise InputError(
+                f"{self} is not a run folder, and its {min(clash)} would be overwritten: choose another"
+            )
+        if gone := [
+            model["name"] for sha, model in earlier["models"].items() if sha not in available
+        ]:
+            raise InputError(
+                f"{self} was made with a different model ({gone[0]}): choose another folder for this one"
+            )
+        if (before := earlier.get("command", command)) != command and {before, command} != {
+            "audit",
+            "evaluate",
+        }:
+            raise InputError(
+                f"{self} was made by `{before}`, which `{command}` cannot carry on: choose another folder"
+            )
+        if earlier.get("stages", stages) != stages:
+            raise InputError(f"{self} was made with other custom stages: choose another folder")
+        files.write_json(
+            f"{self.url}/{_CARD}",
+            {
+                "format": FORMAT,
+                "command": command,
+                "stages": stages,
+                "models": earlier["models"] | models,
+            },
+        )
+
+    def reopen(self) -> None:
+        """Take away all that says the run is complete."""
+        for name in _RESULTS:
+            files.remove(f"{self.url}/{name}")
+
+    def parts(self) -> list[int]:
+        return [
+            int(name[5:11])
+            for name in files.names(f"{self.url}/records")
+            if name.startswith("part-")
+        ]
+
+    def part_url(self, part: int, folder: str = "records") -> str:
+        return f"{self.url}/{folder}/part-{part:06}.parquet"
+
+    def records(
+        self, columns: list[str] | None = None, folder: str = "records"
+    ) -> Iterator[pa.Table]:
+        """One part at a time, so that memory does not grow with the run."""
+        return (files.read_table(self.part_url(part, folder), columns) for part in self.parts())
+
+    def publish(self, part: int, records: pa.Table) -> None:
+        files.write_table(self.part_url(part), records, durable=True)
+        files.write_table(self.part_url(part, "findings"), findings_of(records))
+        files.write_table(self.part_url(part, "items"), records.drop_columns("detail"))
+
+    def commit(self, records: list[Record]) -> None:
+        """Any worker may, at any time, and with records that were committed before."""
+        name = f"{time.time_ns():020}-{uuid.uuid4().hex[:12]}.parquet"
+        files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, RECORD))
+
+    def journal(self) -> list[str]:
+        """The URLs of what is committed but not yet folded, oldest first."""
+        return [f"{self.url}/journal/{name}" for name in files.names(f"{self.url}/journal")]
+
+    def note_window(self, window: dict[str, Any]) -> None:
+        """Any worker may hand in the counts of a window of a stream."""
+        files.write_json(f"{self.url}/windows/{window['end']:015.3f}.json", window)
+
+    def gather_windows(self) -> list[dict[str, Any]]:
+        """Move those handed in to `windows.json`, which keeps the latest, and return them."""
+        names = files.names(f"{self.url}/windows")
+        new = [self._json(f"windows/{name}") or {} for name in names]
+        if new:
+            files.write_json(
+                f"{self.url}/windows.json", {"windows": (self.windows + new)[-_MOST_WINDOWS:]}
+            )
+        for name in names:
+            files.remove(f"{self.url}/windows/{name}")
+        return new
+
+    @property
+    def windows(self) -> list[dict[str, Any]]:
+        return (self._json("windows.json") or {}).get("windows", [])

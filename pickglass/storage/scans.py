@@ -1,0 +1,99 @@
+"""Fetching scans, a few ahead, and telling whether a stored result still stands for one."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from pickglass.schemas import InputError, Row, ScanError
+from pickglass.storage import files
+from pickglass.storage.images import MOST_BYTES
+
+STORAGE_FAILED = "storage failed"
+_AHEAD_BYTES = 32_000_000  # larger files wait their turn, lest several sit in memory
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    stamp: str
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+
+def fetch(url: str, most: int = MOST_BYTES) -> File:
+    """The stamp is taken first, so a file that changes meanwhile is inspected again next time."""
+    try:
+        size, stamp = files.stat(url)
+        if size > most:
+            raise TooLarge(f"too large: {size:,} bytes, and the limit is {most:,}")
+        return File(files.read_bytes(url) if size else b"", stamp)
+    except ScanError:
+        raise
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise ScanError(f"missing file: {url} was not found") from error
+    except (IsADirectoryError, PermissionError, InputError, ValueError) as error:
+        raise ScanError(f"unreadable: {error}") from error
+    except Exception as error:  # each back end has its own classes of error
+        raise ScanError(f"{STORAGE_FAILED}: {error}") from error
+
+
+class TooLarge(ScanError):
+    pass
+
+
+def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable[[], File]]]:
+    """Each row with the function that gives its file, which up to `depth` threads have begun on."""
+
+    def finish(url: str, begun: Future[File]) -> File:
+        try:
+            return begun.result()
+        except TooLarge:
+            return fetch(url)
+
+    if not depth:
+        yield from ((row, partial(fetch, row.url)) for row in rows)
+        return
+    waiting: deque[tuple[Row, Callable[[], File]]] = deque()
+    with ThreadPoolExecutor(depth) as pool:
+        for row in rows:
+            waiting.append(
+                (row, partial(finish, row.url, pool.submit(fetch, row.url, _AHEAD_BYTES)))
+            )
+            if len(waiting) > depth:
+                yield waiting.popleft()
+        while waiting:
+            yield waiting.popleft()
+
+
+def request_of(row: Row, evaluating: bool) -> str:
+    """A digest of what the row asks for. An evaluation's begins with the audit's, and so serves it."""
+
+    def digest(*values: object) -> str:
+        return hashlib.sha256(repr(values).encode()).hexdigest()[:12]
+
+    request = digest(row.image_path, row.page, row.model)
+    return (
+        request + digest(row.label, row.boxes, row.mask_url and _stamp(row.mask_url))
+        if evaluating
+        else request
+    )
+
+
+def _stamp(url: str) -> str | None:
+    try:
+        return files.stat(url)[1]
+    except OSError:
+        return None
+
+
+def unchanged(url: str, stamp: str, sha256: str) -> bool:
+    """Whether the file is still the one inspected. It is read only if its stamp has moved."""
+    try:
+        return _stamp(url) == stamp or fetch(url).sha256 == sha256
+    except ScanError:
+        return False

@@ -1,0 +1,14 @@
+"""Both detectors in one chain."""
+
+import apache_beam as beam
+
+from pickglass.transforms.fabric import Normalize, ScoreMotifs, SegmentDefects
+from pickglass.transforms.xray import ClassifyCrops, ExtractCrops, SegmentThresholdStack
+
+
+class DetectDefects(beam.PTransform):
+    """From loaded scans to inspected ones. A straight chain, since a merge would serialise pixels."""
+
+    def expand(self, scans: beam.PCollection) -> beam.PCollection:
+        fabric = scans | Normalize() | ScoreMotifs() | SegmentDefects()
+        return fabric | SegmentThresholdStack() | ExtractCrops() | ClassifyCrops()

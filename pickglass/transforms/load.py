@@ -1,0 +1,67 @@
+"""From rows to scans."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from pickglass.models.threads import use_one_thread
+from pickglass.schemas import InputError, Row
+from pickglass.storage import files, images, scans
+from pickglass.storage.models import Shelf
+from pickglass.transforms.stage import Scan, attempt, counter
+
+
+@dataclass
+class LoadScans(beam.PTransform):
+    """Reads and decodes each row's scan, and gives it its model. A bad file gives a scan with an error.
+
+    An element is a `Row`, or an iterable of them, whose files are then fetched `ahead` of their turn.
+    """
+
+    models: Shelf | files.PathLike | None = None
+    ahead: int = 6
+    announce: Callable[[Row], None] | None = None
+    """Called as work on each row begins."""
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        shelf = (
+            self.models
+            if self.models is None or isinstance(self.models, Shelf)
+            else Shelf.open(self.models)
+        )
+        return rows | beam.FlatMap(_load, shelf, self.ahead, self.announce).with_input_types(
+            Any, Any, Any, Any
+        ).with_output_types(Scan)
+
+
+def _load(
+    rows: Row | Iterable[Row],
+    shelf: Shelf | None,
+    ahead: int,
+    announce: Callable[[Row], None] | None,
+) -> Iterator[Scan]:
+    for row, fetch in (
+        scans.fetch_ahead([rows], 0) if isinstance(rows, Row) else scans.fetch_ahead(rows, ahead)
+    ):
+        scan = Scan(row)
+        try:
+            name = shelf and shelf.choose(row.model)
+        except InputError as error:  # a stream has no manifest to check beforehand
+            yield Scan(row, error=f"no model: {error}")
+            continue
+        scan.model = shelf and shelf.model(name)
+        if scan.detector:  # which loads it, and perhaps torch
+            use_one_thread()
+        if announce:
+            announce(row)
+        with attempt("LoadScans", scan):
+            _decode(scan, fetch())
+        yield scan
+
+
+def _decode(scan: Scan, file: scans.File) -> None:
+    counter("bytes_read").inc(len(file.data))
+    scan.stamp, scan.sha256 = file.stamp, file.sha256
+    scan.pixels = images.decode(file.data, scan.row.page)

@@ -48,7 +48,10 @@ def evidence(
         window = _around(box, scan.shape)
         pictures.append(_framed(_fit(scan[window.slices]), [box], window, drawing.BLUE))
         names.append("missed")
-    return cv2.hconcat([_padded(picture) for picture in pictures]), names
+    strip = cv2.hconcat([_padded(picture) for picture in pictures])
+    for seam in range(overview.shape[1], strip.shape[1], TILE):
+        strip[:, seam - 2 : seam + 2] = 255
+    return strip, names
 
 
 def _around(box: Box, shape: tuple[int, ...]) -> Box:

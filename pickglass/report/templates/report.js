@@ -80,7 +80,7 @@ function card(entry, index) {
 let shown = [], current = 0;
 const filters = [];
 
-function addFilter(name, valueOf, fixed) {
+function addFilter(place, name, valueOf, fixed) {
   const values = fixed || [...new Set(data.entries.map(valueOf))].filter(Boolean).sort();
   if (!values.length) return;
   const options = values.slice(0, MOST_CHOICES).map((value) => new Option(value, value));
@@ -89,7 +89,7 @@ function addFilter(name, valueOf, fixed) {
   Object.assign(control, { name, ariaLabel: name, oninput: refresh });
   if (few) control.onchange = () => control.blur(); // so that the keys work again
   filters.push((entry) => !control.value || (few ? valueOf(entry) === control.value : valueOf(entry)?.includes(control.value)));
-  byId("filters").append(control);
+  place.append(control);
 }
 
 function refresh() {
@@ -164,10 +164,12 @@ byId("export-hold").onclick = () => {
   download("hold", [["id", "image_path", "model", "verdict", "score", "reason", "reviewed", ...data.columns], ...rows]);
 };
 
-addFilter("verdict", (entry) => entry.verdict);
-addFilter("style", (entry) => entry.model);
-addFilter("decision", (entry) => decisionOf(entry).decision || "undecided", ["undecided", "confirmed", "dismissed"]);
-data.columns.forEach((name, n) => addFilter(name, (entry) => entry.columns[n]));
+const first = byId("filters"), rest = element("details", {}, element("summary", {}, "More filters"));
+addFilter(first, "verdict", (entry) => entry.verdict);
+addFilter(first, "style", (entry) => entry.model);
+addFilter(first, "decision", (entry) => decisionOf(entry).decision || "undecided", ["undecided", "confirmed", "dismissed"]);
+data.columns.forEach((name, n) => addFilter(["lot", "roll"].includes(name) ? first : rest, name, (entry) => entry.columns[n]));
+if (rest.children.length > 1) first.append(rest);
 byId("search").oninput = refresh;
 window.addEventListener("beforeprint", () => extend(PRINTED));
 for (const list of ["misses", "falseAlarms"]) byId(list)?.append(...data[list].map((entry) => card(entry)));

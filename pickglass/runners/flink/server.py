@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import apache_beam as beam
 import grpc
@@ -43,7 +44,7 @@ def java() -> str:
     if found := shutil.which("java", path=home and f"{home}/bin"):
         return found
     raise InputError(
-        "Flink needs Java, and none was found: install Java 11 or 17, and put it on PATH or set JAVA_HOME"
+        "Flink needs Java, and none was found: install a JDK, 11 or 17, and put it on PATH or set JAVA_HOME"
     )
 
 
@@ -93,9 +94,34 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def java_command(jars: str, main: str) -> list[str]:
+def start_java(
+    jars: str, main: str, arguments: list[str], log: IO[str], **environment: str
+) -> subprocess.Popen[bytes]:
+    """A Java program that listens on loopback only, and ends when this process does."""
     opened = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED]
-    return [java(), *opened, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars, main]
+    properties = [
+        "-Djava.net.preferIPv4Stack=true",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    ]
+    command = [
+        java(),
+        *opened,
+        *properties,
+        "-cp",
+        jars,
+        str(Path(__file__).with_name("Loopback.java")),
+        main,
+        *arguments,
+    ]
+    # In a session of its own, so that Ctrl-C lets us cancel the job before the server goes.
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
+        env=os.environ | environment,
+    )
 
 
 @contextmanager
@@ -118,23 +144,12 @@ def job_server(jars: str, master: str) -> Iterator[tuple[str, list[str]]]:
             "artifact-port": 0,
             "expansion-port": -1,
         }
-        command = java_command(jars, _MAIN) + [
-            f"--{name}={value}" for name, value in arguments.items()
-        ]
-        # In a session of its own, so that Ctrl-C lets us cancel the job before the server goes.
-        server = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            env=os.environ | {"FLINK_CONF_DIR": scratch},
-        )
+        flags = [f"--{name}={value}" for name, value in arguments.items()]
+        server = start_java(jars, _MAIN, flags, log, FLINK_CONF_DIR=scratch)
         try:
             yield f"127.0.0.1:{port}", _known_options(f"127.0.0.1:{port}", server, Path(log.name))
         finally:
-            server.terminate()
-            server.wait()
+            server.communicate()
 
 
 def _known_options(endpoint: str, server: subprocess.Popen[bytes], log: Path) -> list[str]:

@@ -15,6 +15,7 @@ LEVEL = 5.0
 
 _SIGNED = 0.6  # the same for a signed plane, as a share of that: about 3 deviations
 _HEIGHT = 0.45  # an outline lies no lower than this share of the misfit's local peak
+_HALO = 0.15  # nor than this share of its highest, below which a strong defect has a halo
 _ENOUGH = 0.4  # a sharp view is used if it shows this share of what a blurred one does
 _GAPS, _RUN = np.ones((5, 5), np.uint8), np.ones((1, 11), np.uint8)
 
@@ -88,4 +89,4 @@ def _height(misfit: np.ndarray, seed: Box) -> np.ndarray:
         height = cv2.morphologyEx(
             height, cv2.MORPH_CLOSE, _RUN if seed.width > seed.height else _RUN.T
         )
-    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), 1)
+    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), max(_HALO * height.max(), 1))

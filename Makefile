@@ -1,0 +1,38 @@
+# Each target first installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-flink lint bench
+
+demo: .venv/.app
+	$(BIN)/pickglass demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+test-flink: .venv/.dev
+	$(BIN)/pytest -m flink
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+# Compiled now, or the first run of every command would be slow.
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+
+.venv/.app: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+.venv/.%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) ".[$*]"
+	touch $@

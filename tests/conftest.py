@@ -1,0 +1,78 @@
+import os
+
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import settings
+
+import pickglass
+from pickglass.simulate.fabric import simulate_fabric
+from tests.helpers import XRAY_SIZE, save, write_parquet
+
+# No cloud library may go looking for a metadata server.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    return tmp_path_factory.mktemp("shared")
+
+
+@pytest.fixture(scope="session")
+def fabric_model(shared):
+    reference = save(shared / "reference.png", simulate_fabric(1000).pixels)
+    pickglass.fit_fabric(reference, shared / "models/box")
+    return shared / "models/box"
+
+
+@pytest.fixture(scope="session")
+def fabric_set(shared):
+    """Fourteen frames; the odd ones have one of each defect."""
+    pickglass.simulate_scans("fabric", 14, shared / "fabric", seed=1)
+    return shared / "fabric"
+
+
+@pytest.fixture(scope="session")
+def xray_training(shared):
+    return pickglass.simulate_scans(
+        "xray", 24, shared / "xray-training", objects=10, size=XRAY_SIZE
+    )
+
+
+@pytest.fixture(scope="session")
+def xray_model(shared, xray_training):
+    pickglass.fit_xray(xray_training, shared / "models/line", steps=300, folds=2)
+    return shared / "models/line"
+
+
+@pytest.fixture(scope="session")
+def published_xray_model(shared, xray_training):
+    pickglass.fit_xray(xray_training, shared / "published-line", method="published", epochs=3)
+    return shared / "published-line"
+
+
+@pytest.fixture(scope="session")
+def xray_set(shared):
+    pickglass.simulate_scans("xray", 12, shared / "xray", seed=1, size=XRAY_SIZE)
+    return shared / "xray"
+
+
+@pytest.fixture(scope="session")
+def mixed(shared, fabric_model, fabric_set, xray_model, xray_set):
+    """A manifest for both detectors, with one missing file, and its folder of models."""
+    rows = [{"id": "lost", "image_path": "lost.png", "model": "box", "label": 1, "mask_path": None}]
+    for model, folder in (("box", fabric_set), ("line", xray_set)):
+        for row in pq.read_table(folder / "manifest.parquet").to_pylist():
+            paths = {
+                name: row[name] and f"{folder.name}/{row[name]}"
+                for name in ("image_path", "mask_path")
+            }
+            rows.insert(0, row | paths | {"model": model})
+    return write_parquet(shared / "mixed.parquet", rows), shared / "models"
+
+
+@pytest.fixture(scope="session")
+def mixed_run(shared, mixed):
+    return pickglass.evaluate(*mixed, shared / "mixed-run")

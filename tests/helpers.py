@@ -1,0 +1,109 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+XRAY_SIZE = (1000, 600)
+PICKGLASS = [sys.executable, "-m", "pickglass"]
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def write_parquet(path, rows):
+    pq.write_table(pa.Table.from_pylist(rows), path)
+    return path
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def repeated(path, folder, count):
+    """A manifest of `count` rows that go round a simulated set's scans."""
+    scans = sorted(str(each) for each in folder.glob("[gd]*/*.png"))
+    return write_parquet(
+        path, [{"id": f"{n:06}", "image_path": scans[n % len(scans)]} for n in range(count)]
+    )
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        [*PICKGLASS, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+        **options,
+    )
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [*PICKGLASS, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+
+
+def items(run):
+    """By id, read as a user would."""
+    return {row["id"]: row for row in pq.read_table(f"{run}/items").to_pylist()}
+
+
+def outcome(run):
+    """All that must not depend on how or where a run was made."""
+    return run.items.sort_by("id").to_pylist(), run.findings.sort_by(
+        [(name, "ascending") for name in ("id", "x", "y")]
+    ).to_pylist()
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def program(name):
+    """Its path. Without it the test is skipped, except in CI."""
+    if path := shutil.which(name):
+        return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def real_scans(name):
+    folder = Path(os.environ.get("PICKGLASS_DATA", ROOT.parent / "shared/data"), name)
+    return folder if folder.is_dir() else pytest.skip(f"the real scans ({name}) are not here")
+
+
+def fit_arrays(*references, method="default", **settings):
+    """Fit a fabric method without files."""
+    from pickglass.models.detector import recipe_class
+
+    recipe = recipe_class("fabric", method)(**settings)
+    frames = [recipe.normalize(pixels) for pixels in references]
+    return recipe.fit(frames, [recipe.detect_period(frame) for frame in frames])
+
+
+def findings(detector, pixels):
+    return [each for each in detector.inspect(pixels).candidates if each.score >= 1]

@@ -1,0 +1,185 @@
+"""Real servers on loopback, for the tests and the benchmarks."""
+
+import json
+import socket
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.request import urlopen
+
+import psutil
+
+from pickglass.runners.flink import server
+from pickglass.runners.flink.pool import worker_pool
+from tests.helpers import wait_for
+
+KEY, SECRET = "test-access-key", "test-secret-never-to-be-stored"
+
+
+def listening(pid):
+    """The addresses that a process and its descendants listen on."""
+    found = set()
+    for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            found |= {
+                each.laddr.ip.removeprefix("::ffff:")
+                for each in process.net_connections()
+                if each.status == "LISTEN"
+            }
+    return found
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        return [
+            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for _ in range(count)
+        ]
+
+
+@contextmanager
+def seaweed(weed, folder):
+    """An S3 server with the bucket `scans`. Yields the environment that reaches it."""
+    import s3fs
+
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{part}.port{grpc}"
+        for part in ("s3", "master", "volume", "filer")
+        for grpc in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    command = [
+        weed,
+        "server",
+        "-s3",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
+        f"-dir={folder}",
+    ]
+    command += [
+        f"-s3.config={folder}/s3.json",
+        "-master.volumeSizeLimitMB=1024",
+        "-volume.max=30",
+        "-master.raftHashicorp",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+
+    def ready():
+        with suppress(Exception):
+            socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
+            store = s3fs.S3FileSystem(
+                key=KEY, secret=SECRET, endpoint_url=endpoint, skip_instance_cache=True
+            )
+            store.makedirs("scans", exist_ok=True)
+            store.pipe_file("scans/ready", b"yes")
+            return True
+
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_for(ready)
+            yield {
+                "AWS_ENDPOINT_URL": endpoint,
+                "AWS_ACCESS_KEY_ID": KEY,
+                "AWS_SECRET_ACCESS_KEY": SECRET,
+                "AWS_DEFAULT_REGION": "us-east-1",
+            }
+        finally:
+            process.kill()
+
+
+class Cluster:
+    """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in a JVM of its own."""
+
+    def __init__(self, folder, stack):
+        rest, rpc = free_ports(2)
+        self.master = f"127.0.0.1:{rest}"
+        settings = {
+            **dict.fromkeys(
+                (
+                    "jobmanager.rpc.address",
+                    "jobmanager.bind-host",
+                    "taskmanager.host",
+                    "taskmanager.bind-host",
+                    "rest.address",
+                    "rest.bind-address",
+                ),
+                "127.0.0.1",
+            ),
+            "rest.port": rest,
+            "jobmanager.rpc.port": rpc,
+            "io.tmp.dirs": folder,
+            "heartbeat.interval": 1000,
+            "heartbeat.timeout": 30_000,
+            "taskmanager.numberOfTaskSlots": 1,
+            "taskmanager.cpu.cores": 1,
+            **{
+                f"taskmanager.memory.{name}": "128m"
+                for name in (
+                    "task.heap.size",
+                    "task.off-heap.size",
+                    "managed.size",
+                    "network.min",
+                    "network.max",
+                )
+            },
+        }
+        (folder / "flink-conf.yaml").write_text(
+            "".join(f"{key}: {value}\n" for key, value in settings.items())
+        )
+
+        def start(name, main):
+            log = stack.enter_context((folder / f"{name}.log").open("w"))
+            process = server.start_java(
+                server.classpath(),
+                f"org.apache.flink.runtime.{main}",
+                ["--configDir", str(folder)],
+                log,
+            )
+            stack.callback(process.communicate)
+            stack.callback(process.kill)
+            return process
+
+        self.job_manager = start("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint")
+        self.task_managers = [
+            start(f"taskmanager-{n}", "taskexecutor.TaskManagerRunner") for n in (1, 2)
+        ]
+        pool = stack.enter_context(worker_pool())
+        self.options = [
+            f"--flink_master={self.master}",
+            "--environment_type=EXTERNAL",
+            f"--environment_config={pool}",
+            "--sdk_worker_parallelism=1",
+        ]
+        wait_for(lambda: self.get("overview").get("taskmanagers") == 2)
+
+    def get(self, path):
+        with suppress(OSError), urlopen(f"http://{self.master}/{path}") as response:
+            return json.load(response)
+        return {}
+
+    def job(self):
+        """The path of the job that is running, if one is."""
+        return next(
+            (
+                f"jobs/{job['id']}"
+                for job in self.get("jobs").get("jobs", [])
+                if job["status"] == "RUNNING"
+            ),
+            None,
+        )
+
+
+@contextmanager
+def flink_cluster(folder):
+    with ExitStack() as stack:
+        yield Cluster(folder, stack)

@@ -1,0 +1,154 @@
+import os
+import shutil
+
+import pytest
+
+import pickglass
+from pickglass import Run
+from tests.helpers import cli, items, outcome, repeated, start, wait_for
+from tests.servers import flink_cluster, listening
+
+
+@pytest.mark.parametrize(
+    ("environment", "options", "message"),
+    [
+        ({"JAVA_HOME": "/nowhere"}, [], "install a JDK"),
+        ({"JAVA_HOME": "{}"}, [], "install Maven"),
+        ({"JAVA_HOME": "{}"}, ["--flink_job_server_jar=no.jar"], "does not exist"),
+    ],
+)
+def test_a_missing_java_or_jar_says_what_to_do(tmp_path, environment, options, message):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/java").touch(0o755)
+    environment = os.environ | {
+        "PATH": "",
+        "XDG_CACHE_HOME": str(tmp_path),
+        "JAVA_HOME": environment["JAVA_HOME"].format(tmp_path),
+    }
+    done = cli(
+        "audit",
+        "x",
+        "--model",
+        "x",
+        "-o",
+        tmp_path / "run",
+        "--runner",
+        "flink",
+        *options,
+        env=environment,
+    )
+    assert (done.returncode, message in done.stderr) == (2, True)
+
+
+@pytest.mark.flink
+def test_embedded_flink_equals_the_direct_runner_and_stays_on_loopback(tmp_path, mixed, mixed_run):
+    addresses = set()
+    with start(
+        "evaluate", mixed[0], "--model", mixed[1], "-o", tmp_path, "--runner", "flink"
+    ) as process:
+        wait_for(
+            lambda: addresses.update(listening(process.pid)) or process.poll() is not None, 400
+        )
+        assert process.returncode == 3, process.stdout.read()
+    run = Run.open(tmp_path)
+    assert (outcome(run), run.metrics) == (outcome(mixed_run), mixed_run.metrics)
+    assert run.summary["counters"]["verdict/pass"] == run.summary["counts"]["pass"]
+    assert run.summary["timings"]["stage_seconds"]["ScoreMotifs"] > 0
+    assert addresses == {"127.0.0.1"}
+
+
+@pytest.mark.flink
+def test_a_misspelt_flink_option_is_an_error(tmp_path, mixed):
+    done = cli(
+        "audit",
+        mixed[0],
+        "--model",
+        mixed[1],
+        "-o",
+        tmp_path,
+        "--runner=FlinkRunner",
+        "--max_bundle_size",
+        "9",
+        "--paralelism=2",
+    )
+    assert (done.returncode, "did you mean --parallelism" in done.stderr) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with flink_cluster(tmp_path_factory.mktemp("flink")) as running:
+        yield running
+
+
+@pytest.mark.flink
+def test_watching_on_a_cluster_with_checkpoints_and_an_alert(
+    tmp_path, cluster, fabric_set, fabric_model
+):
+    (tmp_path / "in").mkdir()
+    run = Run(str(tmp_path / "run"))
+
+    def arrive(kind, scan):
+        for number in range(20):
+            shutil.copy(fabric_set / scan, tmp_path / f"in/{kind}-{number}.png")
+
+    with start(
+        "watch",
+        tmp_path / "in",
+        "--model",
+        fabric_model,
+        "-o",
+        run,
+        "--runner=flink",
+        "--window=2",
+        "--workers=2",
+        *cluster.options,
+    ) as process:
+        try:
+            arrive("good", "good/fabric-00000.png")
+            wait_for(lambda: sum(window["scans"] for window in run.windows) == 20, 180)
+            arrive("bad", "defect/fabric-00003.png")
+            wait_for(
+                lambda: any(window["alert"] for window in run.windows) and len(items(run)) == 40
+            )
+            wait_for(lambda: cluster.get(f"{cluster.job()}/checkpoints")["counts"]["completed"])
+        finally:
+            process.terminate()
+        assert "ALERT" in process.communicate()[0]
+    assert (process.returncode, run.summary["counts"]["pass"], run.summary["counts"]["reject"]) == (
+        0,
+        20,
+        20,
+    )
+    wait_for(lambda: not cluster.job())
+
+
+@pytest.mark.flink
+def test_a_task_manager_dies_and_every_item_is_there_once(
+    tmp_path, cluster, fabric_set, fabric_model
+):
+    manifest = repeated(tmp_path / "m.parquet", fabric_set, 3000)
+    with start(
+        "audit",
+        manifest,
+        "--model",
+        fabric_model,
+        "-o",
+        tmp_path / "run",
+        "--runner=flink",
+        "--workers=2",
+        *cluster.options,
+    ) as process:
+        wait_for(
+            lambda: (
+                (tmp_path / "run/masks").exists() and len(os.listdir(tmp_path / "run/masks")) > 300
+            ),
+            180,
+        )
+        job = cluster.job()
+        cluster.task_managers[0].kill()
+        output = process.communicate(timeout=400)[0]
+    assert process.returncode == 0, output
+    assert cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"]
+    assert outcome(Run.open(tmp_path / "run")) == outcome(
+        pickglass.audit(manifest, fabric_model, tmp_path / "direct")
+    )

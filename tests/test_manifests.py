@@ -1,0 +1,206 @@
+import json
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import pickglass
+from pickglass import InputError, open_manifest
+from pickglass.schemas import Box
+from tests.helpers import save, write_parquet
+
+CLEAN = "id,image_path,label,lot\n007,sub/é 1.png,0,0042\n8,b.png,1,x\n"
+PIXELS = np.zeros((50, 100), "u1")
+
+
+def read(path):
+    return [
+        (row.id, row.url, row.label, row.columns.get("lot")) for row in open_manifest(path).rows()
+    ]
+
+
+def expected(folder):
+    return [("007", f"{folder}/sub/é 1.png", 0, "0042"), ("8", f"{folder}/b.png", 1, "x")]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", ", ").encode(),
+        CLEAN.replace("id,image_path,label,lot", " ID ,Image Path,LABEL,Lot").encode(),
+        CLEAN.replace("\n", "\n\n,,,\n").encode(),
+        CLEAN.replace("\n", ",,\n").encode(),
+        ("Night shift, line 2,,\n\n" + CLEAN).encode(),
+        ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+        CLEAN.replace("/", "\\").encode(),
+        CLEAN.replace(",0,", ",Good,").replace(",1,", ",NG,").encode(),
+        CLEAN.replace(",0,", ",FALSE,").replace(",1,", ",1.0,").encode(),
+    ],
+)
+def test_csv_as_spreadsheets_save_it(tmp_path, data):
+    (tmp_path / "m.csv").write_bytes(data)
+    assert read(tmp_path / "m.csv") == expected(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.dictionary(pa.int8(), pa.string())])
+@pytest.mark.parametrize("labels", [[False, True], [0.0, 1.0], ["clean", "defective"]])
+def test_parquet_however_typed(tmp_path, kind, labels):
+    text = {"id": ["007", "8"], "image_path": ["sub/é 1.png", "b.png"], "lot": ["0042", "x"]}
+    extras = {
+        "label": labels,
+        "mask_path": pa.nulls(2),
+        "boxes": pa.nulls(2),
+        "at": pa.array([1, 2], pa.timestamp("ns")),
+    }
+    pq.write_table(
+        pa.table({name: pa.array(values, kind) for name, values in text.items()} | extras),
+        tmp_path / "m.parquet",
+    )
+    assert read(tmp_path / "m.parquet") == expected(tmp_path)
+
+
+def test_a_partitioned_folder_from_duckdb(tmp_path):
+    rows = "VALUES ('007', 'sub/é 1.png', 0, '0042'), ('8', 'b.png', 1, 'x')"
+    duckdb.sql(
+        f"COPY (FROM ({rows}) t(id, image_path, label_index, lot)) TO '{tmp_path}/m' (FORMAT parquet, PARTITION_BY (lot))"
+    )
+    (tmp_path / "m/_SUCCESS").touch()
+    assert read(tmp_path / "m") == expected(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("image_path\n", "is empty"),
+        ("file,label\na.png,1\n", "no `image_path` column"),
+        ("image_path,label\na.png,0\nb.png,maybe\n", "row 3: the label 'maybe'"),
+        ("image_path,label\n,1\n", "row 2: `image_path` is empty"),
+        ("image_path,label\na,b.png,1\n", "row 2: more cells"),
+        ('image_path,label\n"a.png,1\nb.png,0\n', "not closed"),
+        ("image_path,Label,label\na.png,1,0\n", "twice"),
+        ("image_path,boxes\na.png,[1]\n", "cannot read the boxes"),
+        ("image_path,control\na.png,yes\n", "what is expected"),
+        ('image_path,position_mm\na.png,"1,200"\n', "ambiguous"),
+    ],
+)
+def test_bad_manifests_give_the_row_and_the_fix(tmp_path, text, message):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "m.csv")
+
+
+def test_splits(tmp_path):
+    path = write_parquet(
+        tmp_path / "m.parquet", [{"image_path": name, "split": name} for name in ("train", "test")]
+    )
+    assert [row.id for row in open_manifest(path, "test").rows()] == ["test"]
+    with pytest.raises(InputError, match="it has test, train"):
+        list(open_manifest(path, "tset").rows())
+
+
+def test_folders_skip_litter_and_say_what_else(tmp_path):
+    scans = ["a [1] #2 100%?.PNG", "b\\c.jpg", "no-extension", "sub/é.tif"]
+    for name in [*scans, "run/masks/x.png"]:
+        save(tmp_path / name, PIXELS, format="PNG")
+    for name in ("Thumbs.db", ".DS_Store", "._a.png", "notes.txt", "run/pickglass.json"):
+        (tmp_path / name).write_text("x")
+    manifest = open_manifest(tmp_path)
+    assert [row.url for row in manifest.rows()] == [f"{tmp_path}/{name}" for name in scans]
+    assert manifest.sheet.skipped == ["notes.txt"]
+    assert [row.id for row in open_manifest(tmp_path / scans[0]).rows()] == scans[:1]
+    assert [row.id for row in open_manifest(f"{tmp_path}/**/*.tif").rows()] == scans[-1:]
+    with pytest.raises(InputError, match="nothing matches"):
+        open_manifest(f"{tmp_path}/*.bmp")
+
+
+def listed(folder, names):
+    for name in names:
+        save(folder / name, PIXELS)
+    table, _ = pickglass.write_manifest(folder, folder / "m.parquet")
+    return {row["id"]: row for row in table.to_pylist()}
+
+
+def test_mvtec_folders(tmp_path):
+    names = [
+        "train/good/0.png",
+        "test/good/0.png",
+        "test/cut/0.png",
+        "test/hole/0.png",
+        "ground_truth/cut/0_mask.png",
+        "ground_truth/hole/0_mask.png",
+    ]
+    rows = listed(tmp_path, [f"carpet/{name}" for name in names])
+    assert [
+        (row["model"], row["split"], row["label"], row["defect_type"], row["mask_path"])
+        for row in rows.values()
+    ] == [
+        ("carpet", "test", 1, "cut", "carpet/ground_truth/cut/0_mask.png"),
+        ("carpet", "test", 0, None, None),
+        ("carpet", "test", 1, "hole", "carpet/ground_truth/hole/0_mask.png"),
+        ("carpet", "train", 0, None, None),
+    ]
+
+
+def test_good_and_defect_folders(tmp_path):
+    rows = listed(tmp_path, ["good/1.png", "defect/1.png", "masks/1.png", "defect/face_mask.png"])
+    assert {name: (row["label"], row["mask_path"]) for name, row in rows.items()} == {
+        "good/1.png": (0, None),
+        "defect/1.png": (1, "masks/1.png"),
+        "defect/face_mask.png": (1, None),
+    }
+    with pytest.raises(InputError, match="already exists"):
+        listed(tmp_path, [])
+
+
+def test_pages_become_rows_and_paths_follow_the_manifest(tmp_path):
+    from PIL import Image
+
+    save(tmp_path / "scans/a.tif", PIXELS, save_all=True, append_images=[Image.fromarray(PIXELS)])
+    pickglass.write_manifest(tmp_path / "scans", tmp_path / "lists/m.parquet")
+    rows = list(open_manifest(tmp_path / "lists/m.parquet").rows())
+    assert [(row.id, row.image_path, row.page) for row in rows] == [
+        (f"a.tif#page={n}", "../scans/a.tif", n) for n in (1, 2)
+    ]
+
+
+VOC = "<annotation><object><name>pin</name><bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>30</ymax></bndbox></object></annotation>"
+COCO = {
+    "images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],
+    "annotations": [{"image_id": 1, "category_id": 5, "bbox": [10, 20, 20.2, 10]}],
+    "categories": [{"id": 5, "name": "pin"}],
+}
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"Annotations/a.xml": VOC, "Annotations/b.xml": "<annotation/>"},
+        {
+            "labels/a.txt": "1 0.2 0.5 0.2 0.2\n",
+            "labels/b.txt": "",
+            "data.yaml": "names: [clip, pin]",
+        },
+        {"annotations/all.json": json.dumps(COCO)},
+    ],
+)
+def test_voc_yolo_and_coco(tmp_path, labels):
+    for name in "ab":
+        save(tmp_path / f"images/{name}.png", PIXELS)
+    for name, text in labels.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    manifest = open_manifest(tmp_path)
+    assert [(row.label, row.boxes) for row in manifest.rows()] == [
+        (1, (Box(10, 20, 20, 10, "pin"),)),
+        (0, ()),
+    ]
+    assert not manifest.sheet.skipped

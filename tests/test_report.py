@@ -1,0 +1,165 @@
+import csv
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import pickglass
+from pickglass.simulate.fabric import simulate_fabric
+from tests.helpers import program, save, write_csv
+
+IDS = [
+    '</script><img src=x onerror="window.hacked=1">',
+    "=cmd|'/c calc'!A1",
+    "__proto__",
+    "<!--<script>",
+]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, fabric_model):
+    """A roll of 1 mm pixels. A line runs through the first three frames, and the last is missing."""
+    folder = tmp_path_factory.mktemp("report")
+    rows = []
+    for number, name in enumerate([*IDS, "clean", "lost"]):
+        pixels = simulate_fabric(number).pixels
+        if number < 4:
+            pixels[np.s_[:, 100:103] if number < 3 else np.s_[50:60, 200:210]] = 5 + 8 * number
+        path = save(folder / f"{number}.png", pixels) if name != "lost" else "lost.png"
+        rows.append(
+            {
+                "id": name,
+                "image_path": path,
+                "lot": f"<b>{number % 2}",
+                "<i>": name,
+                "roll": "<u>R1",
+                "position_mm": 256 * number,
+                "mm_per_pixel": "1,0",
+            }
+        )
+    return pickglass.audit(write_csv(folder / "m.csv", rows), fabric_model, folder / "run")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"),
+            args=["--disable-background-networking", "--disable-component-update"],
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on any script error, or request for more than a file."""
+    page, problems = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on(
+        "request",
+        lambda request: (
+            request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url)
+        ),
+    )
+    yield page
+    assert not problems
+
+
+def shown(page):
+    return page.locator("#entries h3").evaluate_all(
+        "all => all.map(h => h.childNodes[1].textContent)"
+    )
+
+
+def exported(page, button, path):
+    with page.expect_download() as download:
+        page.click(button)
+    download.value.save_as(path)
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def test_the_first_screen_and_the_queue(page, run):
+    page.goto(f"file://{run}/report.html")
+    assert "some items were not inspected" in page.inner_text("#status")
+    assert [page.inner_text(f"#count-{name} strong") for name in ("pass", "reject", "error")] == [
+        "1",
+        "4",
+        "1",
+    ]
+    ranked = sorted(
+        (row for row in run.items.to_pylist() if row["id"] in IDS), key=lambda row: -row["score"]
+    )
+    assert shown(page) == [*(row["id"] for row in ranked), "lost"]
+    assert page.evaluate(
+        "[window.hacked, document.querySelectorAll('b, u, img[src=x]').length]"
+    ) == [None, 0]
+    assert (
+        page.locator("#entries img").evaluate_all("all => all.map(image => image.naturalWidth)")
+        == [640] * 4
+    )
+    assert "as it should look" in page.inner_text("#entries")
+    assert "× 256.0 mm" in page.inner_text("#entries")  # noqa: RUF001
+    page.select_option("select[name=lot]", "<b>1")
+    assert set(shown(page)) == {IDS[1], IDS[3], "lost"}
+    page.select_option("select[name=verdict]", "error")
+    assert shown(page) == ["lost"]
+
+
+def test_decisions_survive_a_reload_and_feed_fit_and_evaluate(page, run, tmp_path, fabric_model):
+    page.goto(f"file://{run}/report.html")
+    order = shown(page)
+    for (
+        key
+    ) in "cdckuj1c":  # confirm, dismiss, confirm and undo, then confirm with its finding struck
+        page.keyboard.press(key)
+    page.reload()
+    rows = exported(page, "#export-labels", tmp_path / "decisions.csv")
+    assert [(row["id"].removeprefix("'"), row["label"]) for row in rows] == [
+        (order[0], "1"),
+        (order[1], "0"),
+        (order[3], "0"),
+    ]
+    assert len(exported(page, "#export-hold", tmp_path / "hold.csv")) == 4
+    metrics = pickglass.evaluate(tmp_path / "decisions.csv", fabric_model, tmp_path / "run").metrics
+    assert (metrics["image"]["tp"], metrics["image"]["fp"], metrics["object"]["recall"]) == (
+        1,
+        2,
+        1,
+    )
+    assert (
+        len(pickglass.fit_fabric(tmp_path / "decisions.csv", tmp_path / "model")[0].fitted_on) == 2
+    )
+
+
+def test_an_evaluation_shows_plots_slices_and_mistakes(page, mixed_run):
+    page.goto(f"file://{mixed_run}/report.html")
+    assert page.locator("#evaluation polyline").count() == 4
+    assert all(
+        text in page.inner_text("#evaluation")
+        for text in ("By defect_type", "picked afterwards", "X-ray filter alone")
+    )
+    assert bool(page.locator("#misses img").count()) == (mixed_run.metrics["object"]["fn"] > 0)
+    assert page.pdf().startswith(b"%PDF")
+
+
+def test_the_hold_list_is_safe_in_a_spreadsheet(run):
+    with open(f"{run}/hold.csv", encoding="utf-8-sig") as file:
+        rows = list(csv.reader(file))
+    assert [row[0] for row in rows] == ["id", IDS[0], f"'{IDS[1]}", *IDS[2:], "lost"]
+    assert not any(cell.startswith(("=", "+", "-", "@")) for row in rows for cell in row)
+
+
+def test_the_roll_is_graded(run):
+    (roll,) = run.summary["rolls"]
+    assert [round(defect["end"] - defect["start"], -1) for defect in roll["defects"]] == [770, 10]
+    assert (roll["points"], roll["length_mm"], roll["width_mm"], roll["grade"]) == (
+        4,
+        1280,
+        256,
+        "reject",
+    )
+    assert (
+        pickglass.write_report(run.url, grading=pickglass.Grading(limit=5000)).summary["rolls"][0][
+            "grade"
+        ]
+        == "incomplete"
+    )

@@ -1,0 +1,133 @@
+import os
+import signal
+import time
+
+import apache_beam as beam
+import pyarrow as pa
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner
+from apache_beam.testing import test_stream
+from apache_beam.testing.util import assert_that, equal_to
+
+from pickglass import Run
+from pickglass.models.alerts import Windows
+from pickglass.storage import ledger
+from pickglass.storage.arrivals import Arrivals
+from pickglass.transforms import AlertOnJump, CountWindows
+from tests.helpers import items, start, wait_for
+
+
+def next_verdict(process):
+    return next(
+        line.split()[:2] for line in process.stdout if not line.startswith(("Until", "ALERT"))
+    )
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
+    clean, holed = (
+        (fabric_set / name).read_bytes()
+        for name in ("good/fabric-00000.png", "defect/fabric-00003.png")
+    )
+    command = (
+        "watch",
+        tmp_path,
+        "--model",
+        fabric_model,
+        "-o",
+        tmp_path / "run",
+        "--workers=1",
+        "--window=1",
+    )
+    with start(*command) as process:
+        assert process.stdout.readline().startswith("Watching")
+        assert items(tmp_path / "run") == {}
+        (tmp_path / "m.png").write_bytes(holed[:5000])
+        (tmp_path / "z.png").write_bytes(clean)
+        assert next_verdict(process) == ["pass", "z.png"]
+        assert list(items(tmp_path / "run")) == ["z.png"]
+        (tmp_path / "m.png").write_bytes(holed)
+        assert next_verdict(process) == ["reject", "m.png"]
+        wait_for(lambda: sum(window["scans"] for window in Run.open(tmp_path / "run").windows) == 2)
+        process.send_signal(ending)
+    if ending != signal.SIGKILL:
+        assert (process.returncode, Run.open(tmp_path / "run").summary["counts"]["total"]) == (0, 2)
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a.png").write_bytes(clean)
+    with start(*command) as process:
+        assert process.stdout.readline().startswith("Watching")
+        assert next_verdict(process) == ["pass", "sub/a.png"]
+        process.terminate()
+    summary = Run.open(tmp_path / "run").summary
+    assert (summary["inspected"], list(items(tmp_path / "run"))) == (
+        1,
+        ["z.png", "m.png", "sub/a.png"],
+    )
+
+
+def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_changes(tmp_path):
+    arrivals = Arrivals(str(tmp_path), Run(str(tmp_path / "run")), patience=0.5)
+    for content in ("half", "still half"):
+        (tmp_path / "a.png").write_text(content)
+        (tmp_path / "a.txt").write_text(content)
+        began = time.monotonic()
+        assert wait_for(lambda: [row.id for row in arrivals.poll()]) == ["a.png"]
+        assert time.monotonic() - began >= 0.5
+
+
+def test_a_streams_files_grow_only_by_the_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "PART_ROWS", 50)
+    run = Run(str(tmp_path))
+    stream = ledger.Ledger(run, pa.schema([]))
+    for number in range(120):
+        run.commit([{"id": str(number), "verdict": "pass", "detail": {"candidates": []}}])
+        stream.fold(admit=True)
+    assert (len(items(run)), len(os.listdir(tmp_path / "items")), run.journal()) == (120, 3, [])
+
+
+FLAGS = [1, 2, 1, 20, 2]  # of 40 scans in each minute
+
+
+def test_windows_and_alerts_on_a_test_stream():
+    stream = test_stream.TestStream()
+    for minute, flagged in enumerate(FLAGS):
+        verdicts = ["reject"] * flagged + ["pass"] * (40 - flagged)
+        stream.add_elements(
+            [
+                beam.window.TimestampedValue(verdict, 60 * minute + n)
+                for n, verdict in enumerate(verdicts)
+            ]
+        )
+        stream.advance_watermark_to(60 * minute + 60)
+    with beam.Pipeline(BundleBasedDirectRunner(), PipelineOptions([], streaming=True)) as pipeline:
+        windows = (
+            pipeline | stream.advance_watermark_to_infinity() | CountWindows(60) | AlertOnJump()
+        )
+        found = windows | beam.Map(
+            lambda window: (
+                window["end"],
+                window["scans"],
+                window["flagged"],
+                bool(window["alert"]),
+            )
+        )
+        assert_that(
+            found,
+            equal_to(
+                [
+                    (60 * minute + 60, 40, flagged, flagged == 20)
+                    for minute, flagged in enumerate(FLAGS)
+                ]
+            ),
+        )
+
+
+def test_local_windows_alert_alike():
+    windows, alerts = Windows(60, 0), []
+    for minute, flagged in enumerate(FLAGS):
+        for number in range(40):
+            windows.add(number < flagged)
+        assert windows.close(60 * minute + 59) is None
+        alerts.append(windows.close(60 * minute + 60)["alert"])
+    assert alerts == [None, None, None, "the flag rate jumped to 50% (20 of 40), from 3%", None]

@@ -1,0 +1,261 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pickglass
+from pickglass.models.xray.default.peaks import Pyramid, find_peaks
+from pickglass.models.xray.default.projection import project
+from pickglass.models.xray.default.thresholds import Scores
+from pickglass.models.xray.networks import folds_by_scan
+from pickglass.models.xray.places import cut, outline_points
+from pickglass.models.xray.published.filter import FATES, Filter
+from pickglass.models.xray.published.stack import threshold, threshold_stack
+from pickglass.schemas import Box, InputError, ScanError
+from pickglass.simulate.xray import simulate_xray
+from tests import oracles
+from tests.helpers import XRAY_SIZE, findings, save, write_parquet
+
+SHAPE = XRAY_SIZE[::-1]
+
+
+def assert_same_objects(grey, thresholds, closing):
+    stack = threshold_stack(grey, thresholds, closing)
+    for objects, expected in zip(
+        stack, oracles.threshold_stack(grey, thresholds, closing), strict=True
+    ):
+        solidity = objects.solidity(np.arange(len(objects.area)))
+        np.testing.assert_allclose(
+            np.column_stack(
+                [objects.area, objects.centroid, objects.major, objects.minor, solidity]
+            ),
+            expected,
+            atol=1e-5,
+        )
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1, 3, 5]), st.sampled_from([1, 16]))
+def test_the_stack_gives_scikit_images_objects(seed, closing, depth):
+    rng = np.random.default_rng(seed)
+    grey = cv2.GaussianBlur(
+        rng.integers(0, 256, rng.integers(1, 50, 2), "u1"), (0, 0), rng.uniform(0.3, 1.5)
+    )
+    assert_same_objects(
+        grey if depth == 1 else grey.astype("u2") * depth,
+        np.array([0, 100.5, 128, 150, 256]) * depth,
+        closing,
+    )
+
+
+def test_the_stack_on_a_garment():
+    assert_same_objects(
+        simulate_xray(0, 5, (400, 500)).pixels, [threshold(k) for k in range(3, 17)], 3
+    )
+
+
+def test_each_test_of_the_published_filter_drops_its_own_kind():
+    scan = np.full((200, 700), 230, "u1")
+    scan[20:26, 20:26] = 50  # kept
+    scan[20:60, 100:140] = 50  # area
+    scan[20:22, 200:225] = 50  # axis ratio
+    scan[20:32, 300:302] = scan[30:32, 300:312] = 50  # solidity
+    scan[10:36, 390:416], scan[20:26, 400:406] = 58, 50  # growth
+    for y, x in ((20, 600), (20, 612), (32, 600), (32, 612)):  # density
+        scan[y : y + 6, x : x + 6] = 50
+    (layer,) = Filter(5, 5, 1, [[[10, 100], [1, 4], [0.8, 1]]], 30.0, [2.0, 2.0]).layers(scan, 255)
+    fates = {
+        int(x) // 100: FATES[fate]
+        for (x, _), fate in zip(layer.objects.centroid, layer.fate, strict=True)
+    }
+    assert fates == {
+        0: "kept",
+        1: "area",
+        2: "axis ratio",
+        3: "solidity",
+        4: "growth",
+        6: "density",
+    }
+
+
+def test_crops_at_the_border_repeat_it():
+    image = np.random.default_rng(0).integers(0, 256, (30, 40), "u1")
+    crops = cut(image, np.array([[0, 0], [39, 29], [20, 15]]), 12, np.arange(256, dtype="f4"))
+    padded = np.pad(image, 6, "edge")
+    np.testing.assert_array_equal(
+        crops, [padded[:12, :12], padded[29:41, 39:51], padded[15:27, 20:32]]
+    )
+
+
+@pytest.mark.parametrize("background", [220, 120, 50])
+def test_peaks_do_not_depend_on_the_garments_thickness(background):
+    scan = np.full((100, 100), background, "u1")
+    scan[40:43, 60:63] = background * 0.7
+    points, _, _ = find_peaks(Pyramid.of(scan, 255), [0.05] * 3)
+    assert len(points)
+    assert np.abs(points - [61, 41]).max() <= 2
+
+
+def test_projection_only_darkens_and_says_where():
+    scan, kept_clear = simulate_xray(0, 0, SHAPE).pixels, Box(450, 250, 100, 100)
+    planted, plants = project(
+        scan, 255, 12, np.array([[300, 300]]), [kept_clear], np.random.default_rng(0)
+    )
+    assert len(plants) == 12
+    assert all(
+        planted[each.box.slices][each.body].mean() < scan[each.box.slices][each.body].mean()
+        for each in plants
+    )
+    assert not any(kept_clear.holds(*each.box.centre) for each in plants)
+
+
+def test_a_point_grows_to_its_object():
+    scan = np.full((200, 200), 200, "u1")
+    scan[100:103, 80:120] = 60
+    assert outline_points(scan, [Box(101, 104, 1, 1, "needle")]) == [Box(80, 100, 40, 3, "needle")]
+
+
+def test_folds_are_even_and_seeded():
+    assert np.bincount(folds_by_scan(23, 5, 0)).tolist() == [5, 5, 5, 4, 4]
+    assert not np.array_equal(folds_by_scan(23, 5, 0), folds_by_scan(23, 5, 1))
+
+
+def test_thresholds_meet_both_targets_or_hold_the_one_asked_for():
+    rng = np.random.default_rng(0)
+
+    def rates(gap, hold):
+        scores = Scores(rng.normal(gap, 1, 5000), rng.normal(0, 1, 5000), 1000)
+        review, reject = scores.choose(0.02, 0.1, hold)
+        assert reject > review
+        return (scores.objects < review).mean() / 0.02, (scores.false >= review).sum() / 1000 / 0.1
+
+    assert max(rates(6, None)) < 1
+    assert rates(3, "misses")[0] == pytest.approx(1, abs=0.06)
+    assert rates(3, "false findings")[1] == pytest.approx(1, abs=0.06)
+    missed, false = rates(3, None)
+    assert 1 < missed == pytest.approx(false, rel=0.1)
+
+
+def recall_and_false_findings(detector):
+    hits, false = [], 0
+    for sample in (simulate_xray((5, n), 3, SHAPE) for n in range(12)):
+        found = findings(detector, sample.pixels)
+        hits += [any(box.holds(*each.centre) for each in found) for box in sample.boxes]
+        false += sum(not any(box.holds(*each.centre) for box in sample.boxes) for each in found)
+    return np.mean(hits), false / 12
+
+
+def test_a_briefly_trained_default_finds_and_names_objects(xray_model):
+    model = pickglass.load_model(xray_model)
+    recall, false = recall_and_false_findings(model.detector)
+    assert recall > 0.5
+    assert false < 1
+    assert {each.label for each in findings(model.detector, simulate_xray(5, 9, SHAPE).pixels)} <= {
+        "needle",
+        "clip",
+        "plastic",
+        "pebble",
+    }
+    assert "gave way" in model.card["fit"]["learned"]["Targets"]
+
+
+def test_the_published_filter_reaches_most_objects(published_xray_model):
+    assert pickglass.load_model(published_xray_model).card["fit"]["figures"]["filter_recall"] > 0.85
+
+
+def test_clean_twelve_bit_scans_are_enough(tmp_path):
+    for n in range(12):
+        save(
+            tmp_path / f"scans/{n}.png",
+            simulate_xray((6, n), 0, SHAPE).pixels.astype("u2") * 16 + 3,
+        )
+    detector = pickglass.fit_xray(
+        tmp_path / "scans", tmp_path / "model", steps=200, folds=2
+    ).detector
+    scan = simulate_xray(7, 0, SHAPE).pixels.astype("u2") * 16 + 3
+    scan[300:303, 500:530] //= 3
+    assert detector.exposure.white == 4095
+    assert findings(detector, scan)[0].holds(515, 301)
+    with pytest.raises(ScanError, match="out of range"):
+        detector.inspect(scan * 8)
+    with pytest.raises(InputError, match="needs labelled objects"):
+        pickglass.fit_xray(tmp_path / "scans", tmp_path / "published", method="published")
+
+
+def test_fitting_is_seeded_whatever_the_workers(tmp_path, xray_training):
+    rows = [
+        {
+            "image_path": row.url,
+            "points": [dict(zip("xy", box.centre, strict=True)) for box in row.boxes],
+        }
+        for row in pickglass.open_manifest(xray_training).rows()
+    ]
+    manifest = write_parquet(tmp_path / "points.parquet", rows[:6])
+    one, two = (
+        pickglass.fit_xray(manifest, tmp_path / str(workers), steps=20, folds=2, workers=workers)
+        for workers in (1, 2)
+    )
+    assert one.sha256 == two.sha256
+    assert one.card["fit"]["figures"]["objects"] == 30
+
+
+def test_search_keeps_the_design_with_the_best_f2(tmp_path, xray_training):
+    rows = [
+        {"image_path": row.url, "boxes": [vars(box) for box in row.boxes]}
+        for row in pickglass.open_manifest(xray_training).rows()
+    ]
+    card = pickglass.fit_xray(
+        write_parquet(tmp_path / "few.parquet", rows[:6]),
+        tmp_path / "model",
+        method="published",
+        search=1,
+        epochs=1,
+    ).card
+    table = card["fit"]["figures"]["search"]
+    assert len(table) == 2
+    assert card["settings"]["design"] == max(table, key=lambda row: row["f2"])["design"]
+
+
+def test_a_defective_scan_must_say_where(tmp_path):
+    manifest = write_parquet(tmp_path / "m.parquet", [{"image_path": "a.png", "label": 1}])
+    with pytest.raises(InputError, match="does not say where"):
+        pickglass.fit_xray(manifest, tmp_path / "model")
+
+
+@pytest.mark.parametrize("fixture", ["xray_model", "published_xray_model"])
+@pytest.mark.parametrize(
+    ("cause", "spoil"),
+    [
+        ("inverted", lambda scan: 255 - scan),
+        ("saturated", lambda scan: cv2.multiply(scan, 1.5)),
+        ("saturated", lambda scan: np.full_like(scan, 255)),
+        ("empty", np.zeros_like),
+        ("empty", lambda scan: np.random.default_rng(0).normal(230, 3, scan.shape).astype("u1")),
+        ("out of range", lambda scan: scan // 3 * 2),
+        ("too small", lambda scan: scan[:20]),
+    ],
+)
+def test_badly_exposed_scans_are_errors(request, fixture, cause, spoil):
+    detector = pickglass.load_model(request.getfixturevalue(fixture)).detector
+    with pytest.raises(ScanError, match=cause):
+        detector.inspect(spoil(simulate_xray(3, 0, SHAPE).pixels))
+
+
+def test_too_many_candidates_are_never_a_pass(xray_model):
+    detector = pickglass.load_model(xray_model).detector
+    swamped = replace(
+        detector, filter=replace(detector.filter, floors=[0.0] * 3, bar=-np.inf), review_logit=1e3
+    )
+    assert [each.label for each in findings(swamped, simulate_xray(3, 0, SHAPE).pixels)] == [
+        "too many candidates"
+    ]
+
+
+def test_the_simulator_is_seeded_and_its_boxes_exact():
+    clean, again, dirty = (simulate_xray(9, objects, SHAPE) for objects in (0, 0, 4))
+    assert np.array_equal(clean.pixels, again.pixels)
+    darker = clean.pixels.astype(int) - dirty.pixels > 0.1 * clean.pixels + 2
+    assert all(darker[box.slices].any() for box in dirty.boxes)
+    assert all(any(box.holds(x, y) for box in dirty.boxes) for y, x in np.argwhere(darker))

@@ -67,7 +67,7 @@ def seaweed(weed, folder):
         f"-s3.config={folder}/s3.json",
         "-master.volumeSizeLimitMB=1024",
         "-volume.max=30",
-        "-master.raftHashicorp",
+        "-master.peers=none",
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"

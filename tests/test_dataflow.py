@@ -1,3 +1,4 @@
+import base64
 import json
 import subprocess
 import sys
@@ -51,7 +52,13 @@ def test_the_job_is_built_offline(tmp_path, fabric_set, fabric_model, command, k
     assert done.returncode == 0, done.stderr
     text = (tmp_path / "job.json").read_text()
     assert json.loads(text)["type"] == kind
-    assert "workflow.tar.gz" in text  # the package, as setup.py builds it
+    environments = json.loads(text)["pipeline"]["components"]["environments"].values()
+    shipped = [
+        base64.b64decode(each["rolePayload"])
+        for place in environments
+        for each in place["dependencies"]
+    ]
+    assert any(b"workflow.tar.gz" in name for name in shipped)  # the package, as setup.py builds it
     assert all(
         step in text
         for step in [*steps, "LoadScans", "ScoreMotifs", "ClassifyCrops", "CommitResults"]

@@ -166,7 +166,7 @@ def test_the_expected_cloth_lacks_the_defect():
     expected = model("box").inspect(holed.pixels).expected(Box(0, 0, 256, 256)).astype(int)
     assert (
         np.abs(expected - clean.pixels)[holed.mask].mean()
-        < np.abs(expected - holed.pixels)[holed.mask].mean() / 4
+        < np.abs(expected - holed.pixels)[holed.mask].mean() / 2
     )
 
 

@@ -70,7 +70,8 @@ def test_parquet_however_typed(tmp_path, kind, labels):
 def test_a_partitioned_folder_from_duckdb(tmp_path):
     rows = "VALUES ('007', 'sub/é 1.png', 0, '0042'), ('8', 'b.png', 1, 'x')"
     duckdb.sql(
-        f"COPY (FROM ({rows}) t(id, image_path, label_index, lot)) TO '{tmp_path}/m' (FORMAT parquet, PARTITION_BY (lot))"
+        f"COPY (FROM ({rows}) t(id, image_path, label_index, lot)) TO "
+        f"'{tmp_path}/m' (FORMAT parquet, PARTITION_BY (lot))"
     )
     (tmp_path / "m/_SUCCESS").touch()
     assert read(tmp_path / "m") == expected(tmp_path)

@@ -76,6 +76,7 @@ def test_watching_a_bucket(s3, tmp_path, fabric_set, fabric_model):
         store.put_file(str(fabric_set / "defect/fabric-00003.png"), "scans/in/a.png")
         assert process.stdout.readline().split()[:2] == ["reject", "a.png"]
         process.terminate()
+        process.communicate()
     assert process.returncode == 0
 
 

@@ -18,7 +18,10 @@ IDS = [
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, fabric_model):
-    """A roll of 1 mm pixels. A line runs through the first three frames, and the last is missing."""
+    """A roll of 1 mm pixels.
+
+    A line runs through the first three frames, and the last is missing.
+    """
     folder = tmp_path_factory.mktemp("report")
     rows = []
     for number, name in enumerate([*IDS, "clean", "lost"]):

@@ -51,6 +51,7 @@ def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
         assert next_verdict(process) == ["reject", "m.png"]
         wait_for(lambda: sum(window["scans"] for window in Run.open(tmp_path / "run").windows) == 2)
         process.send_signal(ending)
+        process.communicate()
     if ending != signal.SIGKILL:
         assert (process.returncode, Run.open(tmp_path / "run").summary["counts"]["total"]) == (0, 2)
     (tmp_path / "sub").mkdir()
@@ -59,6 +60,7 @@ def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
         assert process.stdout.readline().startswith("Watching")
         assert next_verdict(process) == ["pass", "sub/a.png"]
         process.terminate()
+        process.communicate()
     summary = Run.open(tmp_path / "run").summary
     assert (summary["inspected"], list(items(tmp_path / "run"))) == (
         1,

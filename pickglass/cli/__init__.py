@@ -32,15 +32,20 @@ def _root(
     """Inspect textiles in bulk: fabric defects from one clean image, and contaminants in X-rays."""
 
 
-for command in (data.demo, data.simulate, data.manifest):
-    app.command()(command)
+_FOR_BEAM = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+app.command()(data.demo)
+app.command()(data.simulate)
+app.command()(data.manifest)
 app.add_typer(fit.app, name="fit")
-for command in (runs.audit, runs.evaluate, runs.watch):
-    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-        command
-    )
-for command in (results.explain, results.report, results.compare, results.threshold, runs.workers):
-    app.command()(command)
+app.command(context_settings=_FOR_BEAM)(runs.audit)
+app.command(context_settings=_FOR_BEAM)(runs.evaluate)
+app.command(context_settings=_FOR_BEAM)(runs.watch)
+app.command()(results.explain)
+app.command()(results.report)
+app.command()(results.compare)
+app.command()(results.threshold)
+app.command()(runs.workers)
 
 
 def main() -> None:

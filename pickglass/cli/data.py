@@ -69,7 +69,8 @@ def manifest(
     table, skipped = pickglass.write_manifest(folder, output, overwrite=overwrite)
     labels = table["label"].to_pylist() if "label" in table.column_names else []
     say(
-        f"{len(table):,} scans ({labels.count(0):,} clean, {labels.count(1):,} defective), with the columns {', '.join(table.column_names)}."
+        f"{len(table):,} scans ({labels.count(0):,} clean, {labels.count(1):,} "
+        f"defective), with the columns {', '.join(table.column_names)}."
     )
     if skipped:
         say(

@@ -71,7 +71,8 @@ def xray(
     miss_rate: Annotated[
         float | None,
         _rate(
-            "The share of objects that may be missed. [default: 0.005; by the published filter, 0.02]",
+            "The share of objects that may be missed. [default: "
+            "0.005; by the published filter, 0.02]",
             0.9,
         ),
     ] = None,

@@ -63,13 +63,15 @@ def compare(
     found = pickglass.compare(before, after)
     changes, moves = found.changes, found.moves
     say(
-        f"{found.items:,} items: {moves.total():,} changed verdict, and {len(changes) - moves.total():,} more changed score, findings or scan."
+        f"{found.items:,} items: {moves.total():,} changed verdict, and "
+        f"{len(changes) - moves.total():,} more changed score, findings or scan."
     )
     for (old, new), count in moves.most_common():
         say(f"  {old} -> {new}: {count:,}")
     for row in changes.slice(0, _LISTED).to_pylist():
         sides = (
-            f"{row[f'verdict_{side}']} (score {row[f'score_{side}'] or 0:.2f}, {row[f'findings_{side}']} findings)"
+            f"{row[f'verdict_{side}']} (score "
+            f"{row[f'score_{side}'] or 0:.2f}, {row[f'findings_{side}']} findings)"
             for side in ("before", "after")
         )
         say(

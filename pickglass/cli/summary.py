@@ -19,7 +19,8 @@ _NAMES = {"fpr": "false alarm rate", "f1": "F1", "f2": "F2", "auroc": "AUROC", "
 
 def tell_counts(counts: dict[str, int]) -> None:
     say(
-        f"{counts['pass']:,} passed, {counts['review']:,} need review, {counts['reject']:,} rejected, {counts['error']:,} not inspected."
+        f"{counts['pass']:,} passed, {counts['review']:,} need review, "
+        f"{counts['reject']:,} rejected, {counts['error']:,} not inspected."
     )
 
 
@@ -50,7 +51,8 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
         say(f"{level.upper()}: {text}")
     kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""
     say(
-        f"{counts['total']:,} items: {summary['inspected']:,} inspected in {summary['timings']['seconds']:.1f} s{kept}."
+        f"{counts['total']:,} items: {summary['inspected']:,} inspected "
+        f"in {summary['timings']['seconds']:.1f} s{kept}."
     )
     tell_counts(counts)
     tell_metrics(run.metrics)

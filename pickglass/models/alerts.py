@@ -30,14 +30,18 @@ def judge(usual: Count, window: Count) -> tuple[Count, str | None]:
         ] and rate >= min(2 * before, before + 0.25):
             return (
                 usual,
-                f"the flag rate jumped to {rate:.0%} ({window.flagged} of {window.scans}), from {before:.0%}",
+                f"the flag rate jumped to {rate:.0%} ({window.flagged} "
+                f"of {window.scans}), from {before:.0%}",
             )
     usual += window
     return Count(usual.scans // 2, usual.flagged // 2) if usual.scans > _MEMORY else usual, None
 
 
 class Windows:
-    """Fixed windows of the clock, counted as verdicts come. Beam's local engine closes none until the end."""
+    """Fixed windows of the clock, counted as verdicts come.
+
+    Beam's local engine closes none until the end.
+    """
 
     def __init__(self, seconds: float, now: float) -> None:
         self._seconds, self._end = seconds, (now // seconds + 1) * seconds

@@ -35,7 +35,10 @@ class Detector(ABC):
     def explain(
         self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
     ) -> list[Step]:
-        """Every stage of `inspect`, drawn. With `at`, the last step says what became of that x, y."""
+        """Every stage of `inspect`, drawn.
+
+        With `at`, the last step says what became of that x, y.
+        """
 
     @abstractmethod
     def specimen(self) -> Pixels:

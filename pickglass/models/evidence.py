@@ -11,7 +11,8 @@ from pickglass.schemas import Box, Finding, Inspection, Pixels
 
 TILE = 160
 NEAR = 0.85
-"""Candidates that reach this share of the review threshold are drawn too, for a lower one to show."""
+"""Candidates that reach this share of the review threshold are drawn too, for a lower one to show.
+"""
 
 _MOST_FINDINGS, _MOST_MISSES = 4, 2
 

@@ -64,7 +64,8 @@ def audit(
             name for name in slices or () if name not in (*manifest.columns.names, "model")
         ]:
             raise InputError(
-                f"cannot slice by {unknown[0]!r}: the manifest has {', '.join(manifest.columns.names)}"
+                f"cannot slice by {unknown[0]!r}: the manifest has "
+                f"{', '.join(manifest.columns.names)}"
             )
         work = Audit(run, shelf, evaluating, stages=freeze(stages))
         if engine.dry_run:
@@ -106,7 +107,9 @@ def evaluate(
     slices: Sequence[str] = (),
     **settings: Any,
 ) -> Run | None:
-    """`audit`, and then `metrics.json` from the labels: overall, and by each of the columns `slices`."""
+    """`audit`, and then `metrics.json` from the labels: overall, and by each of the columns
+    `slices`.
+    """
     return audit(source, model, output, slices=slices, **settings)
 
 
@@ -129,7 +132,8 @@ def _checked(
             first = used[row.model] = used.get(row.model) or asked
             if asked not in (first, None) and not manifest.sheet.listed:
                 raise InputError(
-                    f"it asks for the model {asked!r}, and an earlier row for {first!r}; --model must then be a folder of models"
+                    f"it asks for the model {asked!r}, and an earlier row for "
+                    f"{first!r}; --model must then be a folder of models"
                 )
         except InputError as error:
             raise InputError(f"{manifest.url}, row {row.number}: {error}") from error
@@ -137,7 +141,8 @@ def _checked(
         yield row
     if evaluating and not labelled:
         raise InputError(
-            f"{manifest.url} has no labels to evaluate against: add a `label`, `mask_path` or `boxes` column, or use `audit`"
+            f"{manifest.url} has no labels to evaluate against: add a `label`, "
+            "`mask_path` or `boxes` column, or use `audit`"
         )
 
 

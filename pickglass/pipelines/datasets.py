@@ -31,7 +31,10 @@ _SIZES = {"fabric": (64, 16_000), "xray": (400, 8_000)}
 def write_manifest(
     folder: files.PathLike, output: files.PathLike, *, overwrite: bool = False
 ) -> tuple[pa.Table, list[str]]:
-    """List a folder or glob, with the labels that it holds. Returns the table, and the files skipped."""
+    """List a folder or glob, with the labels that it holds.
+
+    Returns the table, and the files skipped.
+    """
     url = files.absolute(output)
     if not url.endswith(".parquet"):
         raise InputError(f"{files.redact(url)} must end in .parquet")
@@ -94,7 +97,7 @@ def simulate_scans(
         raise InputError("each side must be from {} to {:,} pixels".format(*_SIZES[kind]))
     if files.names(url):
         raise InputError(f"{files.redact(url)} is not empty: choose another folder")
-    shape = {"shape": size[::-1]} if size else {}
+    shape: dict[str, Any] = {"shape": size[::-1]} if size else {}
 
     def simulate(index: int) -> Sample:
         before = int(index * defective)

@@ -57,7 +57,10 @@ def finish(
 def write_report(
     path: files.PathLike, *, slices: Sequence[str] = (), grading: Grading | None = None
 ) -> Run:
-    """Write a run's report again, with other slices or grading settings. An unfinished run gets one too."""
+    """Write a run's report again, with other slices or grading settings.
+
+    An unfinished run gets one too.
+    """
     run = Run.open(path)
     with exclusive(run.url):
         summary = run.summary

@@ -63,7 +63,8 @@ def fit_fabric(
         if not name or name != os.path.basename(name) or name.startswith(".")
     ]:
         raise InputError(
-            f"{bad[0]!r} cannot name a model's folder: fix the `model` column, or choose one with --only"
+            f"{bad[0]!r} cannot name a model's folder: fix the "
+            "`model` column, or choose one with --only"
         )
     else:
         targets = {f"{url}/{name}": rows for name, rows in styles.items()}
@@ -71,7 +72,8 @@ def fit_fabric(
         check_free(target, overwrite)
         if len(rows) > MOST_REFERENCES:
             raise InputError(
-                f"{len(rows):,} references for one style, and the limit is {MOST_REFERENCES}: choose some with --split"
+                f"{len(rows):,} references for one style, and the limit is "
+                f"{MOST_REFERENCES}: choose some with --split"
             )
     with one_thread():
         return [_fit_style(rows, recipe, target, progress) for target, rows in targets.items()]
@@ -125,17 +127,20 @@ def fit_xray(
     rows = _rows(scans, split, only)
     if len(rows) > MOST_TRAINING_SCANS:
         raise InputError(
-            f"{len(rows):,} scans, and the limit for fitting is {MOST_TRAINING_SCANS:,}: choose some with --split"
+            f"{len(rows):,} scans, and the limit for fitting is "
+            f"{MOST_TRAINING_SCANS:,}: choose some with --split"
         )
     if len(names := {row.model for row in rows} - {None}) > 1:
         raise InputError(
-            f"the rows are for several models ({', '.join(sorted(map(str, names)))}): choose one with --only"
+            "the rows are for several models "
+            f"({', '.join(sorted(map(str, names)))}): choose one with --only"
         )
     if vague := next(
         (row for row in rows if row.label == 1 and not row.boxes and not row.mask_url), None
     ):
         raise InputError(
-            f"{vague.id} (row {vague.number}) is labelled defective but does not say where: give it boxes or points, or leave it out"
+            f"{vague.id} (row {vague.number}) is labelled defective but does not "
+            "say where: give it boxes or points, or leave it out"
         )
     recipe, samples = (
         _recipe("xray", method, settings),
@@ -202,7 +207,9 @@ def _sample(scan: Scan) -> Sample:
 
 
 def _rows(sources: Sources, split: str | None, only: str | None) -> list[Row]:
-    """The rows of all sources; of two for one scan, the later, so that a review can correct a label."""
+    """The rows of all sources; of two for one scan, the later, so that a review can correct a
+    label.
+    """
     rows = {}
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         manifest = open_manifest(source)

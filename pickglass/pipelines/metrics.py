@@ -16,7 +16,10 @@ MOST_SLICES = 500
 
 
 def measure(parts: Callable[[], Iterable[pa.Table]], slices: Sequence[str] = ()) -> dict[str, Any]:
-    """`parts` gives the records. Slices by model and by defect type come unasked, where they vary."""
+    """`parts` gives the records.
+
+    Slices by model and by defect type come unasked, where they vary.
+    """
     values: dict[str, set[Any]] = {name: set() for name in (*_USUAL_SLICES, *slices)}
     for part in parts():
         for name in set(values).intersection(part.column_names):
@@ -25,7 +28,8 @@ def measure(parts: Callable[[], Iterable[pa.Table]], slices: Sequence[str] = ())
     for name in slices:
         if not 0 < len(values[name]) <= MOST_SLICES:
             raise InputError(
-                f"cannot slice by {name!r}: it must be a column of the items, with at most {MOST_SLICES} values"
+                f"cannot slice by {name!r}: it must be a column of the "
+                f"items, with at most {MOST_SLICES} values"
             )
     by = tuple(
         name for name, found in values.items() if name in slices or 1 < len(found) <= MOST_SLICES

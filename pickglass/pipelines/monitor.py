@@ -53,7 +53,8 @@ class AuditMonitor:
             if _FEWEST_TO_JUDGE <= self._seen < self._new and failed >= _HOPELESS * self._seen:
                 commonest = self._examples[self._causes.most_common(1)[0][0]]
                 raise RunError(
-                    f"stopped early, since {failed} of the first {self._seen} scans failed, most like this: {commonest}"
+                    f"stopped early, since {failed} of the first {self._seen} "
+                    f"scans failed, most like this: {commonest}"
                 )
 
     def tick(self) -> list[str | None]:

@@ -131,7 +131,10 @@ class Trial:
 def try_threshold(
     path: files.PathLike, review: float, reject: float | None = None, *, only: str | None = None
 ) -> Trial:
-    """For all the run's models, or `only` one. Without `reject`, each keeps its own, if that is higher."""
+    """For all the run's models, or `only` one.
+
+    Without `reject`, each keeps its own, if that is higher.
+    """
     run = Run.open(path)
     if not run.summary:
         raise InputError(f"{run} is not complete: run its command again first")
@@ -141,7 +144,8 @@ def try_threshold(
     lowest = max(LOWEST[card["kind"]] for card in cards.values())
     if not lowest <= review <= (review if reject is None else reject) <= TOP_SCORE:
         raise InputError(
-            f"review must be at least {lowest}, below which no candidates are kept; reject at least that; and neither over {TOP_SCORE:g}"
+            f"review must be at least {lowest}, below which no candidates are kept; "
+            f"reject at least that; and neither over {TOP_SCORE:g}"
         )
     return Trial(
         run,

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Audit:
-    """A `runners.Work`. Beam is imported only where it runs, which locally is not the supervisor."""
+    """A `runners.Work`.
+
+    Beam is imported only where it runs, which locally is not the supervisor.
+    """
 
     run: Run
     shelf: Shelf

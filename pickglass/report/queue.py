@@ -1,4 +1,6 @@
-"""The items that need a person: the review queue, the hold list, and an evaluation's worst mistakes."""
+"""The items that need a person: the review queue, the hold list, and an evaluation's worst
+mistakes.
+"""
 
 from __future__ import annotations
 

@@ -92,7 +92,9 @@ def _list_doubted(run: Run, summary: Summary, controls: Any) -> None:
 
 
 def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """What a person must be told before the counts, gravest first, as `alarm` or `warning` and text."""
+    """What a person must be told before the counts, gravest first, as `alarm` or `warning` and
+    text.
+    """
     controls, counts, found = summary["controls"], summary["counts"], []
     for control in controls["failed"][:10]:
         found.append(("alarm", f"Control {control['id']} failed: {control['problem']}."))
@@ -103,7 +105,8 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
         found.append(
             (
                 "alarm",
-                f"{controls['in_doubt']:,} items since the last good control are in doubt, and on the hold list: {listed or 'none'}",
+                f"{controls['in_doubt']:,} items since the last good control are in "
+                f"doubt, and on the hold list: {listed or 'none'}",
             )
         )
     if counts["error"]:
@@ -115,14 +118,17 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
         found.append(
             (
                 "warning",
-                f"Drift in {drift['vital']} on {drift['model']}: {drift['ratio']:.2f} times the model's reference, over {drift['scans']:,} scans from row {drift['from_row']:,}.",
+                f"Drift in {drift['vital']} on {drift['model']}: "
+                f"{drift['ratio']:.2f} times the model's reference, over "
+                f"{drift['scans']:,} scans from row {drift['from_row']:,}.",
             )
         )
     if counts["fitted_on"] and summary.get("command") == "evaluate":
         found.append(
             (
                 "warning",
-                f"The model was fitted on {counts['fitted_on']:,} of these scans, so the figures are optimistic.",
+                f"The model was fitted on {counts['fitted_on']:,} of these "
+                "scans, so the figures are optimistic.",
             )
         )
     for problem in summary["label_problems"][:5]:
@@ -131,14 +137,16 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
         found.append(
             (
                 "warning",
-                f"{counts['label_problems']:,} items have such problems; see the items' `warning` column.",
+                f"{counts['label_problems']:,} items have such "
+                "problems; see the items' `warning` column.",
             )
         )
     if (skipped := summary.get("skipped")) and skipped["count"]:
         found.append(
             (
                 "note",
-                f"Skipped {skipped['count']:,} files that are not scans: {', '.join(skipped['files'][:5])}"
+                f"Skipped {skipped['count']:,} files that are not "
+                f"scans: {', '.join(skipped['files'][:5])}"
                 + (", ..." if skipped["count"] > 5 else ""),
             )
         )

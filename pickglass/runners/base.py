@@ -42,7 +42,9 @@ class Monitor(Protocol):
         """A scan has been dealt with. Called from any thread."""
 
     def tick(self) -> list[str | None]:
-        """Called often. Returns the error, or None, of each result that it has just found committed."""
+        """Called often. Returns the error, or None, of each result that it has just found
+        committed.
+        """
 
     def say(self, message: str) -> None: ...
 
@@ -68,7 +70,10 @@ class Runner(ABC):
 
     @abstractmethod
     def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
-        """Inspect about `count` rows. Some may be lost to a crash; the caller asks again for those."""
+        """Inspect about `count` rows.
+
+        Some may be lost to a crash; the caller asks again for those.
+        """
 
     @abstractmethod
     def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:

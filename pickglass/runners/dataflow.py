@@ -3,11 +3,13 @@
 import importlib.util
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from google.protobuf.json_format import MessageToDict
 
 import pickglass
 from pickglass.runners.cluster import Cluster
@@ -44,14 +46,17 @@ class Dataflow(Cluster):
                 )
         if given["dataflow_job_file"] and not given["dry_run"]:
             raise InputError(
-                "--dataflow_job_file still submits the job: add --dry_run=True to only write the graph"
+                "--dataflow_job_file still submits the job: add "
+                "--dry_run=True to only write the graph"
             )
         shipped = given["sdk_container_image"] or given["setup_file"] or given["extra_packages"]
         if not shipped and not _SETUP.exists():
             raise InputError(
-                "the workers need pickglass: pass --sdk_container_image, or --setup_file with a checkout's setup.py"
+                "the workers need pickglass: pass --sdk_container_image, or "
+                "--setup_file with a checkout's setup.py"
             )
         self.workers, self.dry_run = workers, bool(given["dry_run"])
+        self._job_file = given["dataflow_job_file"]
         self._options = with_defaults(
             options,
             job_name=time.strftime("pickglass-%Y%m%d-%H%M%S"),
@@ -67,10 +72,21 @@ class Dataflow(Cluster):
     def check(self, what: str, url: str) -> None:
         if files.is_local(url):
             raise InputError(
-                f"Dataflow's workers cannot reach {what}, {url}, on this machine: put it under a gs:// URL"
+                f"Dataflow's workers cannot reach {what}, {url}, on "
+                "this machine: put it under a gs:// URL"
             )
         if url.startswith("gs://") and not _BUCKET.match(url):
             raise InputError(f"{what}, {url}, does not have a valid bucket name")
+
+    def _submit(self, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+        result = super()._submit(graph, streaming)
+        if self._job_file:  # Beam writes it only when it submits
+            job, graph_of_job = result.job.proto._pb, result.job.proto_pipeline
+            files.write_json(
+                files.absolute(self._job_file),
+                MessageToDict(job) | {"pipeline": MessageToDict(graph_of_job)},
+            )
+        return result
 
     def pipeline(self, streaming: bool) -> beam.Pipeline:
         flags = [

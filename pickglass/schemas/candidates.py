@@ -28,5 +28,5 @@ def paint(findings: list[Finding], shape: tuple[int, int]) -> np.ndarray:
     """All the findings' pixels as one bool (H, W) mask."""
     canvas = np.zeros(shape, bool)
     for finding in findings:
-        canvas[finding.slices] |= True if finding.mask is None else finding.mask
+        canvas[finding.slices] |= finding.pixels
     return canvas

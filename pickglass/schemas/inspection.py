@@ -66,6 +66,11 @@ class Finding(Box):
     mask: np.ndarray | None = field(default=None, compare=False, repr=False)
     """Its pixels, bool (height, width). None means the whole box."""
 
+    @property
+    def pixels(self) -> np.ndarray | bool:
+        """The mask, or what stands for a full one in NumPy's arithmetic."""
+        return True if self.mask is None else self.mask
+
     @classmethod
     def whole_frame(cls, shape: tuple[int, ...], reason: str) -> Finding:
         """The finding for a frame that is wrong all over, scored above any threshold in use."""
@@ -75,7 +80,10 @@ class Finding(Box):
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Scores at which an item is flagged. Every detector scales its scores so `review` fits at 1."""
+    """Scores at which an item is flagged.
+
+    Every detector scales its scores so `review` fits at 1.
+    """
 
     review: float = 1.0
     reject: float = 1.0
@@ -88,8 +96,14 @@ class Thresholds:
     def account(self, score: float) -> str:
         """Where a score stands, in a sentence."""
         if score < self.review:
-            return f"Not flagged: it scores {score:.2f}, below the review threshold of {self.review:.2f}."
-        return f"Flagged ({self.verdict(score)}): it scores {score:.2f}, and review is at {self.review:.2f}."
+            return (
+                f"Not flagged: it scores {score:.2f}, below the "
+                f"review threshold of {self.review:.2f}."
+            )
+        return (
+            f"Flagged ({self.verdict(score)}): it scores "
+            f"{score:.2f}, and review is at {self.review:.2f}."
+        )
 
 
 @dataclass

@@ -35,7 +35,10 @@ def simulate_fabric(
     shape: tuple[int, int] = (256, 256),
     camera: Camera = Camera(),
 ) -> Sample:
-    """A uint8 frame and its true mask. `strength` runs from 0.3, faint, to 1; random if not given."""
+    """A uint8 frame and its true mask.
+
+    `strength` runs from 0.3, faint, to 1; random if not given.
+    """
     cloth_rng, defect_rng, camera_rng = np.random.default_rng(seed).spawn(3)
     cloth = _weave(pattern, shape, camera, cloth_rng)
     sample = Sample(cloth, mask=np.zeros(shape, bool))
@@ -133,7 +136,7 @@ def _outline(kind: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.
     elif kind == "netting":
         for _ in range(rng.integers(3, 6)):
             thread = wander(
-                rng, (x, y) + rng.normal(0, 5, 2), rng.uniform(0, 6.3), rng.uniform(15, 40), 1.0
+                rng, rng.normal((x, y), 5), rng.uniform(0, 6.3), rng.uniform(15, 40), 1.0
             )
             cv2.polylines(mask, [thread.astype(np.int32)], False, 1, int(rng.integers(2, 5)))
     else:

@@ -21,7 +21,10 @@ _HIDDEN = 0.2  # the share of metal objects put behind a button or zip
 def simulate_xray(
     seed: int | tuple[int, ...], objects: int = 0, shape: tuple[int, int] = SHAPE
 ) -> Sample:
-    """A uint8 scan of a garment with `objects` contaminants. The garment depends on `seed` alone."""
+    """A uint8 scan of a garment with `objects` contaminants.
+
+    The garment depends on `seed` alone.
+    """
     garment_rng, object_rng, scanner_rng = np.random.default_rng(seed).spawn(3)
     garment = Garment(garment_rng, shape)
     boxes = tuple(_contaminate(garment, object_rng) for _ in range(objects))
@@ -85,8 +88,8 @@ def _draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, float]:
 def _scan(attenuation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A line scanner: each row is one detector cell, and the source flickers along the belt."""
     height, width = attenuation.shape
-    cells = (rng.uniform(226, 238) * rng.normal(1, 0.003, height)).astype(np.float32)
-    flicker = rng.normal(1, 0.002, width).astype(np.float32)
+    cells = np.asarray(rng.uniform(226, 238) * rng.normal(1, 0.003, height), np.float32)
+    flicker = np.asarray(rng.normal(1, 0.002, width), np.float32)
     draws = rng.bit_generator.random_raw(attenuation.size // 4 + 1).view(np.uint16)
     light = np.exp(np.negative(attenuation, out=attenuation), out=attenuation)
     return _count_photons(light, cells, flicker, draws, _normal_quantiles())

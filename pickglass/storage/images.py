@@ -56,12 +56,15 @@ def count_pages(image: Image.Image) -> int:
 
 
 def decode(data: bytes, page: int | None = None) -> Pixels:
-    """The same pixels however they were saved: grey if they have no colour, uint8 if 8 bits hold them."""
+    """The same pixels however they were saved: grey if they have no colour, uint8 if 8 bits hold
+    them.
+    """
     image = header(data)
     pages = count_pages(image)
     if page is None and pages > 1:
         raise ScanError(
-            f"it has {pages} pages: give each its own row with a `page` column, as `pickglass manifest` does"
+            f"it has {pages} pages: give each its own row with a "
+            "`page` column, as `pickglass manifest` does"
         )
     if (page or 1) > pages:
         raise ScanError(f"no page {page}: it has {pages}")

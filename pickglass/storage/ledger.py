@@ -1,4 +1,7 @@
-"""Which rows a run owes, and in which part each result belongs. Kept on disk, so memory stays flat."""
+"""Which rows a run owes, and in which part each result belongs.
+
+Kept on disk, so memory stays flat.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,8 @@ class Ledger:
         self._lock = threading.RLock()
         self._db = sqlite3.connect("", check_same_thread=False)  # a private file, gone when closed
         self._db.executescript(
-            "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, part INTEGER, state INTEGER, row BLOB);"
+            "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, "
+            "part INTEGER, state INTEGER, row BLOB);"
             "CREATE INDEX by_part ON rows (part);"
         )
         self._digest = hashlib.sha256()
@@ -59,7 +63,8 @@ class Ledger:
             except sqlite3.IntegrityError:
                 first = self._rows([row.id])[row.id].number
                 raise InputError(
-                    f"{source}, row {row.number}: duplicate id {row.id!r}, also in row {first}; give each row its own `id`"
+                    f"{source}, row {row.number}: duplicate id {row.id!r}, also "
+                    f"in row {first}; give each row its own `id`"
                 ) from None
 
     def count(self) -> tuple[int, int, int]:
@@ -85,7 +90,8 @@ class Ledger:
         known = self._query("SELECT COUNT(*) FROM rows WHERE part IS NOT NULL")[0][0]
         if known < stored / 2:
             raise InputError(
-                f"{self.run} holds {stored - known:,} items that are not in this manifest: choose another folder for it"
+                f"{self.run} holds {stored - known:,} items that are not in "
+                "this manifest: choose another folder for it"
             )
         self.run.reopen()
         self._place_new()
@@ -109,7 +115,10 @@ class Ledger:
         self.fold(admit=True)
 
     def fold(self, admit: bool = False) -> pa.Table:
-        """Move the journal into the parts, and return what it held. With `admit`, new ids are welcome."""
+        """Move the journal into the parts, and return what it held.
+
+        With `admit`, new ids are welcome.
+        """
         folded, journal = [RECORD.empty_table()], self.run.journal()
         for start in range(0, len(journal), 200):
             urls = journal[start : start + 200]
@@ -162,7 +171,8 @@ class Ledger:
         while self._query("SELECT 1 FROM rows WHERE part IS NULL LIMIT 1"):
             room = PART_ROWS - self._query("SELECT COUNT(*) FROM rows WHERE part = ?", part)[0][0]
             self._query(
-                "UPDATE rows SET part = ? WHERE n IN (SELECT n FROM rows WHERE part IS NULL ORDER BY n LIMIT ?)",
+                "UPDATE rows SET part = ? WHERE n IN (SELECT n FROM rows "
+                "WHERE part IS NULL ORDER BY n LIMIT ?)",
                 part,
                 max(room, 0),
             )
@@ -198,7 +208,10 @@ class Ledger:
         self.run.publish(part, records.sort_by("manifest_row"))
 
     def _standing(self, records: pa.Table, evaluating: bool) -> pa.Table:
-        """The records that need no new inspection. Those of rows that are gone move to `retired/`."""
+        """The records that need no new inspection.
+
+        Those of rows that are gone move to `retired/`.
+        """
         ids, verdicts, hashes = (
             records[name].to_pylist() for name in ("id", "verdict", "scan_sha256")
         )

@@ -92,7 +92,8 @@ def load_model(path: files.PathLike) -> Model:
         card = json.loads(files.read_bytes(f"{url}/{_CARD}"))
         if card["format"] > FORMAT:
             raise InputError(
-                f"the model {files.redact(url)} has format {card['format']}, newer than the {FORMAT} that this pickglass reads: upgrade pickglass"
+                f"the model {files.redact(url)} has format {card['format']}, newer than "
+                f"the {FORMAT} that this pickglass reads: upgrade pickglass"
             )
         intact = card["checksum"] == _checksum(card)
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -102,7 +103,8 @@ def load_model(path: files.PathLike) -> Model:
     if not intact:
         raise _damaged(
             url,
-            f"{_CARD} does not match its checksum (`pickglass threshold` is the way to change thresholds)",
+            f"{_CARD} does not match its checksum (`pickglass "
+            "threshold` is the way to change thresholds)",
         )
     return Model(url, card)
 
@@ -161,12 +163,14 @@ class Shelf:
             return cls(url, {files.leaf(url): load_model(url).sha256}, True)
         if not files.is_folder(url):
             raise InputError(
-                f"the model folder {files.redact(url)} does not exist: make one with `pickglass fit`"
+                f"the model folder {files.redact(url)} does not "
+                "exist: make one with `pickglass fit`"
             )
         names = [name for name in files.names(url) if files.exists(f"{url}/{name}/{_CARD}")]
         if not names:
             raise InputError(
-                f"{files.redact(url)} is not a model folder, nor a folder of them: no {_CARD} was found"
+                f"{files.redact(url)} is not a model folder, nor a "
+                f"folder of them: no {_CARD} was found"
             )
         return cls(url, {name: load_model(f"{url}/{name}").sha256 for name in names}, False)
 

@@ -70,7 +70,8 @@ class Run:
             raise InputError(f"{run} is not a run folder: it has no {_CARD}")
         if (found := run.card["format"]) > FORMAT:
             raise InputError(
-                f"{run} has format {found}, newer than the {FORMAT} that this pickglass reads: upgrade pickglass"
+                f"{run} has format {found}, newer than the {FORMAT} that "
+                "this pickglass reads: upgrade pickglass"
             )
         return run
 
@@ -115,26 +116,32 @@ class Run:
         command: str,
         stages: list[str],
     ) -> None:
-        """Claim the folder for `models`, given by hash. Its earlier ones must still be `available`."""
+        """Claim the folder for `models`, given by hash.
+
+        Its earlier ones must still be `available`.
+        """
         earlier = Run.open(self.url).card if self.card else {"models": {}}
         if not self.card and (
             clash := {"items", "findings", "masks", *_RESULTS}.intersection(files.names(self.url))
         ):
             raise InputError(
-                f"{self} is not a run folder, and its {min(clash)} would be overwritten: choose another"
+                f"{self} is not a run folder, and its {min(clash)} "
+                "would be overwritten: choose another"
             )
         if gone := [
             model["name"] for sha, model in earlier["models"].items() if sha not in available
         ]:
             raise InputError(
-                f"{self} was made with a different model ({gone[0]}): choose another folder for this one"
+                f"{self} was made with a different model ({gone[0]}): "
+                "choose another folder for this one"
             )
         if (before := earlier.get("command", command)) != command and {before, command} != {
             "audit",
             "evaluate",
         }:
             raise InputError(
-                f"{self} was made by `{before}`, which `{command}` cannot carry on: choose another folder"
+                f"{self} was made by `{before}`, which `{command}` "
+                "cannot carry on: choose another folder"
             )
         if earlier.get("stages", stages) != stages:
             raise InputError(f"{self} was made with other custom stages: choose another folder")

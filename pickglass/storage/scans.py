@@ -71,7 +71,10 @@ def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable
 
 
 def request_of(row: Row, evaluating: bool) -> str:
-    """A digest of what the row asks for. An evaluation's begins with the audit's, and so serves it."""
+    """A digest of what the row asks for.
+
+    An evaluation's begins with the audit's, and so serves it.
+    """
 
     def digest(*values: object) -> str:
         return hashlib.sha256(repr(values).encode()).hexdigest()[:12]

@@ -16,7 +16,10 @@ from pickglass.transforms.stage import counter
 
 @dataclass
 class CommitResults(beam.PTransform):
-    """Adds results to a run's journal at least every `seconds`. Gives each item's id, verdict and error."""
+    """Adds results to a run's journal at least every `seconds`.
+
+    Gives each item's id, verdict and error.
+    """
 
     run: Run
     seconds: float = 2.0

@@ -30,7 +30,10 @@ class Result:
 
 @dataclass
 class Decide(beam.PTransform):
-    """Gives one `Result` for every scan. With `evaluating`, it also compares each with its labels."""
+    """Gives one `Result` for every scan.
+
+    With `evaluating`, it also compares each with its labels.
+    """
 
     evaluating: bool = False
     pictures: bool = True
@@ -156,7 +159,8 @@ def _true_mask(row: Row, pixels: np.ndarray | None) -> tuple[np.ndarray | None, 
     if pixels is not None and mask.shape != (height, width):
         return (
             None,
-            f"the mask was not used: its size is {mask.shape[1]}x{mask.shape[0]}, and the scan's is {width}x{height}",
+            "the mask was not used: its size is "
+            f"{mask.shape[1]}x{mask.shape[0]}, and the scan's is {width}x{height}",
         )
     if row.label is not None and row.label != mask.any():
         return None, "the mask was not used: " + (

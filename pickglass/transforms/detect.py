@@ -7,7 +7,10 @@ from pickglass.transforms.xray import ClassifyCrops, ExtractCrops, SegmentThresh
 
 
 class DetectDefects(beam.PTransform):
-    """From loaded scans to inspected ones. A straight chain, since a merge would serialise pixels."""
+    """From loaded scans to inspected ones.
+
+    A straight chain, since a merge would serialise pixels.
+    """
 
     def expand(self, scans: beam.PCollection) -> beam.PCollection:
         fabric = scans | Normalize() | ScoreMotifs() | SegmentDefects()

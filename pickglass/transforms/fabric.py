@@ -27,6 +27,7 @@ class DetectPeriod(Stage):
     recipe: FabricRecipe | None = None
 
     def apply(self, scan: Scan) -> None:
+        assert scan.pixels is not None
         recipe = self.recipe or recipe_class("fabric", "default")()
         scan.period = recipe.detect_period(
             scan.work if self.recipe else recipe.normalize(scan.pixels)

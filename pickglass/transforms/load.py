@@ -15,9 +15,11 @@ from pickglass.transforms.stage import Scan, attempt, counter
 
 @dataclass
 class LoadScans(beam.PTransform):
-    """Reads and decodes each row's scan, and gives it its model. A bad file gives a scan with an error.
+    """Reads and decodes each row's scan, and gives it its model. A bad file gives a scan with an
+    error.
 
-    An element is a `Row`, or an iterable of them, whose files are then fetched `ahead` of their turn.
+    An element is a `Row`, or an iterable of them, whose files are then fetched `ahead` of their
+    turn.
     """
 
     models: Shelf | files.PathLike | None = None
@@ -45,13 +47,12 @@ def _load(
     for row, fetch in (
         scans.fetch_ahead([rows], 0) if isinstance(rows, Row) else scans.fetch_ahead(rows, ahead)
     ):
-        scan = Scan(row)
         try:
-            name = shelf and shelf.choose(row.model)
+            name = shelf.choose(row.model) if shelf else None
         except InputError as error:  # a stream has no manifest to check beforehand
             yield Scan(row, error=f"no model: {error}")
             continue
-        scan.model = shelf and shelf.model(name)
+        scan = Scan(row, shelf.model(name) if shelf else None)
         if scan.detector:  # which loads it, and perhaps torch
             use_one_thread()
         if announce:

@@ -21,7 +21,10 @@ NAMESPACE = "pickglass"
 
 @dataclass
 class Scan:
-    """Stages fill it in, in place. They are meant to be fused, so that pixels are never serialised."""
+    """Stages fill it in, in place.
+
+    They are meant to be fused, so that pixels are never serialised.
+    """
 
     row: Row
     model: Model | None = None

@@ -14,7 +14,10 @@ class SegmentThresholdStack(Stage):
 
 
 class ExtractCrops(Stage):
-    """Cuts out what the CNN will see. The crops stay with their scan, so one with none is not lost."""
+    """Cuts out what the CNN will see.
+
+    The crops stay with their scan, so one with none is not lost.
+    """
 
     def apply(self, scan: Scan) -> None:
         if isinstance(scan.detector, XrayDetector):

@@ -19,7 +19,7 @@ _CURVE_POINTS = 200
 class Figures:
     def __init__(self, **counts: int) -> None:
         self.values: dict[str, Any] = dict(counts)
-        self.intervals: dict[str, tuple[float, float]] = {}
+        self.intervals: dict[str, list[float]] = {}
         self.undefined: dict[str, str] = {}
 
     def put(self, name: str, value: Any, reason: str) -> None:
@@ -30,7 +30,7 @@ class Figures:
     def rate(self, name: str, count: int, total: int, reason: str, interval: Any = wilson) -> None:
         self.put(name, count / total if total else None, reason)
         if total:
-            self.intervals[name] = interval(count, total)
+            self.intervals[name] = list(interval(count, total))
 
     def done(self) -> dict[str, Any]:
         return self.values | {"intervals": self.intervals, "undefined": self.undefined}

@@ -61,7 +61,7 @@ def assess(
 def _overlaps(candidates: list[Finding], mask: np.ndarray) -> dict[str, Any]:
     taken, true, false = np.zeros_like(mask), [], []
     for each in candidates:
-        new = ~taken[each.slices] & (True if each.mask is None else each.mask)
+        new = ~taken[each.slices] & each.pixels
         taken[each.slices] |= new
         true.append(int(np.count_nonzero(new & mask[each.slices])))
         false.append(int(np.count_nonzero(new)) - true[-1])

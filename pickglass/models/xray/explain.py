@@ -24,7 +24,8 @@ def classified(
     return [
         Step(
             "Crops and CNN scores",
-            f"The worst {len(shown)} of {len(inspection.candidates)} candidates, with score and x,y. "
+            f"The worst {len(shown)} of "
+            f"{len(inspection.candidates)} candidates, with score and x,y. "
             f"Review is at {thresholds.review:.2f} and reject at {thresholds.reject:.2f}.",
             drawing.mosaic(list(tiles), captions),
         ),

@@ -1,4 +1,7 @@
-"""Whether a scan was exposed as the line's scans are. Grey level is physical and never stretched."""
+"""Whether a scan was exposed as the line's scans are.
+
+Grey level is physical and never stretched.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +55,8 @@ class Exposure:
         typical = np.median(levels, axis=0)
         if _depth(typical) < 0.02:
             raise InputError(
-                "the training scans show nothing darker than their background: they are empty or inverted"
+                "the training scans show nothing darker than their "
+                "background: they are empty or inverted"
             )
         return cls(
             white=max(white for white, _ in scans),
@@ -67,14 +71,16 @@ class Exposure:
         grey = to_grey(pixels)
         if min(grey.shape) < SMALLEST:
             raise ScanError(
-                f"too small: {grey.shape[1]}x{grey.shape[0]}, and X-rays need {SMALLEST} pixels a side"
+                f"too small: {grey.shape[1]}x{grey.shape[0]}, and "
+                f"X-rays need {SMALLEST} pixels a side"
             )
         white = full_scale(grey, self.white)
         levels = _percentiles(grey) / white
         clipped, belt = (levels >= 1).mean(), levels[-2]
         if clipped > self.clipped + 0.5 * (1 - self.clipped) or clipped > 2 * self.clipped + 0.15:
             raise ScanError(
-                f"saturated: {clipped:.0%} is pure white, against {self.clipped:.0%} at most in training"
+                f"saturated: {clipped:.0%} is pure white, against "
+                f"{self.clipped:.0%} at most in training"
             )
         if _depth(levels) < max(0.25 * self.depth, 0.01) or belt == 0:
             raise ScanError("empty: nothing in the scan is darker than its background")

@@ -36,7 +36,11 @@ _LOOPBACK = (
     "taskmanager.host",
     "rest.bind-address",
 )
-_OWN_JAR = f"download org.apache.beam:beam-runners-flink-{FLINK}-job-server:{beam.__version__} from Maven Central and pass it as --flink_job_server_jar"
+_OWN_JAR = (
+    "download "
+    f"org.apache.beam:beam-runners-flink-{FLINK}-job-server:{beam.__version__} from Maven Central "
+    "and pass it as --flink_job_server_jar"
+)
 
 
 def java() -> str:
@@ -44,7 +48,8 @@ def java() -> str:
     if found := shutil.which("java", path=home and f"{home}/bin"):
         return found
     raise InputError(
-        "Flink needs Java, and none was found: install a JDK, 11 or 17, and put it on PATH or set JAVA_HOME"
+        "Flink needs Java, and none was found: install a JDK, 11 or "
+        "17, and put it on PATH or set JAVA_HOME"
     )
 
 
@@ -68,7 +73,8 @@ def classpath(jar: str | None = None) -> str:
 def _fetch(folder: Path) -> None:
     if not (maven := shutil.which("mvn")):
         raise InputError(
-            f"the Flink job server's jars are missing: install Maven, which will fetch them, or {_OWN_JAR}"
+            "the Flink job server's jars are missing: install Maven, "
+            f"which will fetch them, or {_OWN_JAR}"
         )
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         shutil.copy(Path(__file__).with_name("pom.xml"), scratch)
@@ -84,7 +90,8 @@ def _fetch(folder: Path) -> None:
         fetched = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
         if fetched.returncode:
             raise InputError(
-                f"Maven could not fetch the Flink job server's jars; {_OWN_JAR}.\n{fetched.stdout[-800:]}"
+                "Maven could not fetch the Flink job server's jars; "
+                f"{_OWN_JAR}.\n{fetched.stdout[-800:]}"
             )
         Path(scratch, "jars").rename(folder)
 

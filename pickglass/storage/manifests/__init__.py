@@ -101,7 +101,8 @@ class Manifest:
             count += 1
         if splits and not count:
             raise InputError(
-                f"{self.url} has no rows in the split {self.split!r}; it has {', '.join(sorted(splits)[:10])}"
+                f"{self.url} has no rows in the split {self.split!r}; it "
+                f"has {', '.join(sorted(splits)[:10])}"
             )
         if not count:
             raise InputError(f"{self.url} is empty: it has no scans to inspect")

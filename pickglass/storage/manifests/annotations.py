@@ -124,9 +124,9 @@ class Annotations:
             kinds = {kind["id"]: kind["name"] for kind in coco.get("categories", [])}
             found = defaultdict(list)
             for thing in coco["annotations"]:
-                found[thing["image_id"]].append(
-                    box(*thing["bbox"], label=kinds.get(thing.get("category_id")))
-                )
+                x, y, width, height = thing["bbox"]
+                kind = kinds.get(thing.get("category_id"))
+                found[thing["image_id"]].append(box(x, y, width, height, kind))
             for image in coco["images"]:
                 name = image["file_name"].replace("\\", "/")
                 by_name[files.leaf(name)].append(

@@ -49,7 +49,10 @@ def word(value: Any) -> str:
 
 
 def text(value: Any) -> str | None:
-    """A name or path; None for an empty cell. Whole numbers lose the `.0` that pandas gives them."""
+    """A name or path; None for an empty cell.
+
+    Whole numbers lose the `.0` that pandas gives them.
+    """
     if isinstance(value, float):
         value = None if value != value else int(value) if value.is_integer() else value
     return None if value is None else str(value) or None
@@ -108,7 +111,8 @@ def boxes(value: Any) -> tuple[Box, ...] | None:
         )
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"cannot read the boxes ({error}): write a list of x, y, and optionally width, height and label"
+            f"cannot read the boxes ({error}): write a list of x, y, "
+            "and optionally width, height and label"
         ) from error
 
 
@@ -139,7 +143,8 @@ def millimetres(value: Any) -> float | None:
         return None
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
         raise ValueError(
-            f"the number {value!r} is ambiguous: write it without a thousands separator, and with a decimal point"
+            f"the number {value!r} is ambiguous: write it without a "
+            "thousands separator, and with a decimal point"
         )
     try:
         number = float(cell.replace(",", "."))

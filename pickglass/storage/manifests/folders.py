@@ -87,12 +87,12 @@ def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> 
     rows = []
     for scan in scans:
         boxes = annotations.boxes(scan)
-        row = vars(place(files.parent(scan))) | {
-            "mask_path": masks.get(scan),
-            "boxes": boxes and [vars(box) for box in boxes],
-        }
+        row = vars(place(files.parent(scan))) | {"mask_path": masks.get(scan), "boxes": None}
         if boxes is not None:
-            row |= {"label": 1 if boxes else row["label"] or 0, "boxes": list(row["boxes"])}
+            row |= {
+                "label": 1 if boxes else row["label"] or 0,
+                "boxes": [vars(box) for box in boxes],
+            }
         for page in _pages(folder, scan) if split_pages else [None]:
             rows.append(
                 row
@@ -146,7 +146,10 @@ def _place(parent: str, labelled: set[str]) -> Place:
 
 
 def _pair_masks(pictures: list[str]) -> tuple[list[str], dict[str, str]]:
-    """The scans, and each one's mask. A picture is a mask only if there is a scan that it belongs to."""
+    """The scans, and each one's mask.
+
+    A picture is a mask only if there is a scan that it belongs to.
+    """
 
     def stem(path: str) -> str:
         return posixpath.splitext(files.leaf(path))[0]

@@ -50,7 +50,8 @@ def read_csv(url: str) -> Sheet:
                 cells = [cell.strip() or None for cell in line]
                 if any(cells[len(names) :]):
                     raise InputError(
-                        f"{url}, row {number}: more cells than the header has; quote any that contain {delimiter!r}"
+                        f"{url}, row {number}: more cells than the header has; "
+                        f"quote any that contain {delimiter!r}"
                     )
                 if any(
                     "\n" in cell and cell.count(delimiter) >= max(len(names) - 1, 1)
@@ -58,7 +59,8 @@ def read_csv(url: str) -> Sheet:
                     if cell
                 ):
                     raise InputError(
-                        f"{url}, row {number}: a quotation mark is not closed, and swallows the rows after it"
+                        f"{url}, row {number}: a quotation mark is not "
+                        "closed, and swallows the rows after it"
                     )
                 yield number, cells[: len(names)] + [None] * (len(names) - len(cells))
         except csv.Error as error:

@@ -98,4 +98,5 @@ class Model(FabricDetector):
             bank = Bank(
                 arrays["motifs"], arrays["basis"], bank["shrink"], Tolerance(**bank["tolerance"])
             )
-        return cls(**settings | {"bank": bank, "style": Style(**settings["style"])})
+        parts: dict[str, Any] = {"bank": bank, "style": Style(**settings["style"])}
+        return cls(**settings | parts)

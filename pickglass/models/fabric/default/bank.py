@@ -23,6 +23,19 @@ class Match:
     xs: np.ndarray
     ys: np.ndarray
     motif: np.ndarray
+    misfit: np.ndarray
+    """Each patch's squared distance from its motif, as a share of their energies: 0 is a perfect
+    match.
+    """
+
+    @cached_property
+    def usual(self) -> float:
+        return float(np.sort(self.misfit, axis=None)[self.misfit.size // 2])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """A defect pulls its patches' matches astray, so those count less than their neighbours."""
+        return 1 / (1 + self.misfit / np.float32(3 * self.usual + 1e-3)) ** 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,7 @@ class Bank:
         """A few rows of patches at a time, so that memory does not grow with the frame."""
         ys, xs = (_grid(-(-side // self.shrink), self.side) for side in frame.cloth.shape[:2])
         motif = np.empty((len(ys), len(xs)), np.int32)
+        misfit = np.empty(motif.shape, np.float32)
         keys, halves = self._keys
         rows = max(1, 32 * _CHUNK // len(xs))
         for first in range(0, len(ys), rows):
@@ -65,7 +79,7 @@ class Bank:
                 np.s_[tops[0] * self.shrink : (tops[-1] + self.side) * self.shrink, :], self.shrink
             )
             corners = np.column_stack([np.tile(xs, len(tops)), np.repeat(tops - tops[0], len(xs))])
-            found = motif[first : first + rows].reshape(-1)
+            found, apart = (grid[first : first + rows].reshape(-1) for grid in (motif, misfit))
             for start in range(0, len(corners), _CHUNK):
                 parts = zip(
                     planes, self.basis.reshape(-1, self.side**2, self.basis.shape[1]), strict=False
@@ -76,8 +90,12 @@ class Bank:
                 )
                 likeness = codes @ keys
                 likeness -= halves
-                found[start : start + _CHUNK] = likeness.argmax(axis=1)
-        return Match(xs, ys, motif)
+                best = found[start : start + _CHUNK] = likeness.argmax(axis=1)
+                energy = np.einsum("ij,ij->i", codes, codes) / 2
+                apart[start : start + _CHUNK] = (energy - likeness[np.arange(len(best)), best]) / (
+                    energy + halves[best] + 1e-6
+                )
+        return Match(xs, ys, motif, misfit)
 
     def render(self, match: Match, window: Window, planes: int) -> list[np.ndarray]:
         """The first `planes` of the expected cloth within `window`, at the scan's size."""
@@ -92,6 +110,7 @@ class Bank:
             self.motifs,
             self._window,
             match.motif,
+            match.weights,
             match.xs - left,
             match.ys - top,
             planes,
@@ -116,11 +135,12 @@ def _grid(length: int, side: int) -> np.ndarray:
     return np.append(np.arange(0, length - side, max(round(side / 3.5), 1)), length - side)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _blend(
     motifs: np.ndarray,
     window: np.ndarray,
     chosen: np.ndarray,
+    weights: np.ndarray,
     xs: np.ndarray,
     ys: np.ndarray,
     planes: int,
@@ -128,30 +148,35 @@ def _blend(
     width: int,
 ) -> np.ndarray:
     side = len(window)
-    blend = np.zeros((planes, height, width + 2 * side), np.float32)
-    across, down = np.zeros(width + 2 * side, np.float32), np.zeros(height, np.float32)
+    sums = np.zeros(
+        (planes + 1, height, width + 2 * side), np.float32
+    )  # the last is of the weights
+    across = np.empty(width + 2 * side, np.float32)
     first, last = np.searchsorted(xs, 1 - side), np.searchsorted(xs, width)
-    for x in xs[first:last]:
-        across[x + side : x + 2 * side] += window
     for row in range(np.searchsorted(ys, 1 - side), np.searchsorted(ys, height)):
         top, bottom = max(-ys[row], 0), min(height - ys[row], side)
-        down[ys[row] + top : ys[row] + bottom] += window[top:bottom]
-        for plane in range(planes):
-            for column in range(first, last):
-                motif, start = motifs[chosen[row, column], plane], xs[column] + side
+        across[:] = 0
+        for column in range(first, last):
+            start, taper = xs[column] + side, weights[row, column] * window
+            across[start : start + side] += taper
+            for plane in range(planes):
+                motif = motifs[chosen[row, column], plane]
                 for i in range(top, bottom):
                     target, source, weight = (
-                        blend[plane, ys[row] + i, start : start + side],
+                        sums[plane, ys[row] + i, start : start + side],
                         motif[i],
                         window[i],
                     )
                     for j in range(side):
-                        target[j] += weight * window[j] * source[j]
-    result = np.empty((planes, height, width), np.float32)
-    inner = across[side : side + width]
+                        target[j] += weight * taper[j] * source[j]
+        for i in range(top, bottom):
+            target, weight = sums[planes, ys[row] + i], window[i]
+            for x in range(len(across)):
+                target[x] += weight * across[x]
+    blend = np.empty((planes, height, width), np.float32)
     for plane in range(planes):
         for y in range(height):
-            sums = blend[plane, y, side : side + width]
+            total, weight_sums = sums[plane, y, side:], sums[planes, y, side:]
             for x in range(width):
-                result[plane, y, x] = sums[x] / (down[y] * inner[x])
-    return result
+                blend[plane, y, x] = total[x] / weight_sums[x]
+    return blend

@@ -48,7 +48,10 @@ def explain(
     scored = model.score(frame)
     inspection = model.segment(scored)
     assert inspection.expected
-    cloth = f"{frame.box.width}x{frame.box.height} from x {frame.box.x}, y {frame.box.y}: {frame.share:.0%} of the frame."
+    cloth = (
+        f"{frame.box.width}x{frame.box.height} from x {frame.box.x}, y "
+        f"{frame.box.y}: {frame.share:.0%} of the frame."
+    )
     return [
         Step("Cloth", cloth, drawing.boxed(scan, [frame.box], drawing.GREEN)),
         lattice_step(frame, find_lattice(to_grey(frame.cloth))),
@@ -56,7 +59,7 @@ def explain(
         Step(
             "Expected cloth",
             "The cloth as it should look, under this frame's lighting.",
-            inspection.expected(Box(0, 0, *frame.shape[::-1])),
+            inspection.expected(Box(0, 0, frame.shape[1], frame.shape[0])),
         ),
         Step(
             "Residual", _strongest(model, scored), drawing.stretch(scored.residual.planes["tone"])

@@ -77,7 +77,8 @@ class Recipe:
         )
         places = [_in_scan(found, cloth) for found, cloth in zip(flaws, cloths, strict=True)]
         calibrated = (
-            f"Review at 1.00, set for {self.false_alarms:g} false alarms in a megapixel of clean cloth; "
+            f"Review at 1.00, set for {self.false_alarms:g} false "
+            "alarms in a megapixel of clean cloth; "
             f"reject at {thresholds.reject:.2f}."
         )
         steps = [
@@ -121,6 +122,7 @@ def _style(references: Sequence[Reference], cloths: list[Frame], lesson: Lesson)
         light=np.mean([each.light for each in styles], axis=0).tolist(),
         grain=float(np.mean([each.grain for each in styles])),
         spot=styles[0].spot,
+        misfit=max(each.misfit for each in styles),
     )
 
 

@@ -58,7 +58,8 @@ def to_frame(pixels: Pixels, white: int, colour: bool, border: list[int], repeat
     left, top, right, bottom = border
     if min(height - top - bottom, width - left - right) < max(SMALLEST, repeat):
         raise ScanError(
-            f"too small: {width}x{height}, and this cloth needs {max(SMALLEST, repeat) + left + right} pixels a side"
+            f"too small: {width}x{height}, and this cloth needs "
+            f"{max(SMALLEST, repeat) + left + right} pixels a side"
         )
     scan = to_bytes(pixels, white)[top : height - bottom, left : width - right]
     grey = to_grey(scan)

@@ -67,7 +67,9 @@ def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
 
 
 def _autocorrelation(image: np.ndarray) -> np.ndarray:
-    """For shifts of up to half the shorter side, with no shift in the middle, and lighting taken out."""
+    """For shifts of up to half the shorter side, with no shift in the middle, and lighting taken
+    out.
+    """
     coarse = cv2.resize(image, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     image = image - cv2.resize(
         cv2.GaussianBlur(coarse, (0, 0), min(coarse.shape) / 10), image.shape[::-1]
@@ -112,7 +114,7 @@ def _grid(correlation: np.ndarray, rays: np.ndarray) -> tuple[list[tuple[float, 
     valleys = np.minimum.accumulate(rays, axis=1)[
         np.round(np.angle(shifts, deg=True)).astype(int) % 180, np.abs(shifts).astype(int)
     ]
-    free, vectors, strength = heights - valleys >= _WEAKEST, [], 0.0
+    free, vectors, strength = heights - valleys >= _WEAKEST, list[tuple[float, float]](), 0.0
     while free.any() and len(vectors) < 2:
         n = np.flatnonzero(free & (heights >= _ECHO * heights[free].max()))[0]
         around = correlation[rows[n] - 1 : rows[n] + 2, columns[n] - 1 : columns[n] + 2]

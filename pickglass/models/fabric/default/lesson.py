@@ -81,9 +81,8 @@ def _held_out(selected: Selected, frame: Frame) -> Match:
     """Each half of a reference matched only to the motifs of the other, as unseen cloth would be."""
     by_left, by_right = (selected.bank(half).match(frame) for half in (0, 1))
     on_left = by_left.xs < by_left.xs[-1] / 2
-    return replace(
-        by_left, motif=np.where(on_left, by_right.motif + len(selected.halves[0]), by_left.motif)
-    )
+    motif = np.where(on_left, by_right.motif + len(selected.halves[0]), by_left.motif)
+    return replace(by_left, motif=motif, misfit=np.where(on_left, by_right.misfit, by_left.misfit))
 
 
 def _unevenness(residuals: list[Residual]) -> float:

@@ -39,7 +39,9 @@ def outline(
 
 
 def _misfit(planes: list[np.ndarray], blur: float, level: float) -> np.ndarray:
-    """How far each place is from the expected cloth, in the plane where it is furthest; 1 at `level`."""
+    """How far each place is from the expected cloth, in the plane where it is furthest; 1 at
+    `level`.
+    """
     furthest = np.zeros_like(planes[0])
     for plane in planes:
         size = np.abs(cv2.GaussianBlur(plane, (0, 0), blur))
@@ -57,7 +59,7 @@ def _trace(seed: Finding, scores: np.ndarray, views: list[np.ndarray], cloth: Bo
     top, left = max(seed.y - 4, 0), max(seed.x - 4, 0)
     window = np.s_[top : seed.y + seed.height + 4, left : seed.x + seed.width + 4]
     region = np.zeros(scores[window].shape, np.uint8)
-    region[seed.y - top :, seed.x - left :][: seed.height, : seed.width] = seed.mask
+    region[seed.y - top :, seed.x - left :][: seed.height, : seed.width] = seed.pixels
     region = cv2.dilate(region, _GAPS)
     heights = [_height(view[window], seed) * region for view in views]
     shown = [np.count_nonzero(height >= 1) for height in heights]

@@ -35,7 +35,10 @@ class Probe:
         return 2 * np.pi * self.size[0] * self.size[1]
 
     def respond(self, image: np.ndarray) -> np.ndarray:
-        """`image` is its plane at its octave. Beyond the frame, the cloth is taken to be perfect."""
+        """`image` is its plane at its octave.
+
+        Beyond the frame, the cloth is taken to be perfect.
+        """
         scale = 1 << self.octave
         blurred = _blur(image, [np.sqrt(max((side / scale) ** 2 - 0.3, 0)) for side in self.size])
         if self.surround:

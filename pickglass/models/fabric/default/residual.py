@@ -24,9 +24,12 @@ class Residual:
     """At half size: `grain`, the size of the difference before any averaging; `tone`, the signed
     difference; and in colour, `red` and `blue`."""
     light: list[np.ndarray]
-    """At a quarter size, for each of the frame's planes: what lighting adds to the expected cloth."""
+    """At a quarter size, for each of the frame's planes: what lighting adds to the expected cloth.
+    """
     rim: int
     """How many half-size lines along the edges are seen from one side only, and so less surely."""
+    misfit: float
+    """The usual `Match.misfit`; 0 without motifs."""
 
 
 def residual(
@@ -70,7 +73,10 @@ def residual(
         halves[0][target] = cv2.pyrDown(np.abs(cv2.GaussianBlur(tone, (3, 3), 0.7)))[inner]
     planes = dict(zip(("grain", "tone", "red", "blue"), halves, strict=False))
     return Residual(
-        planes, [light[::2, ::2].copy() for light in lights], bank.span // 4 if bank else 3
+        planes,
+        [light[::2, ::2].copy() for light in lights],
+        bank.span // 4 if bank else 3,
+        match.usual if match else 0.0,
     )
 
 

@@ -23,12 +23,18 @@ class Style:
     """The usual size of what the motifs do not explain."""
     spot: float
     """The same, with the weave blurred away."""
+    misfit: float
+    """How unlike the motifs its patches usually are."""
 
     @classmethod
     def of(cls, frame: Frame, residual: Residual, spreads: dict[str, float]) -> Style:
         light = [middle(light[::8, ::8]) for light in residual.light]
         return cls(
-            frame.share, light, middle(typical(residual.planes["grain"], 1)), spreads["spot"]
+            frame.share,
+            light,
+            middle(typical(residual.planes["grain"], 1)),
+            spreads["spot"],
+            residual.misfit,
         )
 
     def objection(self, frame: Style, patterned: bool) -> str | None:
@@ -44,6 +50,7 @@ class Style:
             return "too dark" if exposure < 0 else "too bright"
         if np.linalg.norm(hues) > 0.25:
             return "another colour"
-        if max(grain, spot) > 2.5 or (not patterned and min(grain, spot) < 1 / 2.5):
+        too_smooth = not patterned and min(grain, spot) < 1 / 2.5
+        if too_smooth or max(grain, spot) > 2.5 or frame.misfit > 0.15 + 2 * self.misfit:
             return "another style, or blank"
         return None

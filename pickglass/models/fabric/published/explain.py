@@ -17,7 +17,10 @@ def learned(model: Model) -> list[Step]:
     steps = []
     for depth, layer in enumerate(model.layers, 1):
         shown = np.argsort(-layer.supporters)[:_SHOWN]
-        text = f"{len(layer.motifs):,} motifs of {layer.side} px; the anomaly threshold is {layer.threshold:.3f}."
+        text = (
+            f"{len(layer.motifs):,} motifs of {layer.side} px; the "
+            f"anomaly threshold is {layer.threshold:.3f}."
+        )
         captions = [str(count) for count in layer.supporters[shown]]
         steps.append(
             Step(

@@ -90,7 +90,8 @@ class Recipe:
         """The top left x, y of each patch with enough variance."""
         if min(image.shape) < side:
             raise InputError(
-                f"a layer sees {image.shape[1]}x{image.shape[0]} of the reference, less than its {side} px patch"
+                f"a layer sees {image.shape[1]}x{image.shape[0]} of the "
+                f"reference, less than its {side} px patch"
             )
         window = {"ksize": (side, side), "anchor": (0, 0)}
         variance = (

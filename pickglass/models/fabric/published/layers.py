@@ -25,7 +25,8 @@ class Layer:
     def distances(self, image: np.ndarray) -> np.ndarray:
         if min(image.shape) < self.side:
             raise ScanError(
-                f"too small: a layer sees {image.shape[1]}x{image.shape[0]}, less than its {self.side} px patch"
+                "too small: a layer sees "
+                f"{image.shape[1]}x{image.shape[0]}, less than its {self.side} px patch"
             )
         return nearest_distances(quantise(image), self.motifs)
 

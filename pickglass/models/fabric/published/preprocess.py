@@ -6,7 +6,7 @@ from scipy.signal import find_peaks
 
 from pickglass.schemas import ScanError
 
-_PROMINENCE = 0.6  # of the most prominent peak; lesser ones are echoes within a repeat
+_ECHO = 0.6  # a peak below this share of the highest is an echo within the repeat
 
 
 def equalise(grey: np.ndarray) -> np.ndarray:
@@ -28,12 +28,13 @@ def detect_period(image: np.ndarray) -> tuple[int, int]:
 
 def _period(profile: np.ndarray) -> int:
     """The median distance between successive peaks of the autocorrelation."""
-    centred = profile - profile.mean()
+    places = np.linspace(-1, 1, len(profile))
+    centred = profile - np.polyval(np.polyfit(places, profile, 2), places)  # less the lighting
     correlation = np.correlate(centred, centred, "full")[len(profile) - 1 :][
         : len(profile) // 2 + 2
     ]
-    peaks, shape = find_peaks(correlation, prominence=0)
+    peaks, _ = find_peaks(correlation, height=0)
     if not len(peaks):
         return 0
-    strong = peaks[shape["prominences"] >= _PROMINENCE * shape["prominences"].max()]
+    strong = peaks[correlation[peaks] >= _ECHO * correlation[peaks].max()]
     return round(np.median(np.diff(strong, prepend=0)))

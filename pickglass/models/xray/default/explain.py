@@ -20,12 +20,16 @@ def explain(
     steps = [
         Step(
             f"Peaks under {9 << octave} px wide",
-            f"{(octaves == octave).sum():,} places are darker than their surroundings by the floor of {floor:.3f}.",
+            f"{(octaves == octave).sum():,} places are darker than their "
+            f"surroundings by the floor of {floor:.3f}.",
             drawing.dotted(scan, peaks[octaves == octave], drawing.BLUE),
         )
         for octave, floor in enumerate(model.filter.floors)
     ]
-    screened = f"The screen drops {len(peaks) - len(kept):,} of {len(peaks):,} peaks, and these {len(kept)} go on."
+    screened = (
+        f"The screen drops {len(peaks) - len(kept):,} of "
+        f"{len(peaks):,} peaks, and these {len(kept)} go on."
+    )
     steps += [
         Step("Screen", screened, drawing.dotted(scan, kept, drawing.AMBER)),
         *classified(scan, inspection, thresholds, 48),
@@ -37,7 +41,10 @@ def explain(
                 f"No peak within {NEAR} px: nothing there is enough darker than its surroundings."
             )
         elif logits[0] < model.filter.bar:
-            dropped = f"The screen dropped it: its logit is {logits[0]:.1f}, and {model.filter.bar:.1f} is needed."
+            dropped = (
+                f"The screen dropped it: its logit is {logits[0]:.1f}, "
+                f"and {model.filter.bar:.1f} is needed."
+            )
         else:
             dropped = "It passed the screen, and was merged with a stronger candidate beside it."
         steps.append(spot(scan, at, inspection, thresholds, dropped))

@@ -98,7 +98,7 @@ class Recipe:
     ) -> Miner:
         return replace(
             miner,
-            filter=screen and Filter(miner.floors, screen, -np.inf),
+            filter=Filter(miner.floors, screen, -np.inf) if screen else None,
             negatives=int(min(negatives, 1000)),
             plants=int(np.clip(5 * self.steps / scans, 4, 150)),
             for_judge=for_judge,
@@ -231,16 +231,20 @@ def _steps(figures: dict[str, Any], miss_rate: float, false_findings: float) -> 
         "what": "planted (simulated)" if figures["objects_are_planted"] else "labelled"
     }
     cheap = (
-        "{peaks_per_scan:,.0f} peaks a scan, of which the screen passes {crops_per_scan:.0f} to the CNN. "
+        "{peaks_per_scan:,.0f} peaks a scan, of which the screen "
+        "passes {crops_per_scan:.0f} to the CNN. "
         "They reach {filter_recall:.1%} of {objects:,} {what} objects."
     )
     rates = (
         "On scans that each judge had not seen, it misses {miss_rate:.1%} of {what} objects "
-        "(95%: {miss_rate_interval[0]:.1%} to {miss_rate_interval[1]:.1%}) and makes {false_findings:.3f} "
-        "false findings a scan ({false_findings_interval[0]:.3f} to {false_findings_interval[1]:.3f})."
+        "(95%: {miss_rate_interval[0]:.1%} to "
+        "{miss_rate_interval[1]:.1%}) and makes {false_findings:.3f} "
+        "false findings a scan ({false_findings_interval[0]:.3f} "
+        "to {false_findings_interval[1]:.3f})."
     )
     gave_way = [
-        f"The {name} gave way: {figures[key]:{form}} is {figures[key] / target:.1f} times the {target:{form}} asked for."
+        f"The {name} gave way: {figures[key]:{form}} is "
+        f"{figures[key] / target:.1f} times the {target:{form}} asked for."
         for name, key, target, form in (
             ("miss rate", "miss_rate", miss_rate, ".1%"),
             ("budget of false findings", "false_findings", false_findings, ".3f"),

@@ -154,7 +154,10 @@ class Miner:
 def _match_labelled(
     pyramid: Pyramid, points: np.ndarray, boxes: list[Box]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each peak's source and object. A box holds background too, so only its deepest peaks count."""
+    """Each peak's source and object.
+
+    A box holds background too, so only its deepest peaks count.
+    """
     source, thing = np.full(len(points), CLEAN), np.full(len(points), -1)
     for number, beside in enumerate(within(points, boxes, 5).T):
         source[beside], thing[beside] = UNSURE, number

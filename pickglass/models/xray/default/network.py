@@ -54,7 +54,7 @@ def _tower(*layers: tuple[int, int, int]) -> nn.Sequential:
         tower.append(nn.Conv2d(inputs, channels, kernel, stride, (kernel - 1) // 2, bias=False))
         tower.extend([nn.BatchNorm2d(channels), nn.ReLU(inplace=True)])
         inputs = channels
-    return tower.append(nn.Flatten()).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return tower.append(nn.Flatten()).to(memory_format=torch.channels_last)
 
 
 class Judge(nn.Module):

@@ -32,7 +32,8 @@ def project(
 ) -> tuple[np.ndarray, list[Plant]]:
     """A copy of the scan with up to `count` objects in it, clear of `avoid` and of each other.
 
-    A third are put near the x, y in `busy`, such as buttons and zips, and most others on the product.
+    A third are put near the x, y in `busy`, such as buttons and zips, and most others on the
+    product.
     """
     planted, plants = grey.copy(), list[Plant]()
     size = np.array(grey.shape[::-1])

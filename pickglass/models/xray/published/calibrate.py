@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class Sighting:
 
     kind: str | None
     rows: np.ndarray
-    """One for each appearance: k, area, ratio, solidity, two growths, and overlap with the label."""
+    """One for each appearance: k, area, ratio, solidity, two growths, and overlap with the label.
+    """
 
     @property
     def best(self) -> np.ndarray:
@@ -43,7 +45,8 @@ def calibrate(samples: Samples, white: int, miss_rate: float) -> Filter:
             options.append(_widen(sightings, closing, miss_rate))
     if not options:
         raise InputError(
-            "the published method needs labelled objects that some threshold isolates, and found none; "
+            "the published method needs labelled objects that some "
+            "threshold isolates, and found none; "
             "the default method can be fitted from clean scans"
         )
     fewest = min(missed for _, missed in options)
@@ -76,7 +79,7 @@ def _follow(
     label = [replace(box, x=box.x - left, y=box.y - top)]
     stack = threshold_stack(window, thresholds, closing)
     rows = [np.empty((0, 7))]
-    for k, (objects, above) in enumerate(zip(stack, stack[1:], strict=False)):
+    for k, (objects, above) in enumerate(pairwise(stack)):
         near, far = objects.box[:, :2], objects.box[:, :2] + objects.box[:, 2:]
         on = within(centres(objects.box), label) & within(near, label, 8) & within(far, label, 8)
         if len(which := np.flatnonzero(on)):

@@ -35,11 +35,15 @@ class Recipe:
         design, figures["search"] = self._search(crops, progress)
         model = Model(exposure, mt_filter, design, train(design, crops, self.seed, progress))
         filtered = (
-            f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, closed with {mt_filter.closing} px. "
+            f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, "
+            f"closed with {mt_filter.closing} px. "
             f"On the training scans it passes {figures['crops_per_scan']:.0f} candidates a scan "
             f"and reaches {figures['filter_recall']:.1%} of {figures['objects']:,} objects."
         )
-        trained = f"Trained on {crops.true.sum():,} true and {(~crops.true).sum():,} false crops: {design}."
+        trained = (
+            f"Trained on {crops.true.sum():,} true and "
+            f"{(~crops.true).sum():,} false crops: {design}."
+        )
         if self.search:
             trained += (
                 f" Its cross-validated F2 is {max(row['f2'] for row in figures['search']):.3f}."
@@ -96,7 +100,7 @@ class Recipe:
             return designs[0], []
         if len(np.unique(crops.scan)) < FOLDS:
             raise InputError(f"a search needs crops from at least {FOLDS} scans")
-        table = []
+        table: list[dict[str, Any]] = []
         for design in designs:
             progress("Searching", len(table), len(designs))
             table.append(

@@ -74,4 +74,4 @@ class Design:
         for neurons in self.dense:
             network.extend([nn.Linear(inputs, neurons), nn.ReLU(), nn.Dropout(self.dropout)])
             inputs = neurons
-        return network.append(nn.Linear(inputs, 1)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.append(nn.Linear(inputs, 1)).to(memory_format=torch.channels_last)

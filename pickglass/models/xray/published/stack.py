@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numba
@@ -56,7 +57,7 @@ def threshold_stack(grey: np.ndarray, thresholds: Sequence[float], closing: int)
     """
     opened = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((closing, closing), np.uint8))
     runs, starts = _find_runs(_depths(opened, thresholds), len(thresholds))
-    layers = [runs[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+    layers = [runs[start:end] for start, end in pairwise(starts)]
     counts = [_label(layer) for layer in layers]
     stack = []
     for layer, above, count in zip(layers, [*layers[1:], layers[-1]], counts, strict=True):

@@ -1,4 +1,4 @@
-"""The paper's experiment on simulated garments: fit on 590 scans, test on 11,008 in one Beam job."""
+"""The paper's experiment, simulated: fit on 590 scans, test on 11,008 in one Beam job."""
 
 import json
 import time

@@ -98,7 +98,7 @@ def seaweed(weed, folder):
 
 
 class Cluster:
-    """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in a JVM of its own."""
+    """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in its own JVM."""
 
     def __init__(self, folder, stack):
         rest, rpc = free_ports(2)

@@ -28,7 +28,8 @@ command, scans, model, *options = sys.argv[1:]
 store = fsspec.filesystem("memory")
 store.put(scans, "/scans", recursive=True)
 store.put(model, "/model", recursive=True)
-getattr(pickglass, command)("memory://scans", "memory://model", "memory://run", runner="DataflowRunner", options=options)
+paths = "memory://scans", "memory://model", "memory://run"
+getattr(pickglass, command)(*paths, runner="DataflowRunner", options=options)
 assert not attempts, attempts
 assert not store.exists("/run")
 """

@@ -173,7 +173,9 @@ def test_pages_become_rows_and_paths_follow_the_manifest(tmp_path):
     ]
 
 
-VOC = "<annotation><object><name>pin</name><bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>30</ymax></bndbox></object></annotation>"
+VOC = """<annotation><object><name>pin</name>
+<bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>30</ymax></bndbox>
+</object></annotation>"""
 COCO = {
     "images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],
     "annotations": [{"image_id": 1, "category_id": 5, "bbox": [10, 20, 20.2, 10]}],

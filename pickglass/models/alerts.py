@@ -22,7 +22,7 @@ class Count:
 
 
 def judge(usual: Count, window: Count) -> tuple[Count, str | None]:
-    """The usual counts after this window, and an alert if its rate is surely and well above theirs."""
+    """The usual counts after this window, and an alert if its rate is well above theirs."""
     if usual.scans and window.flagged >= 3:
         rate, before = window.flagged / window.scans, usual.flagged / usual.scans
         if wilson(window.flagged, window.scans)[0] > wilson(usual.flagged, usual.scans)[

@@ -77,7 +77,7 @@ def baseline(scans: Sequence[dict[str, float]]) -> dict[str, list[float]]:
 
 
 def drifted(window: np.ndarray, reference: dict[str, list[float]]) -> list[dict[str, Any]]:
-    """The vitals whose median over `window`, (scans, vitals), is further off than chance explains."""
+    """The vitals whose median over `window`, (scans, vitals), is off by more than chance."""
     usual, spread = np.transpose([reference[name] for name in VITALS])
     change = np.median(np.log(window), axis=0) - np.log(usual)
     chance = np.maximum(spread, np.log(window).std(axis=0) / 2) * (0.5 + 4 / np.sqrt(len(window)))

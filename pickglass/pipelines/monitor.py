@@ -1,4 +1,4 @@
-"""Following a run: folding its results in, showing progress, and stopping it when all goes wrong."""
+"""Following a run: folding its results in, showing progress, and stopping it if all fails."""
 
 from __future__ import annotations
 

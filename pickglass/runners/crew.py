@@ -1,4 +1,4 @@
-"""Supervising local workers, so that a scan which crashes or hangs native code costs only itself."""
+"""Supervising local workers, so that a scan which crashes or hangs one costs only itself."""
 
 from __future__ import annotations
 

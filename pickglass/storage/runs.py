@@ -31,9 +31,8 @@ _MOST_WINDOWS = 10_000
 
 def _file_name(item: str) -> str:
     """Safe whatever the id, and still readable."""
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', item).strip('-')[-40:]}-{hashlib.sha256(item.encode()).hexdigest()[:16]}".lstrip(
-        "-"
-    )
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", item).strip("-")[-40:]
+    return f"{readable}-{hashlib.sha256(item.encode()).hexdigest()[:16]}".lstrip("-")
 
 
 def mask_path(item: str) -> str:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class AggregateConfusion(beam.PTransform):
-    """Gives one dict: the metrics of all records or results, with `slices` by the columns in `by`."""
+    """Gives one dict: the metrics of all records or results, with `slices` by the columns `by`."""
 
     by: tuple[str, ...] = ()
 

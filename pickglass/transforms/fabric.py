@@ -22,7 +22,7 @@ class Normalize(Stage):
 
 @dataclass
 class DetectPeriod(Stage):
-    """Sets `period`. Give it the recipe that `Normalize` had; with none, it finds the 2-D lattice."""
+    """Sets `period`. Give it the recipe that `Normalize` had; with none, it finds the lattice."""
 
     recipe: FabricRecipe | None = None
 

@@ -33,12 +33,12 @@ class LoadScans(beam.PTransform):
             if self.models is None or isinstance(self.models, Shelf)
             else Shelf.open(self.models)
         )
-        return rows | beam.FlatMap(_load, shelf, self.ahead, self.announce).with_input_types(
+        return rows | beam.FlatMap(load_scans, shelf, self.ahead, self.announce).with_input_types(
             Any, Any, Any, Any
         ).with_output_types(Scan)
 
 
-def _load(
+def load_scans(
     rows: Row | Iterable[Row],
     shelf: Shelf | None,
     ahead: int,

@@ -5,7 +5,7 @@ from pickglass.transforms.stage import Scan, Stage
 
 
 class SegmentThresholdStack(Stage):
-    """Finds the dark objects that pass the cheap tests: by thresholds, or by the default's peaks."""
+    """Finds the dark objects that pass the cheap tests: by thresholds, or as peaks."""
 
     def apply(self, scan: Scan) -> None:
         if isinstance(scan.detector, XrayDetector):

@@ -11,7 +11,7 @@ MOST_FINDINGS = 1000
 
 
 def regions(mask: np.ndarray, scores: np.ndarray, least: float) -> list[Finding]:
-    """The connected regions of a uint8 mask whose highest score is at least `least`, worst first."""
+    """The connected regions of a uint8 mask whose highest score reaches `least`, worst first."""
     left, top, width, height = cv2.boundingRect(mask)
     if not width:
         return []

@@ -13,7 +13,7 @@ from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.tolerance import Tolerance
 from pickglass.models.fabric.patches import gather
 
-_CHUNK = 256
+_CHUNK = 128
 
 
 @dataclass(frozen=True)
@@ -58,44 +58,46 @@ class Bank:
         return self.side * self.shrink
 
     @cached_property
-    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+    def _keys(self) -> np.ndarray:
+        """Times a patch's code with a 1 appended, the nearest motif's is highest."""
         keys = self.motifs.reshape(len(self.motifs), -1)[:, : len(self.basis)] @ self.basis
-        return np.ascontiguousarray(keys.T), (keys**2).sum(axis=1) / 2
+        return np.vstack([keys.T, -(keys**2).sum(axis=1) / 2])
 
     @cached_property
     def _window(self) -> np.ndarray:
         return cv2.getGaussianKernel(self.side, self.side / 4, cv2.CV_32F)[:, 0]
 
     def match(self, frame: Frame) -> Match:
-        """A few rows of patches at a time, so that memory does not grow with the frame."""
+        """A band of rows at a time, so that memory does not grow with the frame."""
         ys, xs = (_grid(-(-side // self.shrink), self.side) for side in frame.cloth.shape[:2])
-        motif = np.empty((len(ys), len(xs)), np.int32)
-        misfit = np.empty(motif.shape, np.float32)
-        keys, halves = self._keys
-        rows = max(1, 32 * _CHUNK // len(xs))
-        for first in range(0, len(ys), rows):
-            tops = ys[first : first + rows]
-            planes = frame.planes(
-                np.s_[tops[0] * self.shrink : (tops[-1] + self.side) * self.shrink, :], self.shrink
-            )
+        found = []
+        for tops in np.array_split(ys, -(-len(ys) // 64)):
+            rows = slice(tops[0] * self.shrink, (tops[-1] + self.side) * self.shrink)
+            planes = frame.planes((rows, slice(None)), self.shrink)
             corners = np.column_stack([np.tile(xs, len(tops)), np.repeat(tops - tops[0], len(xs))])
-            found, apart = (grid[first : first + rows].reshape(-1) for grid in (motif, misfit))
-            for start in range(0, len(corners), _CHUNK):
-                parts = zip(
-                    planes, self.basis.reshape(-1, self.side**2, self.basis.shape[1]), strict=False
-                )
-                codes = sum(
-                    gather(plane, corners[start : start + _CHUNK], self.side) @ part
-                    for plane, part in parts
-                )
-                likeness = codes @ keys
-                likeness -= halves
-                best = found[start : start + _CHUNK] = likeness.argmax(axis=1)
-                energy = np.einsum("ij,ij->i", codes, codes) / 2
-                apart[start : start + _CHUNK] = (energy - likeness[np.arange(len(best)), best]) / (
-                    energy + halves[best] + 1e-6
-                )
+            found += [
+                self._nearest(planes, corners[start : start + _CHUNK])
+                for start in range(0, len(corners), _CHUNK)
+            ]
+        motif, misfit = (
+            np.concatenate(part).reshape(len(ys), len(xs)) for part in zip(*found, strict=True)
+        )
         return Match(xs, ys, motif, misfit)
+
+    def _nearest(
+        self, planes: list[np.ndarray], corners: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        codes = np.zeros((len(corners), len(self._keys)), np.float32)
+        for plane, basis in zip(
+            planes, self.basis.reshape(-1, self.side**2, self.basis.shape[1]), strict=False
+        ):
+            codes[:, :-1] += gather(plane, corners, self.side) @ basis
+        codes[:, -1] = 1
+        likeness = codes @ self._keys
+        best, energy = likeness.argmax(axis=1), (np.einsum("ij,ij->i", codes, codes) - 1) / 2
+        return best, (energy - likeness[np.arange(len(best)), best]) / (
+            energy - self._keys[-1, best] + 1e-6
+        )
 
     def render(self, match: Match, window: Window, planes: int) -> list[np.ndarray]:
         """The first `planes` of the expected cloth within `window`, at the scan's size."""
@@ -131,8 +133,8 @@ class Bank:
 
 
 def _grid(length: int, side: int) -> np.ndarray:
-    """Where patches start: they overlap by about three quarters, and reach both edges."""
-    return np.append(np.arange(0, length - side, max(round(side / 3.5), 1)), length - side)
+    """Where patches start: they overlap by about two thirds, and reach both edges."""
+    return np.append(np.arange(0, length - side, max(round(side / 2.8), 1)), length - side)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -27,12 +27,16 @@ def _span(grey: np.ndarray, axis: int, repeat: int) -> tuple[int, int]:
     length = lines.shape[1]
     if min(lines.shape) < 8 * _NARROWEST:
         return 0, length
-    lines = lines[:: max(1, len(lines) // 64)].astype(np.float32)
-    level = lines.mean(axis=0) + 4
-    texture = np.abs(cv2.Sobel(lines, -1, 2, 0, ksize=1)).mean(axis=0) / level
+    lines = lines[:: max(1, len(lines) // 64)].astype(np.float32, order="C")
+    level = _mean(lines) + 4
+    texture = _mean(np.abs(cv2.Sobel(lines, -1, 2, 0, ksize=1))) / level
     start = _margin(level, texture, repeat)
     end = length - _margin(level[::-1], texture[::-1], repeat)
     return (start, end) if end - start >= 4 * _NARROWEST else (0, length)
+
+
+def _mean(lines: np.ndarray) -> np.ndarray:
+    return cv2.reduce(lines, 0, cv2.REDUCE_AVG)[0]
 
 
 def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
@@ -41,6 +45,9 @@ def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
     The cloth's edge is a step in brightness, with all before it smoother than any cloth beyond.
     """
     length = len(level)
+    ratio = _ROLLER if length >= _LONG else _BLANK
+    if ratio * texture[:_NARROWEST].min() > 2 * texture.sum() / length:  # as in most frames
+        return 0
     widest, window = min(_SELVEDGE, length // 8), max(repeat, min(_SELVEDGE, length // 8))
     steps = np.abs(level[4:] - level[:-4]) > _STEP * np.minimum(level[4:], level[:-4])
     edges = np.flatnonzero(steps[: max(length - widest - window, 0)])
@@ -49,7 +56,7 @@ def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
     near = np.maximum(edges - 4 * _NARROWEST, 0)
     before = np.maximum(total[edges] / edges, (total[edges] - total[near]) / (edges - near))
     beyond = minimum_filter1d(uniform_filter1d(texture, 9), window)[edges + widest + window // 2]
-    edges = edges[before * (_ROLLER if length >= _LONG else _BLANK) < beyond]
+    edges = edges[before * ratio < beyond]
     if not len(edges):
         return 0
     edge = int(edges[-1])

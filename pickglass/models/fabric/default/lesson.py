@@ -78,7 +78,7 @@ def _mask(frame: Frame, flaws: list[Finding]) -> np.ndarray:
 
 
 def _held_out(selected: Selected, frame: Frame) -> Match:
-    """Each half of a reference matched only to the motifs of the other, as unseen cloth would be."""
+    """Each half of a reference matched only to the motifs of the other, which never saw it."""
     by_left, by_right = (selected.bank(half).match(frame) for half in (0, 1))
     on_left = by_left.xs < by_left.xs[-1] / 2
     motif = np.where(on_left, by_right.motif + len(selected.halves[0]), by_left.motif)

@@ -13,6 +13,9 @@ NEAR_MISS = 0.8
 LEVEL = 5.0
 """An outline lies where the grain is this many interquartile ranges above its median, or higher."""
 
+_REACH = 0.55  # a candidate takes in the scores around it down to this
+_FAINT = 0.4  # the share of LEVEL to which a faint defect's outline may sink
+_CREST = 0.7  # what cannot be traced is outlined at this share of its score
 _SIGNED = 0.6  # the same for a signed plane, as a share of that: about 3 deviations
 _HEIGHT = 0.45  # an outline lies no lower than this share of the misfit's local peak
 _HALO = 0.15  # nor than this share of its highest, below which a strong defect has a halo
@@ -28,9 +31,9 @@ def outline(
     level: float = LEVEL,
 ) -> list[Finding]:
     """The candidates within the `cloth`, from its half-size scores and residual planes."""
-    seeds = regions((scores >= NEAR_MISS).view(np.uint8), scores, NEAR_MISS)
-    if not seeds:
+    if scores.max() < NEAR_MISS:
         return []
+    seeds = regions((scores >= _REACH).view(np.uint8), scores, NEAR_MISS)
     hues = [plane for name, plane in planes.items() if name in ("red", "blue")]
     views = [_misfit([planes["tone"], *hues], blur, _SIGNED * level) for blur in (0.6, 1.8)]
     if patterned:
@@ -68,8 +71,9 @@ def _trace(seed: Finding, scores: np.ndarray, views: list[np.ndarray], cloth: Bo
         for height, count in zip(heights, shown, strict=True)
         if count >= _ENOUGH * max(shown)
     )
-    if max(shown) < 0.05 * seed.area:  # too faint to trace: take the scores' crest
-        height = scores[window] * region / (0.8 * seed.score)
+    crest = scores[window] * region / (_CREST * seed.score)
+    if np.count_nonzero(height >= 1) < 0.5 * np.count_nonzero(crest >= 1):  # too faint to trace
+        height = np.maximum(height, crest)
     size = (
         min(2 * len(height), cloth.height - 2 * top),
         min(2 * height.shape[1], cloth.width - 2 * left),
@@ -91,4 +95,6 @@ def _height(misfit: np.ndarray, seed: Box) -> np.ndarray:
         height = cv2.morphologyEx(
             height, cv2.MORPH_CLOSE, _RUN if seed.width > seed.height else _RUN.T
         )
-    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), max(_HALO * height.max(), 1))
+    peak = float(height.max())
+    floor = max(_HALO * peak, min(_HEIGHT * peak, 1), _FAINT)
+    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), floor)

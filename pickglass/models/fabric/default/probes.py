@@ -1,4 +1,4 @@
-"""Filters matched to spots, blotches and lines along warp and weft, and the score that they give."""
+"""Filters matched to spots, blotches and lines along warp and weft, and their score."""
 
 from __future__ import annotations
 
@@ -52,6 +52,8 @@ PROBES = (
     Probe("weft line", "tone", 1, (14, 1.3), (0, 7)),
     Probe("blob", "tone", 2, (3.6, 3.6), (14, 14)),
     Probe("blotch", "tone", 3, (8, 8)),
+    Probe("warp bar", "tone", 3, (6, 32)),
+    Probe("weft bar", "tone", 3, (32, 6)),
     Probe("rough spot", "grain", 1, (3.4, 3.4)),
     Probe("rough warp", "grain", 2, (2.5, 14), (10, 0)),
     Probe("rough weft", "grain", 2, (14, 2.5), (0, 10)),

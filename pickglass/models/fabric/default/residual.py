@@ -75,7 +75,7 @@ def residual(
     return Residual(
         planes,
         [light[::2, ::2].copy() for light in lights],
-        bank.span // 4 if bank else 3,
+        bank.span // 3 if bank else 3,
         match.usual if match else 0.0,
     )
 

@@ -13,8 +13,8 @@ from pickglass.models.fabric.default.lighting import lighting
 from pickglass.models.fabric.patches import gather
 
 _SIDE = 32  # motifs of larger repeats are shrunk to about this many pixels
-_COMPONENTS = 32
-_MOTIFS, _PATCHES = 640, 4800  # from each half of the references
+_COMPONENTS = 23
+_MOTIFS, _PATCHES = 512, 4000  # from each half of the references
 _LIKES = 8
 _POSES = 12
 _SKEW, _STRETCH = 6.0, 0.06

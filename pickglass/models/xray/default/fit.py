@@ -130,7 +130,7 @@ class Recipe:
         workers: int,
         progress: Progress,
     ) -> tuple[list[Judge], np.ndarray]:
-        """One judge a fold, and for each example the outputs of the judge that never saw its scan."""
+        """One judge a fold, and each example's outputs from the judge that never saw its scan."""
         kind = np.full(len(examples.source), -1)
         for index in np.flatnonzero(examples.source == LABELLED):
             if label := lodes[examples.scan[index]].boxes[examples.thing[index]].label:

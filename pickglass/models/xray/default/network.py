@@ -58,7 +58,7 @@ def _tower(*layers: tuple[int, int, int]) -> nn.Sequential:
 
 
 class Judge(nn.Module):
-    """Gives, for each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind."""
+    """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind."""
 
     def __init__(self, kinds: int) -> None:
         super().__init__()

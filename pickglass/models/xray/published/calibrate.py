@@ -1,4 +1,4 @@
-"""Calibrating the filter on labelled scans: the paper's trial and error (its section 4.1), by rule."""
+"""Calibrating the filter: the paper's trial and error (its section 4.1), by rule."""
 
 from dataclasses import dataclass, replace
 from functools import partial

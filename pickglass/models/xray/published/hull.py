@@ -6,7 +6,7 @@ import numpy as np
 
 @numba.njit(cache=True, nogil=True)
 def convex_areas(runs: np.ndarray, box: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """For each object in `which`, the pixel centres inside the hull of its pixels' edge midpoints."""
+    """For each of `which`, the pixel centres inside the hull of its pixels' edge midpoints."""
     offset = np.full(len(box), -1)
     rows = 0
     for n in which:

@@ -140,7 +140,7 @@ def _close_runs(
 
 @numba.njit(cache=True, nogil=True)
 def _label(runs: np.ndarray) -> int:
-    """Write each run's object into its last column, by union-find, and return how many there are."""
+    """Write each run's object into its last column, by union-find, and return their number."""
     root = np.arange(len(runs))
     above = 0
     for run in range(len(runs)):

@@ -1,0 +1,231 @@
+"""Flink beside the direct runner; object storage under latency; streaming; and long manifests."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import s3fs
+
+from benchmarks.common import parser, table, workspace
+from benchmarks.speed import Bench
+from benchmarks.timing import command, high_water
+from pickglass import Run
+from tests.helpers import outcome, start, write_parquet
+from tests.servers import KEY, SECRET, flink_cluster, seaweed
+
+Rows = Iterator[list[object]]
+
+
+def flink(bench: Bench) -> Rows:
+    scans, model = bench.garments
+    rows = pq.read_table(scans / "manifest.parquet").to_pylist()
+    rows = [
+        row | {"id": str(n), "image_path": str(scans / row["image_path"])}
+        for n, row in zip(range(11_008), itertools.cycle(rows))
+    ]
+    manifest, runs, place = (
+        write_parquet(bench.fresh().with_suffix(".parquet"), rows),
+        [bench.fresh(), bench.fresh()],
+        bench.fresh(),
+    )
+    place.mkdir()
+    with flink_cluster(place) as cluster:
+        cost = command(
+            "evaluate",
+            manifest,
+            "--model",
+            model,
+            "-o",
+            runs[0],
+            "--runner=flink",
+            "--workers=2",
+            *cluster.options,
+        )
+    yield [
+        "11,008 X-rays on Flink, two TaskManagers",
+        f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second",
+    ]
+    cost = command("evaluate", manifest, "--model", model, "-o", runs[1], "--workers=2")
+    yield [
+        "The same on the direct runner",
+        f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second",
+    ]
+    first, second = map(Run.open, runs)
+    yield [
+        "Their items, findings and metrics are equal",
+        (outcome(first), first.metrics) == (outcome(second), second.metrics),
+    ]
+
+
+@contextmanager
+def delayed(endpoint: str, delay: float) -> Iterator[str]:
+    """A proxy on loopback that holds back the start of each request."""
+
+    async def relay(
+        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, wait: float
+    ) -> None:
+        with suppress(OSError):
+            while data := await reader.read(1 << 20):
+                if wait and data.startswith((b"GET ", b"HEAD ", b"PUT ", b"POST ", b"DELETE ")):
+                    await asyncio.sleep(wait)
+                writer.write(data)
+                await writer.drain()
+        writer.close()
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        answers, requests = await asyncio.open_connection(
+            "127.0.0.1", int(endpoint.rpartition(":")[2]), limit=1 << 22
+        )
+        await asyncio.gather(relay(reader, requests, delay), relay(answers, writer, 0))
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    loop.call_soon_threadsafe(server.close)
+
+
+def storage(bench: Bench) -> Rows:
+    (scans, model), place, rates = bench.garments, bench.fresh(), []
+    place.mkdir()
+    with seaweed(shutil.which("weed"), place) as environment:
+        store = s3fs.S3FileSystem(
+            key=KEY, secret=SECRET, endpoint_url=environment["AWS_ENDPOINT_URL"]
+        )
+        store.put(str(scans), "scans/night", recursive=True)
+        paths = store.glob("scans/night/*/*.png")
+        for delay in (0, 0.05):
+            times = []
+            with delayed(environment["AWS_ENDPOINT_URL"], delay) as endpoint:
+                for count in (8, 608):
+                    rows = [
+                        {"id": str(n), "image_path": f"s3://{paths[n % len(paths)]}"}
+                        for n in range(count)
+                    ]
+                    manifest, run = (
+                        write_parquet(bench.fresh().with_suffix(".parquet"), rows),
+                        f"s3://scans/run-{delay}-{count}",
+                    )
+                    times.append(
+                        command(
+                            "audit",
+                            manifest,
+                            "--model",
+                            model,
+                            "-o",
+                            run,
+                            env=os.environ | environment | {"AWS_ENDPOINT_URL": endpoint},
+                        ).seconds
+                    )
+            rates.append(600 / (times[1] - times[0]))
+            yield [
+                f"X-rays and run on S3, {1000 * delay:.0f} ms added to each request",
+                f"{rates[-1]:.1f} scans a second ({rates[-1] / rates[0] - 1:+.0%}), after {times[0]:.0f} s of start-up",
+            ]
+
+
+def _latencies(process: psutil.Popen, folder: Path, scan: Path, prefix: str) -> str:
+    found = []
+    for number in range(10):
+        time.sleep(0.3)
+        shutil.copy(scan, folder / f"{prefix}{number}.png")
+        began = time.perf_counter()
+        next(line for line in process.stdout if f"{prefix}{number}.png" in line)
+        found.append(time.perf_counter() - began)
+    return f"median {statistics.median(found):.2f} s, worst {max(found):.2f} s"
+
+
+def _idle(process: psutil.Popen) -> str:
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+    time.sleep(6)
+    before = sum(sum(each.cpu_times()[:2]) for each in family)
+    time.sleep(10)
+    return f"{(sum(sum(each.cpu_times()[:2]) for each in family) - before) / 10:.1%} of a core"
+
+
+def streaming(bench: Bench) -> Rows:
+    (scans, model), folder = bench.garments, bench.fresh()
+    folder.mkdir()
+    with start("watch", folder, "--model", model, "-o", bench.fresh()) as process:
+        process.stdout.readline()
+        yield [
+            "`watch`: from a whole X-ray to its verdict",
+            _latencies(process, folder, next(scans.glob("good/*")), "x"),
+        ]
+        yield ["`watch`: idle", _idle(process)]
+        process.terminate()
+        process.communicate()
+
+    (scans, model), folder, run = bench.cloth("plain", (128, 128)), bench.fresh(), bench.fresh()
+    folder.mkdir()
+    sources = sorted(scans.glob("good/*.png"))
+    with start("watch", folder, "--model", model, "-o", run) as process:
+        process.stdout.readline()
+        verdicts = (line for line in process.stdout if ".png" in line)
+        for done in range(2000, 100_001, 2000):
+            for number in range(done - 2000, done):
+                shutil.copy(sources[number % len(sources)], folder / f"{number}.png")
+            list(itertools.islice(verdicts, 2000))
+            if done in (10_000, 100_000):
+                memory = [
+                    high_water(each) // 10**6
+                    for each in (
+                        psutil.Process(process.pid),
+                        psutil.Process(process.pid).children()[0],
+                    )
+                ]
+                yield [
+                    f"`watch` after {done:,} frames",
+                    "supervisor {} MB, worker {} MB, {} Parquet files".format(
+                        *memory, len(list(run.rglob("*.parquet")))
+                    ),
+                ]
+        yield ["`watch`: idle, with those in the folder", _idle(process)]
+        yield [
+            "`watch`: to a verdict, with those in the folder",
+            _latencies(process, folder, sources[0], "late"),
+        ]
+        process.terminate()
+        process.communicate()
+
+
+def long_manifest(bench: Bench) -> Rows:
+    """The smallest frames there are, so that a million of them take minutes."""
+    scans, model = bench.cloth("plain", (64, 64))
+    for count in (10_000, 1_000_000):
+        cost = bench.audit(scans, model, count)
+        yield [
+            f"Audit of {count:,} rows",
+            f"{cost.seconds:.0f} s, peak {cost.megabytes:.0f} MB in any process",
+        ]
+
+
+PARTS = {"flink": flink, "storage": storage, "streaming": streaming, "long_manifest": long_manifest}
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    arguments.add_argument(
+        "--xray-model", type=Path, help="one for simulated garments, to save fitting it"
+    )
+    settings = arguments.parse_args()
+    with workspace(settings.keep) as folder:
+        bench = Bench(folder, settings.xray_model)
+        table(
+            ["What", "Measured"],
+            itertools.chain.from_iterable(PARTS[part](bench) for part in settings.parts),
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ from pickglass.models.threads import one_thread
 from pickglass.models.xray.published.fit import Recipe
 from pickglass.models.xray.published.network import Design
 from pickglass.models.xray.published.training import Crops, cross_validate
-from pickglass.pipelines.fit import BeamSamples
+from pickglass.pipelines.samples import BeamSamples
 from pickglass.runners.base import cores
 from pickglass.schemas.progress import quietly
 

@@ -186,7 +186,8 @@ def false_alarms(pattern: str) -> list[object]:
     frames = (simulate_fabric((72, n), pattern, camera=ROUGH).pixels for n in range(1500))
     return [
         pattern,
-        f"{sum(bool(findings(detectors[n % 3], frame)) for n, frame in enumerate(frames))} of 1,500",
+        f"{sum(bool(findings(detectors[n % 3], frame)) for n, frame in enumerate(frames))} "
+        "of 1,500",
     ]
 
 

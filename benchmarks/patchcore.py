@@ -8,7 +8,7 @@ _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 
 
 def as_batch(pixels: np.ndarray) -> torch.Tensor:
-    """At the scan's own size: anomalib's usual resizing to 256x256 would erase a strip's defects."""
+    """At the scan's own size: the usual resizing to 256x256 would erase a strip's defects."""
     image = torch.from_numpy(np.atleast_3d(pixels).copy()).permute(2, 0, 1) / 255
     return ((image - _MEAN) / _DEVIATION)[None]
 

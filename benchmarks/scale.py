@@ -129,7 +129,8 @@ def storage(bench: Bench) -> Rows:
             rates.append(600 / (times[1] - times[0]))
             yield [
                 f"X-rays and run on S3, {1000 * delay:.0f} ms added to each request",
-                f"{rates[-1]:.1f} scans a second ({rates[-1] / rates[0] - 1:+.0%}), after {times[0]:.0f} s of start-up",
+                f"{rates[-1]:.1f} scans a second "
+                f"({rates[-1] / rates[0] - 1:+.0%}), after {times[0]:.0f} s of start-up",
             ]
 
 

@@ -1,4 +1,7 @@
-"""Each feature's time beside its peer or its floor, as ratios from one run. Keep the machine idle."""
+"""Each feature's time beside its peer or its floor, as ratios from one run.
+
+Keep the machine idle.
+"""
 
 import itertools
 import shutil

@@ -163,7 +163,10 @@ def test_a_rerun_inspects_only_what_is_new_changed_or_failed(tmp_path, fabric_mo
         len(items(run)),
     ) == (3, 2, 5, 5)
     assert not os.listdir(tmp_path / "run/masks")
-    assert pq.read_table(tmp_path / "run/retired")["id"].to_pylist() == ["dropped.bmp"]
+    assert pq.read_table(tmp_path / "run/retired")["id"].to_pylist() == [
+        "dropped.bmp",
+        "mended.bmp",
+    ]
 
 
 def test_a_run_is_never_mixed_into_or_overwritten(tmp_path, fabric_set, fabric_model):

@@ -195,3 +195,19 @@ def test_real_weaves():
             alarms.append(bool(findings(detector, strip)))
     assert np.mean(hits) >= 0.85
     assert np.mean(alarms) <= 0.05
+
+
+@pytest.mark.parametrize("pattern", ["box", "star"])
+@pytest.mark.parametrize("shape", [(80, 256), (256, 80), (110, 110)])
+def test_a_small_crop_will_do_as_a_reference(pattern, shape):
+    detector = fit_arrays(simulate_fabric(500, pattern, shape=shape).pixels).detector
+    samples = [simulate_fabric((7, n), pattern, defect, 0.7) for n, defect in enumerate(DEFECTS)]
+    scores = [
+        Confusion.of(each.mask, paint(findings(detector, each.pixels), (256, 256)))
+        for each in samples
+    ]
+    assert sum(scores, Confusion()).f_score(1) > 0.8
+    assert (
+        sum(bool(findings(detector, simulate_fabric((8, n), pattern).pixels)) for n in range(20))
+        <= 1
+    )

@@ -207,3 +207,9 @@ def test_voc_yolo_and_coco(tmp_path, labels):
         (0, ()),
     ]
     assert not manifest.sheet.skipped
+
+
+@pytest.mark.parametrize("cell", ["1250.5", "1250,5", "1,250.5", "1.250,5", "1 250,5 mm"])
+def test_millimetres_as_people_write_them(tmp_path, cell):
+    (tmp_path / "m.csv").write_text(f"image_path;position_mm\na.png;{cell}\n")
+    assert next(open_manifest(tmp_path / "m.csv").rows()).columns["position_mm"] == 1250.5

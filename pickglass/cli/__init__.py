@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it is run."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -7,7 +9,7 @@ import typer
 import pickglass
 from pickglass.cli import data, fit, results, runs
 from pickglass.cli.shared import Status, fail
-from pickglass.schemas.errors import InputError, RunError
+from pickglass.schemas.errors import InputError, RunError, ScanError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -49,9 +51,11 @@ app.command()(runs.workers)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may not have every name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="pickglass")
-    except InputError as error:
+    except (InputError, ScanError) as error:
         fail(str(error), Status.BAD_INPUT)
     except RunError as error:
         fail(

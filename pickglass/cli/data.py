@@ -46,7 +46,7 @@ def simulate(
     """Write simulated scans with exact labels."""
     shape = shared.pair(size, "x", "--size")
     with shared.progress_bars() as progress:
-        url = pickglass.simulate_scans(
+        pickglass.simulate_scans(
             kind.value,
             count,
             output,
@@ -57,7 +57,7 @@ def simulate(
             size=shape,
             progress=progress,
         )
-    say(f"{count:,} simulated scans: {url}")
+    say(f"Wrote {count:,} simulated scans and manifest.parquet.")
 
 
 def manifest(

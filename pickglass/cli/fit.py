@@ -28,6 +28,7 @@ def fabric(
     method: Chosen = Method.DEFAULT,
     split: Split = None,
     only: Only = None,
+    workers: Workers = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
     false_alarms: Annotated[

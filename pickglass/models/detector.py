@@ -31,14 +31,13 @@ class Detector(ABC):
     def inspect(self, pixels: Pixels) -> Inspection:
         """All stages, one after the other."""
 
-    @abstractmethod
     def explain(
         self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
     ) -> list[Step]:
-        """Every stage of `inspect`, drawn.
-
-        With `at`, the last step says what became of that x, y.
-        """
+        """Every stage, drawn by the method's `explain` module. `at` asks about one x, y."""
+        return import_module(f"{type(self).__module__}.explain").explain(
+            self, pixels, thresholds, at
+        )
 
     @abstractmethod
     def specimen(self) -> Pixels:

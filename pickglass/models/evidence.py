@@ -11,10 +11,10 @@ from pickglass.schemas import Box, Finding, Inspection, Pixels
 
 TILE = 160
 NEAR = 0.85
-"""Candidates that reach this share of the review threshold are drawn too, for a lower one to show.
-"""
+"""Candidates that reach this share of the review threshold are drawn, for a lower one to show."""
 
 _MOST_FINDINGS, _MOST_MISSES = 4, 2
+_MOST_EXPECTED = 5_000_000  # pixels; a tile shows nothing of more, and drawing them takes memory
 
 
 def evidence(
@@ -39,7 +39,7 @@ def evidence(
                 crop if inspection.score_map is not None else _contrast(crop), finding, window
             )
         }
-        if number == 0 and inspection.expected:
+        if number == 0 and inspection.expected and window.width * window.height <= _MOST_EXPECTED:
             tiles["expected"] = _fit(inspection.expected(window))
         if number == 0 and inspection.score_map is not None:
             tiles["heat"] = drawing.heat(_fit(inspection.score_map[window.slices]), review)

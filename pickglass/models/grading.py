@@ -64,9 +64,7 @@ def merge(findings: Sequence[Patch], gap: float) -> list[Patch]:
 
 
 def points(defects: Sequence[Patch], settings: Grading) -> int:
-    """1, 2 or 3 up to 3, 6 or 9 inches, else 4; at most 4 a yard; a running defect scores in each
-    yard.
-    """
+    """By length, with at most 4 a yard; a running defect scores in each yard."""
     by_yard: Counter[int] = Counter()
     for defect in defects:
         if defect.length < settings.smallest_mm:

@@ -107,9 +107,7 @@ def evaluate(
     slices: Sequence[str] = (),
     **settings: Any,
 ) -> Run | None:
-    """`audit`, and then `metrics.json` from the labels: overall, and by each of the columns
-    `slices`.
-    """
+    """`audit`, and then `metrics.json`: overall, and by each of the columns `slices`."""
     return audit(source, model, output, slices=slices, **settings)
 
 

@@ -6,25 +6,27 @@ import dataclasses
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import apache_beam as beam
 
 from pickglass.models import vitals
 from pickglass.models.detector import METHODS, Fitted, recipe_class
 from pickglass.models.threads import one_thread
+from pickglass.pipelines.samples import BeamSamples, fingerprint, sound
 from pickglass.report.steps import write_steps
 from pickglass.runners.base import cores
-from pickglass.runners.embedded import Here, collect
-from pickglass.schemas import InputError, Row, Sample, ScanError
+from pickglass.runners.embedded import collect
+from pickglass.schemas import InputError, Row
 from pickglass.schemas.progress import Progress, quietly
-from pickglass.storage import files, images, scans
+from pickglass.storage import files
 from pickglass.storage.manifests import open_manifest
 from pickglass.storage.models import Model, check_free, save_model
-from pickglass.transforms import DetectPeriod, LoadScans, Normalize, Scan
+from pickglass.transforms import DetectPeriod, LoadScans, Normalize
 
-T = TypeVar("T")
 Sources = files.PathLike | Sequence[files.PathLike]
 
 MOST_REFERENCES, MOST_TRAINING_SCANS = 200, 20_000
@@ -37,6 +39,7 @@ def fit_fabric(
     method: str = "default",
     split: str | None = None,
     only: str | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
     progress: Progress = quietly,
     **settings: Any,
@@ -75,11 +78,11 @@ def fit_fabric(
                 f"{len(rows):,} references for one style, and the limit is "
                 f"{MOST_REFERENCES}: choose some with --split"
             )
-    with one_thread():
-        return [_fit_style(rows, recipe, target, progress) for target, rows in targets.items()]
+    with one_thread(), ThreadPoolExecutor(workers or cores()) as pool:
+        return list(pool.map(partial(_fit_style, recipe, progress), targets, targets.values()))
 
 
-def _fit_style(rows: list[Row], recipe: Any, url: str, progress: Progress) -> Model:
+def _fit_style(recipe: Any, progress: Progress, url: str, rows: list[Row]) -> Model:
     found = collect(
         lambda pipeline: (
             pipeline
@@ -97,7 +100,7 @@ def _fit_style(rows: list[Row], recipe: Any, url: str, progress: Progress) -> Mo
                 n for n, row in enumerate(rows) if row.columns.get("decision") == "dismissed"
             ),
         )
-    seen = [_seen(_sound(scan), "fabric") for scan in found]
+    seen = [fingerprint(sound(scan), "fabric") for scan in found]
     return _save(
         url,
         recipe.fit([scan.work for scan in found], [scan.period for scan in found], progress),
@@ -151,65 +154,8 @@ def fit_xray(
     return _save(url, fitted, recipe, [samples.seen[index] for index in range(len(rows))])
 
 
-class BeamSamples:
-    """`Samples` whose every pass is a Beam pipeline."""
-
-    def __init__(self, rows: list[Row], workers: int, progress: Progress) -> None:
-        self._rows, self.workers, self._progress = rows, workers, progress
-        self.seen: dict[int, tuple[str, dict[str, float]]] = {}
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def map(self, task: str, function: Callable[[int, Sample], T]) -> list[T]:
-        finished = itertools.count(1)
-
-        def apply(scan: Scan) -> tuple[int, T]:
-            index = scan.row.columns["index"]
-            if index not in self.seen:
-                self.seen[index] = _seen(_sound(scan), "xray")
-            try:
-                result = function(index, _sample(_sound(scan)))
-            except ScanError as error:
-                raise InputError(f"cannot learn from {scan.row.id}: {error}") from error
-            self._progress(task, next(finished), len(self))
-            return index, result
-
-        shared, count = Here((self._rows, apply)), len(self)
-
-        def build(pipeline: beam.Pipeline) -> beam.PCollection:
-            indices = pipeline | beam.Create(range(count), reshuffle=True)
-            rows = indices | "Rows" >> beam.Map(
-                lambda index: dataclasses.replace(shared.value[0][index], columns={"index": index})
-            )
-            return rows | LoadScans() | task >> beam.Map(lambda scan: Here(shared.value[1](scan)))
-
-        results = dict(each.value for each in collect(build, self.workers))
-        return [results[index] for index in range(count)]
-
-
-def _sample(scan: Scan) -> Sample:
-    from pickglass.models.metrics import true_objects
-
-    assert scan.pixels is not None
-    row, (height, width) = scan.row, scan.pixels.shape[:2]
-    mask = (
-        images.decode_mask(scans.fetch(row.mask_url).data)
-        if row.mask_url and not row.boxes
-        else None
-    )
-    boxes = tuple(true_objects(row.boxes, mask, row.label) or ())
-    if any(box.x >= width or box.y >= height for box in boxes) or (
-        mask is not None and mask.shape != (height, width)
-    ):
-        raise ScanError(f"its labels do not fit the {width}x{height} scan")
-    return Sample(scan.pixels, boxes)
-
-
 def _rows(sources: Sources, split: str | None, only: str | None) -> list[Row]:
-    """The rows of all sources; of two for one scan, the later, so that a review can correct a
-    label.
-    """
+    """Of two rows for one scan the later wins, so that a review can correct a label."""
     rows = {}
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         manifest = open_manifest(source)
@@ -239,17 +185,6 @@ def _recipe(kind: str, method: str, settings: dict[str, Any]) -> Any:
             f"--{min(foreign).replace('_', '-')} is not a setting of the {method} {kind} method"
         )
     return recipe(**settings)
-
-
-def _sound(scan: Scan) -> Scan:
-    if scan.error:
-        raise InputError(files.redact(f"cannot learn from {scan.row.id}: {scan.error}"))
-    return scan
-
-
-def _seen(scan: Scan, kind: str) -> tuple[str, dict[str, float]]:
-    assert scan.pixels is not None and scan.sha256  # noqa: PT018
-    return scan.sha256, vitals.measure(scan.pixels, kind)
 
 
 def _save(url: str, fitted: Fitted, recipe: Any, seen: list[tuple[str, dict[str, float]]]) -> Model:

@@ -36,9 +36,7 @@ class Drift:
             self._waiting[model] = scans
 
     def finish(self) -> list[dict[str, Any]]:
-        """For each model and vital that drifted: the worst ratio, how many scans, and from which
-        row.
-        """
+        """For each model and vital that drifted: the worst ratio, its scans, and its first row."""
         for model, scans in self._waiting.items():
             self._judge(model, scans)
         return list(self._found.values())

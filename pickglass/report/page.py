@@ -11,7 +11,6 @@ import jinja2
 
 from pickglass.models.drawing import HEAT_TOP
 from pickglass.report.queue import gather
-from pickglass.report.spreadsheet import to_csv
 from pickglass.report.summary import Summary, notices
 from pickglass.storage import files
 from pickglass.storage.runs import Run
@@ -36,7 +35,7 @@ def templates() -> jinja2.Environment:
 def write_page(run: Run, figures: dict[str, Any], summary: Summary) -> None:
     metrics = run.metrics
     queue = gather(run, summary, bool(metrics))
-    files.write_bytes(f"{run.url}/hold.csv", to_csv(queue.held))
+    files.write_bytes(f"{run.url}/hold.csv", bytes(queue.hold_list))
     shown = [
         entry
         for entry in (*queue.entries[:_EMBEDDED], *queue.misses, *queue.false_alarms)
@@ -53,15 +52,13 @@ def write_page(run: Run, figures: dict[str, Any], summary: Summary) -> None:
     with ThreadPoolExecutor(1 if files.is_local(run.url) else 16) as pool:
         list(pool.map(embed, shown))
     # Decisions are remembered by this key, so two runs with the same ids do not share them.
-    key = hashlib.sha256(
-        repr((str(run), figures["models"], figures.get("manifest_sha256"))).encode()
-    ).hexdigest()[:16]
+    key = hashlib.sha256(str(run).encode()).hexdigest()[:16]
     data = {
         "key": key,
         "name": files.leaf(run.url),
         "columns": queue.columns,
         "entries": queue.entries,
-        "held": len(queue.held) - 1,
+        "held": queue.held,
         "misses": queue.misses,
         "falseAlarms": queue.false_alarms,
     }

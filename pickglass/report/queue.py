@@ -1,6 +1,4 @@
-"""The items that need a person: the review queue, the hold list, and an evaluation's worst
-mistakes.
-"""
+"""The items that need a person: the queue, the hold list, and an evaluation's worst mistakes."""
 
 from __future__ import annotations
 
@@ -12,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pickglass.report.spreadsheet import to_csv
 from pickglass.report.summary import Summary
 from pickglass.schemas.tables import RECORD, Record
 from pickglass.storage.runs import Run, evidence_path
@@ -19,7 +18,7 @@ from pickglass.storage.runs import Run, evidence_path
 MOST_ENTRIES = 20_000
 _MOST_MISTAKES, _MOST_FINDINGS = 12, 50
 _ORDER = {"reject": 0, "review": 1, "error": 2, "pass": 3}
-_HOLD = ("id", "image_path", "model", "verdict", "score", "findings", "reason")
+_HOLD = ("id", "image_path", "model", "verdict", "score", "reason")
 _NOT_SHOWN = {*RECORD.names, "boxes", "mask_path"}
 
 
@@ -29,8 +28,9 @@ class Queue:
     """The manifest's own."""
     entries: list[dict[str, Any]] = field(default_factory=list)
     """Worst first, up to `MOST_ENTRIES`."""
-    held: list[list[Any]] = field(default_factory=list)
-    """The hold list's header, then a row for every item to hold, in the manifest's order."""
+    held: int = 0
+    hold_list: bytearray = field(default_factory=bytearray)
+    """As CSV: every item to hold, in the manifest's order."""
     misses: list[dict[str, Any]] = field(default_factory=list)
     false_alarms: list[dict[str, Any]] = field(default_factory=list)
 
@@ -55,19 +55,15 @@ def gather(run: Run, summary: Summary, evaluated: bool) -> Queue:
             entry = _entry(record, queue.columns)
             if record["_held"]:
                 held.append(entry)
-                queue.held.append(
-                    [
-                        *(
-                            len(entry["findings"]) if name == "findings" else entry[name]
-                            for name in _HOLD
-                        ),
-                        *entry["columns"],
-                    ]
-                )
+
             if evaluated and not record["error"] and record["detail"]["truth"]:
                 faintest, loudest = _mistakes(record)
                 misses += [entry | {"mistake": faintest}] * (faintest < record["detail"]["review"])
                 alarms += [entry | {"mistake": loudest}] * (loudest >= record["detail"]["review"])
+        queue.held += len(held)
+        queue.hold_list += to_csv(
+            ([*(entry[name] for name in _HOLD), *entry["columns"]] for entry in held), first=False
+        )
         queue.entries = heapq.nsmallest(
             MOST_ENTRIES,
             queue.entries + held,
@@ -79,7 +75,7 @@ def gather(run: Run, summary: Summary, evaluated: bool) -> Queue:
         queue.false_alarms = heapq.nlargest(
             _MOST_MISTAKES, queue.false_alarms + alarms, key=lambda entry: entry["mistake"]
         )
-    queue.held.insert(0, [*_HOLD, *queue.columns])
+    queue.hold_list[:0] = to_csv([[*_HOLD, *queue.columns]])
     return queue
 
 
@@ -98,6 +94,8 @@ def _entry(record: Record, columns: list[str]) -> dict[str, Any]:
     return {key: record[key] for key in ("id", "image_path", "model", "verdict")} | {
         "score": record["score"] and round(record["score"], 3),
         "reason": record["error"] or (kinds if findings else "in doubt after a failed control"),
+        # A new scan needs a new decision.
+        "key": f"{(record['scan_sha256'] or '')[:12]}{record['id']}",
         "doubted": record["_doubted"],
         "url": detail["url"],
         "findings": [

@@ -8,8 +8,11 @@ from typing import Any
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def to_csv(rows: Iterable[Iterable[Any]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
+def to_csv(rows: Iterable[Iterable[Any]], *, first: bool = True) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text.
+
+    The `first` rows of a file carry the mark by which Excel knows UTF-8.
+    """
     text = io.StringIO()
     safe = (
         [
@@ -19,4 +22,4 @@ def to_csv(rows: Iterable[Iterable[Any]]) -> bytes:
         for row in rows
     )
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(safe)
-    return text.getvalue().encode("utf-8-sig")
+    return text.getvalue().encode("utf-8-sig" if first else "utf-8")

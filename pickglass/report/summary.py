@@ -92,9 +92,7 @@ def _list_doubted(run: Run, summary: Summary, controls: Any) -> None:
 
 
 def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """What a person must be told before the counts, gravest first, as `alarm` or `warning` and
-    text.
-    """
+    """What a person must be told before the counts, gravest first: a level and a text."""
     controls, counts, found = summary["controls"], summary["counts"], []
     for control in controls["failed"][:10]:
         found.append(("alarm", f"Control {control['id']} failed: {control['problem']}."))

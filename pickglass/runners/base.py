@@ -42,9 +42,7 @@ class Monitor(Protocol):
         """A scan has been dealt with. Called from any thread."""
 
     def tick(self) -> list[str | None]:
-        """Called often. Returns the error, or None, of each result that it has just found
-        committed.
-        """
+        """Called often. Returns the error, or None, of each result newly found committed."""
 
     def say(self, message: str) -> None: ...
 

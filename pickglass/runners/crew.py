@@ -102,9 +102,7 @@ class Shift(threading.Thread):
         self._process.stdin.flush()
 
     def _blame(self) -> None:
-        """A crash may be chance, such as another program taking the memory, so a scan gets two
-        tries.
-        """
+        """A crash may be chance, such as a shortage of memory, so a scan gets two tries."""
         status = self._process.wait()
         how = signal.Signals(-status).name if status < 0 else f"status {status}"
         item = self._current[0] if self._current else ""

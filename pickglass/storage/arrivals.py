@@ -48,8 +48,10 @@ class Arrivals:
 
     def _remember(self, path: str, stamp: str | None, sha256: str | None) -> None:
         url = f"{self._folder}/{path}"
-        if stamp and sha256 and scans.unchanged(url, stamp, sha256):
-            self._seen[path] = hash(files.stat(url)[1] if files.is_local(url) else stamp)
+        if stamp and not files.is_local(url):
+            self._seen[path] = hash(stamp)
+        elif stamp and sha256 and scans.unchanged(url, stamp, sha256):
+            self._seen[path] = hash(files.stat(url)[1])
 
     def poll(self) -> Iterator[Row]:
         """What has become ready since the last call."""
@@ -76,7 +78,8 @@ class Arrivals:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""
         start, changed = time.monotonic(), []
         if files.is_local(self._folder):
-            self._glance("", thorough=True)
+            before, self._seen = self._seen, {}  # so that files which have left are forgotten
+            self._glance("", before)
             pause = max((time.monotonic() - start) / _SWEEP_SHARE, 1)
         else:
             fs, root = files.locate(self._folder)
@@ -94,8 +97,9 @@ class Arrivals:
             self._folder, path
         )
 
-    def _glance(self, folder: str, thorough: bool = False) -> None:
-        """List a folder if its entries have changed, and note the files that are news."""
+    def _glance(self, folder: str, before: dict[str, int] | None = None) -> None:
+        """Note the new names in a folder, if it changed; or check each file against `before`."""
+        thorough = before is not None
         url = f"{self._folder}/{folder}"
         try:
             changed = os.stat(url).st_mtime_ns
@@ -106,6 +110,8 @@ class Arrivals:
             with os.scandir(url) as entries:
                 for entry in entries:
                     path = folder + entry.name
+                    if before and path in before:
+                        self._seen[path] = before.pop(path)
                     if path in self._recent or (path in self._seen and not thorough):
                         continue
                     if not entry.is_dir():
@@ -113,7 +119,7 @@ class Arrivals:
                     elif f"{url}{entry.name}" != self._run.url and (
                         thorough or f"{path}/" not in self._folders
                     ):
-                        self._glance(f"{path}/", thorough)
+                        self._glance(f"{path}/", before)
         except FileNotFoundError:
             self._folders.pop(folder, None)
 

@@ -64,7 +64,7 @@ def redact(text: str) -> str:
 
 
 def retrying(action: Callable[[], T]) -> T:
-    """Run `action`, again after a pause if storage fails in a way that may pass."""
+    """Run `action`, again after a pause if it fails in a way that may pass. Raises only OSError."""
     for pause in _PAUSES:
         try:
             return action()
@@ -72,7 +72,12 @@ def retrying(action: Callable[[], T]) -> T:
             raise
         except Exception:  # each back end has its own classes of error
             time.sleep(pause)
-    return action()
+    try:
+        return action()
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(f"{type(error).__name__}: {error}") from error
 
 
 def exists(url: str) -> bool:

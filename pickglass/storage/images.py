@@ -56,9 +56,7 @@ def count_pages(image: Image.Image) -> int:
 
 
 def decode(data: bytes, page: int | None = None) -> Pixels:
-    """The same pixels however they were saved: grey if they have no colour, uint8 if 8 bits hold
-    them.
-    """
+    """However they were saved: grey if they have no colour, and uint8 if 8 bits hold them."""
     image = header(data)
     pages = count_pages(image)
     if page is None and pages > 1:

@@ -136,7 +136,13 @@ class Ledger:
                 by_part[part].append(item)
             for part, items in by_part.items():
                 new = records.filter(pc.is_in(records["id"], pa.array(items)))
-                self._publish(part, _latest(pa.concat_tables([self._read(part), new])))
+                old = self._read(part)
+                if admit:  # a name that has come again, with another scan
+                    again = old.filter(pc.is_in(old["id"], new["id"]))
+                    self._retire(
+                        again.filter(pc.invert(pc.is_in(again["scan_sha256"], new["scan_sha256"])))
+                    )
+                self._publish(part, _latest(pa.concat_tables([old, new])))
             self._query(f"UPDATE rows SET state = ? WHERE id IN {_IDS}", _DONE, ids)
             for url in urls:
                 files.remove(url)
@@ -208,10 +214,7 @@ class Ledger:
         self.run.publish(part, records.sort_by("manifest_row"))
 
     def _standing(self, records: pa.Table, evaluating: bool) -> pa.Table:
-        """The records that need no new inspection.
-
-        Those of rows that are gone move to `retired/`.
-        """
+        """The records that need no new inspection."""
         ids, verdicts, hashes = (
             records[name].to_pylist() for name in ("id", "verdict", "scan_sha256")
         )
@@ -238,15 +241,19 @@ class Ledger:
             self._db.executemany(
                 "UPDATE rows SET state = ? WHERE id = ?", zip(states, ids, strict=True)
             )
-        if gone := [n for n, item in enumerate(ids) if item not in rows]:
-            files.write_table(
-                f"{self.run.url}/retired/{time.time_ns()}.parquet", records.take(gone), durable=True
-            )
+        self._retire(records.filter(pa.array([found == _NEW for found in states], pa.bool_())))
         for item, found in zip(ids, states, strict=True):
             if found == _NEW and item in rows:
                 files.remove(f"{self.run.url}/{mask_path(item)}")
                 files.remove(f"{self.run.url}/{evidence_path(item)}")
         return records.filter(pa.array([found == _DONE for found in states], pa.bool_()))
+
+    def _retire(self, records: pa.Table) -> None:
+        """A verdict that is replaced or no longer asked for is kept aside, not lost."""
+        if len(records):
+            files.write_table(
+                f"{self.run.url}/retired/{time.time_ns()}.parquet", records, durable=True
+            )
 
 
 def _read_journal(url: str) -> pa.Table:

@@ -32,13 +32,11 @@ def fetch(url: str, most: int = MOST_BYTES) -> File:
         if size > most:
             raise TooLarge(f"too large: {size:,} bytes, and the limit is {most:,}")
         return File(files.read_bytes(url) if size else b"", stamp)
-    except ScanError:
-        raise
     except (FileNotFoundError, NotADirectoryError) as error:
         raise ScanError(f"missing file: {url} was not found") from error
     except (IsADirectoryError, PermissionError, InputError, ValueError) as error:
         raise ScanError(f"unreadable: {error}") from error
-    except Exception as error:  # each back end has its own classes of error
+    except OSError as error:
         raise ScanError(f"{STORAGE_FAILED}: {error}") from error
 
 

@@ -1,5 +1,4 @@
-"""The Beam stages. Each takes and gives one `Scan` a scan, and passes on those that are not its
-own.
+"""The Beam stages. Each takes and gives one `Scan`, and passes on those that are not its own.
 
 rows | LoadScans(models) | DetectDefects() | Decide() | CommitResults(run)
 """

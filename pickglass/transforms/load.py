@@ -15,8 +15,7 @@ from pickglass.transforms.stage import Scan, attempt, counter
 
 @dataclass
 class LoadScans(beam.PTransform):
-    """Reads and decodes each row's scan, and gives it its model. A bad file gives a scan with an
-    error.
+    """Reads each row's scan and gives it its model. A bad file gives a scan with an error.
 
     An element is a `Row`, or an iterable of them, whose files are then fetched `ahead` of their
     turn.

@@ -12,16 +12,16 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-// Decisions: by id, { decision: "confirmed" | "dismissed", struck: [numbers of findings] }.
+// Decisions: by an entry's key, { decision: "confirmed" | "dismissed", struck: [numbers of findings] }.
 
 const storeKey = `pickglass:${data.key}`;
 const stored = () => new Map(JSON.parse(localStorage.getItem(storeKey) || "[]"));
 let decisions = stored();
-const decisionOf = (entry) => decisions.get(entry.id) || { struck: [] };
+const decisionOf = (entry) => decisions.get(entry.key) || { struck: [] };
 
 function decide(entry, change) {
   decisions = stored(); // another tab may have added some
-  decisions.set(entry.id, { ...decisionOf(entry), ...change });
+  decisions.set(entry.key, { ...decisionOf(entry), ...change });
   localStorage.setItem(storeKey, JSON.stringify([...decisions]));
   const index = shown.indexOf(entry);
   byId("entries").children[index].replaceWith(card(entry, index));

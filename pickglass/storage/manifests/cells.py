@@ -138,14 +138,13 @@ def box(
 
 def millimetres(value: Any) -> float | None:
     """A decimal comma is understood, unless it could as well separate thousands."""
-    cell = re.sub(r"\s", "", str(value))
+    cell = re.sub(r"\s|mm$", "", str(value))
     if word(cell) in _BLANK - {"_1"}:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
-        raise ValueError(
-            f"the number {value!r} is ambiguous: write it without a "
-            "thousands separator, and with a decimal point"
-        )
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise ValueError(f"the number {value!r} is ambiguous: write it with no comma")
+    if grouped := re.fullmatch(r"\d{1,3}([.,])\d{3}(\1\d{3}|(?!\1)[.,]\d+$)+", cell):
+        cell = cell.replace(grouped[1], "")
     try:
         number = float(cell.replace(",", "."))
     except ValueError:

@@ -19,7 +19,7 @@ from pickglass.models.fabric.default.residual import TILE, Residual, residual
 from pickglass.models.fabric.default.style import Style
 from pickglass.models.fabric.default.tolerance import Tolerance
 from pickglass.models.fabric.regions import MOST_FINDINGS
-from pickglass.schemas import Finding, Inspection, Pixels, Step, Thresholds
+from pickglass.schemas import Finding, Inspection, Pixels
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,6 @@ class Model(FabricDetector):
         if len(areas) > MOST_FINDINGS or sum(areas) > 0.6 * frame.box.width * frame.box.height:
             return [Finding.whole_frame(frame.shape, "defective all over")]
         return found
-
-    def explain(
-        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
-    ) -> list[Step]:
-        from pickglass.models.fabric.default.explain import explain
-
-        return explain(self, pixels, thresholds, at)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = vars(self) | {"style": asdict(self.style)}

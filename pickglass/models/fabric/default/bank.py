@@ -24,9 +24,7 @@ class Match:
     ys: np.ndarray
     motif: np.ndarray
     misfit: np.ndarray
-    """Each patch's squared distance from its motif, as a share of their energies: 0 is a perfect
-    match.
-    """
+    """Each patch's squared distance from its motif, as a share of their energies."""
 
     @cached_property
     def usual(self) -> float:

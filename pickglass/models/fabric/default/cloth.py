@@ -64,9 +64,7 @@ def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
 
 
 def _selvedge(level: np.ndarray, texture: np.ndarray, widest: int, repeat: int) -> int:
-    """The last of the first `widest` columns that is unlike the cloth behind them, and a little
-    more.
-    """
+    """The last of the first `widest` columns that is unlike the cloth beyond, and a few more."""
     reach = widest + max(2 * widest, repeat)
     odd = np.zeros(widest, bool)
     if len(level) > reach:

@@ -46,9 +46,7 @@ def _light(light: np.ndarray, left: int, top: int, size: tuple[int, int]) -> np.
 def _borrow(
     frame: Frame, lights: list[np.ndarray], left: int, top: int, size: tuple[int, int]
 ) -> list[np.ndarray]:
-    """Plain cloth has no motifs, so the weave beside the box stands in, unlit; if none fits,
-    nothing.
-    """
+    """Plain cloth has no motifs, so the weave beside the box stands in, if there is room."""
     width, height = size
     beside = [
         (left + dx * width, top + dy * height) for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1))

@@ -1,5 +1,6 @@
 """Fitting the default fabric method, from one clean image or several."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -20,7 +21,7 @@ from pickglass.schemas.progress import Progress, quietly
 
 _FINEST = 12  # a shorter period is the weave itself, which needs no motifs
 _PATCH = 1.15  # periods; smaller patches would reproduce a defect
-_LARGEST = (2200, 4096)  # rows and columns of a reference that are learned from
+_LARGEST, _MOST_PIXELS = 9_000_000, 40_000_000  # learned from one reference, and from all
 _RARER = 1e4  # false rejects are this many times rarer than false alarms
 
 
@@ -51,9 +52,14 @@ class Recipe:
         self, frames: Sequence[Reference], periods: Sequence[Lattice], progress: Progress = quietly
     ) -> Fitted:
         colour = all(reference.frame.cloth.ndim == 3 for reference in frames)
-        cloths = [_middle_of(reference.frame, colour) for reference in frames]
+        cloths = [
+            _middle_of(reference.frame, colour, _MOST_PIXELS // len(frames)) for reference in frames
+        ]
         lattice = sorted(periods, key=lambda each: each.period)[len(periods) // 2]
-        room = min(min(cloth.cloth.shape[:2]) for cloth in cloths) // 4
+        room = min(
+            min(min(size) // 2, max(size) // 3)
+            for size in (each.cloth.shape[:2] for each in cloths)
+        )
         side = min(round(_PATCH * lattice.period), room) if lattice.period >= _FINEST else 0
 
         lesson = learn(cloths, [[] for _ in cloths], side, self.seed)
@@ -99,8 +105,9 @@ class Recipe:
         return Fitted(model, thresholds, steps, figures)
 
 
-def _middle_of(frame: Frame, colour: bool) -> Frame:
-    height, width = np.minimum(frame.cloth.shape[:2], _LARGEST).tolist()
+def _middle_of(frame: Frame, colour: bool, pixels: int) -> Frame:
+    height = min(frame.box.height, math.isqrt(min(pixels, _LARGEST)))
+    width = min(frame.box.width, min(pixels, _LARGEST) // height)
     top, left = (frame.box.height - height) // 2, (frame.box.width - width) // 2
     cloth = frame.cloth[top : top + height, left : left + width]
     if np.ptp(cloth, axis=(0, 1)).max() < 3:

@@ -35,6 +35,11 @@ class Frame:
         """How much of the scan is cloth."""
         return self.box.width * self.box.height / (self.shape[0] * self.shape[1])
 
+    @property
+    def longer_axis(self) -> int:
+        """0 for x and 1 for y. A reference is halved across it."""
+        return int(self.box.height > self.box.width)
+
     def planes(self, window: Window = np.s_[:, :], shrink: int = 1) -> list[np.ndarray]:
         """float32 log brightness of part of the cloth; and, in colour, two planes of hue."""
         part = self.cloth[window]

@@ -67,9 +67,7 @@ def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
 
 
 def _autocorrelation(image: np.ndarray) -> np.ndarray:
-    """For shifts of up to half the shorter side, with no shift in the middle, and lighting taken
-    out.
-    """
+    """For shifts of up to half the shorter side, centred on no shift, without the lighting."""
     coarse = cv2.resize(image, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     image = image - cv2.resize(
         cv2.GaussianBlur(coarse, (0, 0), min(coarse.shape) / 10), image.shape[::-1]

@@ -79,10 +79,12 @@ def _mask(frame: Frame, flaws: list[Finding]) -> np.ndarray:
 
 def _held_out(selected: Selected, frame: Frame) -> Match:
     """Each half of a reference matched only to the motifs of the other, which never saw it."""
-    by_left, by_right = (selected.bank(half).match(frame) for half in (0, 1))
-    on_left = by_left.xs < by_left.xs[-1] / 2
-    motif = np.where(on_left, by_right.motif + len(selected.halves[0]), by_left.motif)
-    return replace(by_left, motif=motif, misfit=np.where(on_left, by_right.misfit, by_left.misfit))
+    by_first, by_second = (selected.bank(half).match(frame) for half in (0, 1))
+    starts = by_first.ys[:, None] if frame.longer_axis else by_first.xs
+    in_first = starts < starts.max() / 2
+    motif = np.where(in_first, by_second.motif + len(selected.halves[0]), by_first.motif)
+    misfit = np.where(in_first, by_second.misfit, by_first.misfit)
+    return replace(by_first, motif=motif, misfit=misfit)
 
 
 def _unevenness(residuals: list[Residual]) -> float:

@@ -14,7 +14,7 @@ LEVEL = 5.0
 """An outline lies where the grain is this many interquartile ranges above its median, or higher."""
 
 _REACH = 0.55  # a candidate takes in the scores around it down to this
-_FAINT = 0.4  # the share of LEVEL to which a faint defect's outline may sink
+_FAINT = 0.6  # the share of LEVEL to which a faint defect's outline may sink
 _CREST = 0.7  # what cannot be traced is outlined at this share of its score
 _SIGNED = 0.6  # the same for a signed plane, as a share of that: about 3 deviations
 _HEIGHT = 0.45  # an outline lies no lower than this share of the misfit's local peak
@@ -42,9 +42,7 @@ def outline(
 
 
 def _misfit(planes: list[np.ndarray], blur: float, level: float) -> np.ndarray:
-    """How far each place is from the expected cloth, in the plane where it is furthest; 1 at
-    `level`.
-    """
+    """Each place's distance from the expected cloth, in its furthest plane; 1 at `level`."""
     furthest = np.zeros_like(planes[0])
     for plane in planes:
         size = np.abs(cv2.GaussianBlur(plane, (0, 0), blur))

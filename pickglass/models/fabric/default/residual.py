@@ -24,8 +24,7 @@ class Residual:
     """At half size: `grain`, the size of the difference before any averaging; `tone`, the signed
     difference; and in colour, `red` and `blue`."""
     light: list[np.ndarray]
-    """At a quarter size, for each of the frame's planes: what lighting adds to the expected cloth.
-    """
+    """At a quarter size, for each plane: what lighting adds to the expected cloth."""
     rim: int
     """How many half-size lines along the edges are seen from one side only, and so less surely."""
     misfit: float

@@ -68,18 +68,20 @@ def _draw(
     """Patches of the evenly lit cloth in slightly different poses, and which half each is from."""
     planes = [plane - lighting(plane, 2 * side, cell=side) for plane in frame.planes(shrink=shrink)]
     height, width = planes[0].shape
+    along, inner = frame.longer_axis, slice(side // 2, -side // 2)
     clean = (
         cv2.dilate(
             cv2.resize(flaws, (width, height), interpolation=cv2.INTER_AREA), np.ones((side, side))
         )
         == 0
     )
-    clean |= clean.mean() < 0.3  # too little would be left; dropping rare motifs must do
+    if min(half.mean() for half in np.array_split(clean[inner, inner], 2, axis=1 - along)) < 0.2:
+        clean[:] = True  # too little would be left, so dropping rare motifs must do
     patches, halves = [], []
     for _ in range(_POSES):
         pose = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-_SKEW, _SKEW), 1)
         pose *= rng.uniform(1 - _STRETCH, 1 + _STRETCH, (2, 1))
-        corners = rng.integers(0, (width - side + 1, height - side + 1), (3 * count // _POSES, 2))
+        corners = rng.integers(0, (width - side + 1, height - side + 1), (6 * count // _POSES, 2))
         places = (corners + side / 2) @ pose[:, :2].T + pose[:, 2]
         whole = ((places >= 0.55 * side) & (places < np.array([width, height]) - 0.55 * side)).all(
             axis=1
@@ -92,7 +94,7 @@ def _draw(
             for plane in planes
         )
         patches.append(np.stack([gather(plane, corners[keep], side) for plane in posed], axis=1))
-        halves.append(places[keep, 0] >= width / 2)
+        halves.append(places[keep, along] >= (width, height)[along] / 2)
     return np.concatenate(patches).reshape(-1, len(planes), side, side), np.concatenate(halves)
 
 

@@ -25,9 +25,7 @@ class Tolerance:
 
     @classmethod
     def learn(cls, grain: np.ndarray, expected: np.ndarray, shrink: int) -> Tolerance:
-        """From the size of clean cloth's misfit, and its expected log brightness, at the same
-        places.
-        """
+        """From clean cloth's misfit and its expected log brightness, at the same places."""
         usual = max(float(np.median(grain)), 2e-3)
         shade = np.clip(expected * _PER_UNIT + _LEVELS / 2, 0, _LEVELS - 1).astype(int)
         # The lower quartile tells the yarn, where the mean would tell the pattern's edges too.

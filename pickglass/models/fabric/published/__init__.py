@@ -14,7 +14,7 @@ from pickglass.models.fabric.published.layers import Layer
 from pickglass.models.fabric.published.preprocess import equalise
 from pickglass.models.fabric.regions import MOST_FINDINGS, regions
 from pickglass.models.levels import to_bytes, to_grey
-from pickglass.schemas import Finding, Inspection, Pixels, Step, Thresholds
+from pickglass.schemas import Finding, Inspection, Pixels
 
 _SHORT = 0.9999  # the score of what reaches the anomaly threshold without passing it
 
@@ -71,13 +71,6 @@ class Model(FabricDetector):
         return Inspection.of(
             found, (shape[0] - side + 1) * (shape[1] - side + 1), score_map=scores.distance
         )
-
-    def explain(
-        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
-    ) -> list[Step]:
-        from pickglass.models.fabric.published.explain import explain
-
-        return explain(self, pixels, thresholds, at)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {

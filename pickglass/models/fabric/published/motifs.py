@@ -10,9 +10,7 @@ _BLOCK = 96
 
 
 class Selection:
-    """Motifs so far. Each patch joins the most similar one, or starts its own (the paper's figure
-    5).
-    """
+    """Each patch joins the most similar motif, or starts its own (the paper's figure 5)."""
 
     def __init__(self, size: int, similarity: float) -> None:
         self._similarity = similarity

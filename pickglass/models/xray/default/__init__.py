@@ -14,7 +14,7 @@ from pickglass.models.xray.default.decide import merge
 from pickglass.models.xray.default.peaks import Pyramid, find_peaks
 from pickglass.models.xray.exposure import Exposure
 from pickglass.models.xray.places import MOST_CROPS, conclude, thin, to_score
-from pickglass.schemas import Finding, Inspection, Pixels, Step, Thresholds
+from pickglass.schemas import Finding, Inspection, Pixels
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,6 @@ class Model(XrayDetector):
 
     def _kind(self, output: np.ndarray) -> str | None:
         return self.kinds[output[5:].argmax()] if self.kinds else None
-
-    def explain(
-        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
-    ) -> list[Step]:
-        from pickglass.models.xray.default.explain import explain
-
-        return explain(self, pixels, thresholds, at)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {

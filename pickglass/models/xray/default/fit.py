@@ -3,24 +3,26 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import to_grey, white_level
-from pickglass.models.rates import poisson, wilson
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import Filter, Model
-from pickglass.models.xray.default.decide import merge
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, PLANTED, Examples, Lode, Miner
 from pickglass.models.xray.default.network import Judge, Panel, Screen
 from pickglass.models.xray.default.peaks import Pyramid, affordable_floors
-from pickglass.models.xray.default.thresholds import Scores
 from pickglass.models.xray.default.training import judge_held_out, train_judge, train_screen
+from pickglass.models.xray.default.validation import (
+    best_screened,
+    describe,
+    expectations,
+    out_of_fold,
+)
 from pickglass.models.xray.exposure import Exposure, levels_of
-from pickglass.models.xray.places import to_score, within
-from pickglass.schemas import InputError, Sample, Step, Thresholds
+from pickglass.models.xray.places import to_score
+from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.005, 0.015
@@ -66,17 +68,17 @@ class Recipe:
 
         planted = sum(len(lode.boxes) for lode in lodes) < _ENOUGH_OBJECTS
         bar = self._bar(examples, lodes)
-        scores = _out_of_fold(examples, lodes, outputs, bar, planted)
+        scores = out_of_fold(examples, lodes, outputs, bar, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(*targets, self._held(planted))
         model = Model(
             exposure, Filter(miner.floors, screen, bar), Panel(judges).eval(), kinds, review
         )
-        figures = _figures(examples, lodes, scores, bar, review, planted)
+        figures = expectations(examples, lodes, scores, bar, review, planted)
         return Fitted(
             model,
             Thresholds(1.0, float(to_score(reject, review))),
-            _steps(figures, *targets),
+            describe(figures, *targets),
             figures,
         )
 
@@ -160,7 +162,7 @@ class Recipe:
         for_recall = min(
             np.quantile(best, 1 - self.filter_recall, method="lower")
             for source in (LABELLED, PLANTED)
-            if len(best := _best_screened(examples, source))
+            if len(best := best_screened(examples, source))
         )
         clean = np.sort(examples.screened[examples.source == CLEAN])[::-1]
         return float(max(for_recall, *clean[self.crops * len(lodes) :][:1], -np.inf))
@@ -169,91 +171,3 @@ class Recipe:
 def _survey(_: int, sample: Sample) -> tuple[tuple[int, np.ndarray], list[float]]:
     grey = to_grey(sample.pixels)
     return levels_of(grey), affordable_floors(Pyramid.of(grey, white_level(grey)))
-
-
-def _best_of_objects(examples: Examples, which: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The highest of `values` on each object that the examples `which` are on."""
-    keys = np.stack([examples.scan[which], examples.thing[which]], axis=1)
-    objects, owner = np.unique(keys, axis=0, return_inverse=True)
-    best = np.full(len(objects), -np.inf)
-    np.maximum.at(best, owner.ravel(), values[which])
-    return best
-
-
-def _best_screened(examples: Examples, source: int) -> np.ndarray:
-    return _best_of_objects(examples, examples.source == source, examples.screened)
-
-
-def _out_of_fold(
-    examples: Examples, lodes: list[Lode], outputs: np.ndarray, bar: float, planted: bool
-) -> Scores:
-    """Score the training scans as an audit would, and match the findings to their labels."""
-    passed = examples.screened >= bar
-    starts = np.cumsum([0, *(len(lode.examples.source) for lode in lodes)])
-    objects, false = [], []
-    for start, end, lode in zip(starts, starts[1:], lodes, strict=False):
-        which = start + np.flatnonzero(passed[start:end] & (lode.examples.source != PLANTED))
-        leaders, boxes = merge(examples.points[which], outputs[which], lode.shape)
-        logits, hits = (
-            outputs[which][leaders, 0],
-            within(boxes[:, :2] + boxes[:, 2:] / 2, lode.boxes),
-        )
-        objects.append(np.where(hits, logits[:, None], -np.inf).max(axis=0, initial=-np.inf))
-        false.append(logits[~hits.any(axis=1)])
-    if planted:
-        found = _best_of_objects(examples, passed & (examples.source == PLANTED), outputs[:, 0])
-        objects += [found, np.full(sum(lode.planted for lode in lodes) - len(found), -np.inf)]
-    return Scores(np.concatenate(objects), np.concatenate(false), len(lodes))
-
-
-def _figures(
-    examples: Examples, lodes: list[Lode], scores: Scores, bar: float, review: float, planted: bool
-) -> dict[str, Any]:
-    missed, false = int((scores.objects < review).sum()), int((scores.false >= review).sum())
-    return {
-        "scans": len(lodes),
-        "objects": len(scores.objects),
-        "objects_are_planted": planted,
-        "peaks_per_scan": float(np.mean([lode.peaks for lode in lodes])),
-        "crops_per_scan": float(
-            ((examples.screened >= bar) & (examples.source != PLANTED)).sum() / len(lodes)
-        ),
-        "filter_recall": float(np.isfinite(scores.objects).mean()),
-        "miss_rate": missed / len(scores.objects),
-        "miss_rate_interval": wilson(missed, len(scores.objects)),
-        "false_findings": false / len(lodes),
-        "false_findings_interval": poisson(false, len(lodes)),
-    }
-
-
-def _steps(figures: dict[str, Any], miss_rate: float, false_findings: float) -> list[Step]:
-    figures = figures | {
-        "what": "planted (simulated)" if figures["objects_are_planted"] else "labelled"
-    }
-    cheap = (
-        "{peaks_per_scan:,.0f} peaks a scan, of which the screen "
-        "passes {crops_per_scan:.0f} to the CNN. "
-        "They reach {filter_recall:.1%} of {objects:,} {what} objects."
-    )
-    rates = (
-        "On scans that each judge had not seen, it misses {miss_rate:.1%} of {what} objects "
-        "(95%: {miss_rate_interval[0]:.1%} to "
-        "{miss_rate_interval[1]:.1%}) and makes {false_findings:.3f} "
-        "false findings a scan ({false_findings_interval[0]:.3f} "
-        "to {false_findings_interval[1]:.3f})."
-    )
-    gave_way = [
-        f"The {name} gave way: {figures[key]:{form}} is "
-        f"{figures[key] / target:.1f} times the {target:{form}} asked for."
-        for name, key, target, form in (
-            ("miss rate", "miss_rate", miss_rate, ".1%"),
-            ("budget of false findings", "false_findings", false_findings, ".3f"),
-        )
-        if figures[key] > target
-    ]
-    met = f"Both were met: {miss_rate:.1%} missed and {false_findings:g} false findings a scan."
-    return [
-        Step("Filter", cheap.format(**figures)),
-        Step("Expected rates", rates.format(**figures)),
-        Step("Targets", " ".join(gave_way) or met),
-    ]

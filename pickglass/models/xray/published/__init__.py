@@ -14,7 +14,7 @@ from pickglass.models.xray.exposure import Exposure
 from pickglass.models.xray.places import conclude, to_score
 from pickglass.models.xray.published import network
 from pickglass.models.xray.published.filter import Filter, centres
-from pickglass.schemas import Finding, Inspection, Pixels, Step, Thresholds
+from pickglass.schemas import Finding, Inspection, Pixels
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,6 @@ class Model(XrayDetector):
             )
         ]
         return conclude(found, objects.boxes, objects.grey.shape)
-
-    def explain(
-        self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
-    ) -> list[Step]:
-        from pickglass.models.xray.published.explain import explain
-
-        return explain(self, pixels, thresholds, at)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {

@@ -27,8 +27,7 @@ class Sighting:
 
     kind: str | None
     rows: np.ndarray
-    """One for each appearance: k, area, ratio, solidity, two growths, and overlap with the label.
-    """
+    """For each appearance: k, area, ratio, solidity, two growths, overlap with the label."""
 
     @property
     def best(self) -> np.ndarray:

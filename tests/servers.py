@@ -130,6 +130,11 @@ class Cluster:
                     "managed.size",
                     "network.min",
                     "network.max",
+                    "framework.heap.size",
+                    "framework.off-heap.size",
+                    "jvm-metaspace.size",
+                    "jvm-overhead.min",
+                    "jvm-overhead.max",
                 )
             },
         }

@@ -142,13 +142,13 @@ def test_a_task_manager_dies_and_every_item_is_there_once(
             lambda: (
                 (tmp_path / "run/masks").exists() and len(os.listdir(tmp_path / "run/masks")) > 300
             ),
-            180,
+            100,
         )
         job = cluster.job()
         cluster.task_managers[0].kill()
         output = process.communicate(timeout=400)[0]
     assert process.returncode == 0, output
-    assert cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"]
+    assert cluster.get(job)["state"] == "FAILED"
     assert outcome(Run.open(tmp_path / "run")) == outcome(
         pickglass.audit(manifest, fabric_model, tmp_path / "direct")
     )

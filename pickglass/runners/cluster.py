@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import json
 import time
@@ -17,7 +18,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import PipelineState
 
 from pickglass.runners.base import Monitor, Runner, Work
-from pickglass.runners.options import check_options, counters_of
+from pickglass.runners.options import check_options, counters_of, with_defaults
 from pickglass.schemas import Box, InputError, Row, RunError
 from pickglass.storage import files
 from pickglass.transforms import AlertOnJump, CountWindows, WatchFolder
@@ -59,9 +60,22 @@ def watch_graph(pipeline: beam.Pipeline, work: Work, folder: str, window: float)
     counts | AlertOnJump() | "Note" >> beam.Map(work.run.note_window)
 
 
+class JobFailed(RunError):
+    pass
+
+
 class Cluster(Runner):
+    tries = 2
+    """How many jobs in a row may fail with nothing done."""
+    _results = 0
+    look_seconds = 0.5
+    """How often to ask for the job's state."""
+
     @abstractmethod
-    def pipeline(self, streaming: bool) -> beam.Pipeline: ...
+    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline: ...
+
+    def cancel(self, result: Any) -> None:
+        result.cancel()
 
     def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
         folder = f"{work.run.url}/plan"
@@ -76,22 +90,39 @@ class Cluster(Runner):
             return
         try:
             tasks = _write_plan(iter(rows), size, plan)
-            self._follow(
-                self._submit(lambda pipeline: audit_graph(pipeline, work, plan, tasks), False),
-                monitor,
-            )
+            for tries_left in reversed(range(self.tries)):
+                self._results = 0
+                try:
+                    self._follow(
+                        self._submit(
+                            work, lambda pipeline: audit_graph(pipeline, work, plan, tasks), False
+                        ),
+                        monitor,
+                    )
+                    return
+                except JobFailed:
+                    # Flink restarts no batch job of Beam's unless the cluster says so. Asking again
+                    # for what is still owed is better anyway, since it repeats nothing.
+                    if self._results or work.run.journal():
+                        return
+                    if not tries_left:
+                        raise
         finally:
             with ThreadPoolExecutor(32) as pool:
                 pool.map(files.remove, [f"{folder}/{name}" for name in files.names(folder)])
 
     def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
-        result = self._submit(lambda pipeline: watch_graph(pipeline, work, folder, window), True)
+        result = self._submit(
+            work, lambda pipeline: watch_graph(pipeline, work, folder, window), True
+        )
         if not self.dry_run:
             monitor.say(f"Watching {files.redact(folder)}")
             self._follow(result, monitor)
 
-    def _submit(self, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
-        pipeline = self.pipeline(streaming)
+    def _submit(self, work: Work, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+        """A job is named after its run, so that one left over from a kill can be told."""
+        name = f"pickglass-{hashlib.sha256(work.run.url.encode()).hexdigest()[:12]}"
+        pipeline = self.pipeline(name, streaming)
         graph(pipeline)
         return pipeline.run()
 
@@ -101,20 +132,19 @@ class Cluster(Runner):
         try:
             while not PipelineState.is_terminal(state) and not monitor.stopping.wait(0.2):
                 for error in monitor.tick():
+                    self._results += 1
                     monitor.done(error)
                 if time.monotonic() > next_look:
                     state, next_look = result.state, time.monotonic() + self.look_seconds
         finally:
             if not PipelineState.is_terminal(state):
-                result.cancel()
+                self.cancel(result)
         if PipelineState.is_terminal(state):
             try:
                 result.wait_until_finish()
             except Exception as error:
-                raise RunError(files.redact(f"the {self.name} job failed: {error}")) from error
+                raise JobFailed(files.redact(f"the {self.name} job failed: {error}")) from error
         self.counters += counters_of(result)
-
-    look_seconds = 0.5
 
 
 def _write_plan(rows: Iterator[Row], size: int, plan: str) -> int:
@@ -148,5 +178,6 @@ class Portable(Cluster):
         if not PipelineOptions(self._options).get_all_options()["job_endpoint"]:
             raise InputError("the portable runner needs --job_endpoint")
 
-    def pipeline(self, streaming: bool) -> beam.Pipeline:
-        return beam.Pipeline("PortableRunner", PipelineOptions(self._options, streaming=streaming))
+    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
+        flags = with_defaults(self._options, job_name=name)
+        return beam.Pipeline("PortableRunner", PipelineOptions(flags, streaming=streaming))

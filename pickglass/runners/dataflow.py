@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from google.protobuf.json_format import MessageToDict
 
 import pickglass
+from pickglass.runners.base import Work
 from pickglass.runners.cluster import Cluster
 from pickglass.runners.options import check_options, with_defaults
 from pickglass.schemas import InputError
@@ -23,7 +23,7 @@ _SETUP = Path(pickglass.__file__).parent.with_name("setup.py")
 
 class Dataflow(Cluster):
     name = "dataflow"
-    look_seconds = 15.0
+    look_seconds, tries = 15.0, 1  # the service has retried already, and every job is paid for
 
     def __init__(self, workers: int | None, options: Sequence[str]) -> None:
         super().__init__()
@@ -59,7 +59,6 @@ class Dataflow(Cluster):
         self._job_file = given["dataflow_job_file"]
         self._options = with_defaults(
             options,
-            job_name=time.strftime("pickglass-%Y%m%d-%H%M%S"),
             staging_location=f"{given['temp_location'].rstrip('/')}/staging",
             setup_file=None if shipped else _SETUP,
             max_num_workers=workers,
@@ -78,8 +77,8 @@ class Dataflow(Cluster):
         if url.startswith("gs://") and not _BUCKET.match(url):
             raise InputError(f"{what}, {url}, does not have a valid bucket name")
 
-    def _submit(self, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
-        result = super()._submit(graph, streaming)
+    def _submit(self, work: Work, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+        result = super()._submit(work, graph, streaming)
         if self._job_file:  # Beam writes it only when it submits
             job, graph_of_job = result.job.proto._pb, result.job.proto_pipeline
             files.write_json(
@@ -88,9 +87,9 @@ class Dataflow(Cluster):
             )
         return result
 
-    def pipeline(self, streaming: bool) -> beam.Pipeline:
+    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
         flags = [
-            *self._options,
+            *with_defaults(self._options, job_name=name),
             "--runner=DataflowRunner",
             *["--streaming", "--enable_streaming_engine"] * streaming,
         ]

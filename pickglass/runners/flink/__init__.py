@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import apache_beam as beam
@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from pickglass.runners.base import cores
 from pickglass.runners.cluster import Cluster
-from pickglass.runners.flink import server
+from pickglass.runners.flink import rest, server
 from pickglass.runners.flink.pool import worker_pool
 from pickglass.runners.options import check_options, with_defaults
 
@@ -29,20 +29,19 @@ class Flink(Cluster):
         self._options = list(options)
         logging.getLogger("apache_beam.options.pipeline_options").setLevel(logging.ERROR)
         self._given = PipelineOptions(self._options).get_all_options()
-        self._embedded = self._given["flink_master"] in ("[auto]", "[local]")
+        master = self._given["flink_master"]
+        self._embedded, self._job = master in ("[auto]", "[local]"), ""
+        self._master = master if self._embedded or "://" in master else f"http://{master}"
         self.workers = workers or (cores() if self._embedded else None)
         server.java()
         self._jars = server.classpath(self._given["flink_job_server_jar"])
         self._services = ExitStack()
 
     def __enter__(self) -> Self:
-        master = self._given["flink_master"]
         with ExitStack() as services:
-            endpoint, known = services.enter_context(server.job_server(self._jars, master))
+            endpoint, known = services.enter_context(server.job_server(self._jars, self._master))
             check_options(self._options, known)
-            here = self._embedded or urlsplit(
-                master if "//" in master else f"//{master}"
-            ).hostname in ("localhost", "127.0.0.1")
+            here = self._embedded or urlsplit(self._master).hostname in ("localhost", "127.0.0.1")
             own_pool = here and self._given["environment_type"] in (None, "LOOPBACK")
             pool = services.enter_context(worker_pool()) if own_pool else f"localhost:{POOL_PORT}"
             external = own_pool or self._given["environment_type"] in (None, "EXTERNAL")
@@ -55,8 +54,7 @@ class Flink(Cluster):
                     sdk_worker_parallelism=self.workers
                     if self._embedded
                     else 0,  # a process a core
-                    number_of_execution_retries=10,
-                    execution_retry_delay=2000,
+                    execution_mode_for_batch="BATCH_FORCED",  # so that it can go on with fewer slots
                 )
                 + ["--environment_type=EXTERNAL"] * external
             )
@@ -66,16 +64,23 @@ class Flink(Cluster):
     def __exit__(self, *_: object) -> None:
         self._services.close()
 
-    def pipeline(self, streaming: bool) -> beam.Pipeline:
-        # Short bundles, since Flink holds the watermark back until a bundle ends.
-        flags = (
-            with_defaults(
-                self._options,
+    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
+        self._job = self._given["job_name"] or name
+        if not self._embedded:
+            rest.cancel_jobs(self._master, name)
+        flags = with_defaults(self._options, job_name=name)
+        if streaming:  # short bundles, since Flink holds the watermark back until one ends
+            flags = with_defaults(
+                flags,
                 streaming=True,
                 checkpointing_interval=5000,
+                number_of_execution_retries=10,
+                execution_retry_delay=5000,
                 max_bundle_time_mills=200,
             )
-            if streaming
-            else self._options
-        )
         return beam.Pipeline("PortableRunner", PipelineOptions(flags))
+
+    def cancel(self, result: Any) -> None:
+        if not self._embedded:
+            rest.cancel_jobs(self._master, self._job)
+        super().cancel(result)

@@ -26,9 +26,10 @@ _HARNESS = (
 
 class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
-        self.workers: dict[str, subprocess.Popen[bytes]] = {}
+        self.workers: set[subprocess.Popen[bytes]] = set()
 
     def StartWorker(self, request: Any, _: Any) -> Any:
+        self.workers -= {worker for worker in list(self.workers) if worker.poll() is not None}
         command = [
             sys.executable,
             "-P",
@@ -37,19 +38,16 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
             request.control_endpoint.url,
             request.worker_id,
         ]
-        self.workers[request.worker_id] = subprocess.Popen(
-            command, env=worker_environment(), stderr=subprocess.DEVNULL, start_new_session=True
+        self.workers.add(
+            subprocess.Popen(
+                command, env=worker_environment(), stderr=subprocess.DEVNULL, start_new_session=True
+            )
         )
         return beam_fn_api_pb2.StartWorkerResponse()
 
     def StopWorker(self, request: Any, _: Any) -> Any:
-        self.stop(request.worker_id)
+        """Left to the harness itself, since two TaskManagers may use the same worker id."""
         return beam_fn_api_pb2.StopWorkerResponse()
-
-    def stop(self, worker_id: str) -> None:
-        if worker := self.workers.pop(worker_id, None):
-            worker.kill()
-            worker.wait()
 
 
 @contextmanager
@@ -63,5 +61,6 @@ def worker_pool(port: int = 0) -> Iterator[str]:
         yield f"127.0.0.1:{port}"
     finally:
         server.stop(0)
-        for worker_id in list(pool.workers):
-            pool.stop(worker_id)
+        for worker in list(pool.workers):
+            worker.kill()
+            worker.wait()

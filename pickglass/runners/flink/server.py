@@ -30,12 +30,12 @@ _OPENED = (
     "java.util.concurrent.atomic",
     "sun.nio.ch",
 )
-_LOOPBACK = (
-    "jobmanager.bind-host",
-    "taskmanager.bind-host",
-    "taskmanager.host",
-    "rest.bind-address",
-)
+_CONFIGURATION = """
+jobmanager.bind-host: 127.0.0.1
+taskmanager.bind-host: 127.0.0.1
+taskmanager.host: 127.0.0.1
+rest.bind-address: 127.0.0.1
+"""
 _OWN_JAR = (
     "download "
     f"org.apache.beam:beam-runners-flink-{FLINK}-job-server:{beam.__version__} from Maven Central "
@@ -138,9 +138,7 @@ def job_server(jars: str, master: str) -> Iterator[tuple[str, list[str]]]:
         tempfile.TemporaryDirectory(prefix="pickglass-flink-") as scratch,
         Path(scratch, "log").open("w+") as log,
     ):
-        Path(scratch, "flink-conf.yaml").write_text(
-            "".join(f"{key}: 127.0.0.1\n" for key in _LOOPBACK)
-        )
+        Path(scratch, "flink-conf.yaml").write_text(_CONFIGURATION)
         port = free_port()
         arguments = {
             "flink-master": master,

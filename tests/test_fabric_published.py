@@ -37,7 +37,7 @@ def test_selection_is_the_papers_loop(seed, similarity):
     patches = (
         rng.normal(size=(6, 25))[rng.integers(6, size=300)] + rng.normal(0, 0.6, (300, 25))
     ).astype("f4")
-    selection = Selection(25, similarity)
+    selection = Selection(25, similarity, 300)
     selection.add(patches)
     motifs, supporters = oracles.select_motifs(patches, similarity)
     np.testing.assert_array_equal(selection.supporters, supporters)
@@ -103,3 +103,9 @@ def test_blank_and_tiny_scans_are_errors():
         detector.inspect(np.full((99, 99), 7, "u1"))
     with pytest.raises(ScanError, match="too small"):
         detector.inspect(cv2.resize(reference, (9, 9)))
+
+
+def test_past_the_limit_patches_join_their_nearest_motif():
+    selection = Selection(25, 0.99, 10)
+    selection.add(np.random.default_rng(0).normal(size=(200, 25)).astype("f4"))
+    assert (len(selection.motifs), selection.supporters.sum()) == (10, 200)

@@ -135,7 +135,7 @@ def test_thresholds_meet_both_targets_or_hold_the_one_asked_for():
     assert rates(3, "misses")[0] == pytest.approx(1, abs=0.06)
     assert rates(3, "false findings")[1] == pytest.approx(1, abs=0.06)
     missed, false = rates(3, None)
-    assert 1 < missed == pytest.approx(false, rel=0.1)
+    assert 1 < missed**2 == pytest.approx(false, rel=0.1)
 
 
 def recall_and_false_findings(detector):

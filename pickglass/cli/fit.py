@@ -73,7 +73,7 @@ def xray(
         float | None,
         _rate(
             "The share of objects that may be missed. [default: "
-            "0.005; by the published filter, 0.02]",
+            "0.01; by the published filter, 0.02]",
             0.9,
         ),
     ] = None,

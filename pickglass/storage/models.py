@@ -50,7 +50,7 @@ class Model:
         """Covers the settings, the thresholds and the weights."""
         return self.card["checksum"]
 
-    @property
+    @cached_property
     def thresholds(self) -> Thresholds:
         return Thresholds(**self.card["thresholds"])
 

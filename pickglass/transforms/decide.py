@@ -19,6 +19,7 @@ _KEPT_BELOW, _MOST_BELOW = (
     0.25,
     50,
 )  # of the candidates that fall short: how far short, and how many
+_NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
 
 
 @dataclass
@@ -120,14 +121,14 @@ def _record(scan: Scan) -> Record:
     """The record of a scan that was not inspected."""
     row, model = scan.row, scan.model
     height, width = (None, None) if scan.pixels is None else scan.pixels.shape[:2]
-    detail: dict[str, Any] = dict.fromkeys(DETAIL.names) | {
+    detail: dict[str, Any] = _NO_DETAIL | {
         "url": files.redact(row.url) if "://" in row.url else row.url,
         "stamp": scan.stamp,
         "width": width,
         "height": height,
         "candidates": [],
     }
-    record: Record = dict.fromkeys(ITEM.names) | {
+    record: Record = _NO_ITEM | {
         "id": row.id,
         "image_path": row.image_path,
         "manifest_row": row.number,

@@ -54,7 +54,8 @@ class Flink(Cluster):
                     sdk_worker_parallelism=self.workers
                     if self._embedded
                     else 0,  # a process a core
-                    execution_mode_for_batch="BATCH_FORCED",  # so that it can go on with fewer slots
+                    # So that it can go on with fewer slots.
+                    execution_mode_for_batch="BATCH_FORCED",
                 )
                 + ["--environment_type=EXTERNAL"] * external
             )

@@ -29,11 +29,9 @@ def read_csv(url: str) -> Sheet:
     encoding = guess.encoding if guess else "utf_8"
 
     def text() -> Iterator[str]:
-        with fs.open(path, "rb") as file:
+        with io.TextIOWrapper(fs.open(path, "rb"), encoding, newline="") as file:
             try:
-                yield from (
-                    line.lstrip("\ufeff") for line in io.TextIOWrapper(file, encoding, newline="")
-                )
+                yield from (line.lstrip("\ufeff") for line in file)
             except UnicodeError as error:
                 raise InputError(
                     f"{url} is not {encoding} text throughout: save it as CSV UTF-8"

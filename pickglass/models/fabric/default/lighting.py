@@ -29,7 +29,7 @@ def running_median(values: np.ndarray) -> np.ndarray:
     """Over five by five, mirrored at the edges."""
     return cv2.medianBlur(cv2.copyMakeBorder(values, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[
         2:-2, 2:-2
-    ]
+    ].copy()
 
 
 @numba.njit(cache=True, nogil=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import cv2
+import numba
 import numpy as np
 
 from pickglass.models.fabric.default.lighting import running_median
@@ -40,7 +41,7 @@ class Probe:
         Beyond the frame, the cloth is taken to be perfect.
         """
         scale = 1 << self.octave
-        blurred = _blur(image, [np.sqrt(max((side / scale) ** 2 - 0.3, 0)) for side in self.size])
+        blurred = _blur(image, [max((side / scale) ** 2 - 0.3, 0) ** 0.5 for side in self.size])
         if self.surround:
             blurred = blurred - _blur(blurred, [side / scale for side in self.surround])
         return blurred
@@ -133,14 +134,21 @@ def standardised(
 
     The frame is its own reference, within bounds: a frame that is bad all over must still show.
     """
-    spread = (spread + middle(spread)) / 2 if spread.size <= 64 else spread
-    deviation = 1.2533 * np.clip(spread, _SPREADS[0] * usual, _SPREADS[1] * usual)
-    return cv2.multiply(size, cv2.resize(1 / (deviation * limit), size.shape[::-1]), dst=size)
+    scale = _scale(spread, _SPREADS[0] * usual, _SPREADS[1] * usual, 1.2533 * limit)
+    return cv2.multiply(size, cv2.resize(scale, size.shape[::-1]), dst=size)
 
 
+@numba.njit(cache=True, nogil=True)
+def _scale(spread: np.ndarray, low: float, high: float, factor: float) -> np.ndarray:
+    if spread.size <= 64:  # too few blocks to trust any one of them
+        spread = (spread + np.float32(middle(spread))) / np.float32(2)
+    return (1 / (factor * np.minimum(np.maximum(spread, low), high))).astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True)
 def middle(values: np.ndarray) -> float:
     """The median, quickly, of a small array."""
-    return float(np.sort(values, axis=None)[values.size // 2])
+    return float(np.sort(values.ravel())[values.size // 2])
 
 
 def enlarge(

@@ -14,7 +14,7 @@ from pickglass.models.fabric.patches import gather
 
 _SIDE = 32  # motifs of larger repeats are shrunk to about this many pixels
 _COMPONENTS = 23
-_MOTIFS, _PATCHES = 512, 4000  # from each half of the references
+_MOTIFS, _PATCHES = 448, 4000  # from each half of the references
 _LIKES = 8
 _POSES = 12
 _SKEW, _STRETCH = 6.0, 0.06

@@ -28,7 +28,7 @@ class Style:
 
     @classmethod
     def of(cls, frame: Frame, residual: Residual, spreads: dict[str, float]) -> Style:
-        light = [middle(light[::8, ::8]) for light in residual.light]
+        light = [middle(light[::8, ::8].copy()) for light in residual.light]
         return cls(
             frame.share,
             light,

@@ -20,6 +20,7 @@ from pickglass.schemas.progress import Progress, quietly
 
 _SIDES = (3, 63)  # the period is held to these, since time grows with its square
 _CHUNK = 960
+_MOST_WORK = 4e11  # pixel comparisons to score a scan the size of the reference: several seconds
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,20 @@ class Recipe:
             "motifs": [len(layer.motifs) for layer in layers],
         }
         period = Step("Period", f"{across} px across and {down} px down, so patches are {side} px.")
-        return Fitted(model, Thresholds(), [period, *learned(model)], figures)
+        steps = [period, *learned(model)]
+        if len(layers[0].motifs) == _most_motifs(frames[0].image, side):
+            steps.append(
+                Step(
+                    "Limit",
+                    "That is the most motifs for a scan of this size; "
+                    "later patches joined the nearest.",
+                )
+            )
+        return Fitted(model, Thresholds(), steps, figures)
 
     def _train_layer(self, images: list[np.ndarray], side: int, progress: Progress) -> Layer:
-        rng, selection = np.random.default_rng(self.seed), Selection(side**2, self.similarity)
+        rng = np.random.default_rng(self.seed)
+        selection = Selection(side**2, self.similarity, _most_motifs(images[0], side))
         for image in images:
             corners = self._useful_corners(image, side)
             corners = corners[rng.permutation(len(corners))]
@@ -104,3 +115,8 @@ class Recipe:
         if not len(corners):
             raise InputError(f"no patch of the reference has a variance above {self.contrast}")
         return corners
+
+
+def _most_motifs(image: np.ndarray, side: int) -> int:
+    """The paper has no limit, but a long strip of fine weave gives tens of thousands."""
+    return int(np.clip(_MOST_WORK / (image.size * side**2), 64, 20_000))

@@ -3,18 +3,16 @@
 import numba
 import numpy as np
 
-from pickglass.schemas import InputError
-
-MOST_MOTIFS = 20_000
 _BLOCK = 96
 
 
 class Selection:
     """Each patch joins the most similar motif, or starts its own (the paper's figure 5)."""
 
-    def __init__(self, size: int, similarity: float) -> None:
+    def __init__(self, size: int, similarity: float, most: int) -> None:
+        """Once there are `most` motifs, every patch joins one."""
         self._similarity = similarity
-        self._motifs = np.zeros((MOST_MOTIFS + _BLOCK, size), np.float32)
+        self._motifs = np.zeros((most, size), np.float32)
         self._norms = np.zeros(len(self._motifs), np.float32)
         self._supporters = np.zeros(len(self._motifs), np.int64)
         self._count = 0
@@ -43,11 +41,6 @@ class Selection:
                 self._count,
                 self._similarity,
             )
-            if self._count > MOST_MOTIFS:
-                raise InputError(
-                    f"more than {MOST_MOTIFS:,} motifs: the patches hardly resemble each other; "
-                    "lower the similarity or the patch size"
-                )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -67,7 +60,7 @@ def _absorb(
         for m in range(count):
             if dots[m, n] > highest * norms[m]:
                 best, highest = m, dots[m, n] / norms[m]
-        if count == 0 or highest < similarity * np.sqrt(gram[n, n]):
+        if count == 0 or (highest < similarity * np.sqrt(gram[n, n]) and count < len(motifs)):
             best = count
             dots[best] = 0
             count += 1

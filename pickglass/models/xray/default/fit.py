@@ -25,7 +25,7 @@ from pickglass.models.xray.places import to_score
 from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
-MISS_RATE, FALSE_FINDINGS = 0.005, 0.015
+MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
 

@@ -38,13 +38,14 @@ class Scores:
         """The logits for review and reject.
 
         Review lies where both targets have the same room to spare. If no threshold meets both, the
-        one to `hold` ("misses" or "false findings") is met; with none, both give way by one factor.
+        one to `hold` ("misses" or "false findings") is met. With none, both give way, and since a
+        miss is the worse, false findings do so by the square of the misses' factor.
         Reject lies where false findings are a tenth of those at review.
         """
         levels = np.arange(-20, 30, 0.02)
         missed = exceeding(-self.objects, -levels) / len(self.objects) / miss_rate
         false = exceeding(self.false, levels) / self.scans / false_findings
-        strain = np.maximum(missed, false)
+        strain = np.maximum(missed, np.minimum(false, np.sqrt(false)))
         if strain.min() > 1 and hold:
             held, other = (missed, false) if hold == "misses" else (false, missed)
             strain = np.where(held <= max(held.min(), 1), other, np.inf)

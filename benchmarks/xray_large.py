@@ -18,7 +18,7 @@ from pickglass.storage.models import Shelf
 from pickglass.transforms import AggregateConfusion, Decide, DetectDefects, Scan
 
 TRAINING, OBJECTS = 590, 17  # in every other scan, which gives the paper's 5,000 true crops
-TEST_SEED = 2027
+TEST_SEED = 2028
 
 
 def scans(number: int, contaminated: frozenset[int], shelf: Shelf) -> Iterator[Scan]:

@@ -85,7 +85,7 @@ class Cluster(Runner):
         )
         if self.dry_run:
             self._submit(
-                lambda pipeline: audit_graph(pipeline, work, plan, -(-count // size)), False
+                work, lambda pipeline: audit_graph(pipeline, work, plan, -(-count // size)), False
             )
             return
         try:

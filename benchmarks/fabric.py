@@ -50,11 +50,9 @@ def weaves(data: Path, folder: Path, method: str, choice: int) -> list[object]:
             image = pickglass.evaluate(
                 write_parquet(place / "test.parquet", test), place / "model", place / "run"
             ).metrics["image"]
-            hit, alarm, auroc = (
-                round(image["located"] * (image["tp"] + image["fn"])),
-                image["fp"],
-                image["auroc"],
-            )
+            hit = round(image["located"] * (image["tp"] + image["fn"]))
+            alarm = image["fp"]
+            auroc = image["auroc"]
         hits, alarms, aurocs = hits + hit, alarms + alarm, [*aurocs, auroc]
     defective = sum(row["label"] for row in rows)
     return [

@@ -32,11 +32,9 @@ def flink(bench: Bench) -> Rows:
         row | {"id": str(n), "image_path": str(scans / row["image_path"])}
         for n, row in zip(range(11_008), itertools.cycle(rows))
     ]
-    manifest, runs, place = (
-        write_parquet(bench.fresh().with_suffix(".parquet"), rows),
-        [bench.fresh(), bench.fresh()],
-        bench.fresh(),
-    )
+    manifest = write_parquet(bench.fresh().with_suffix(".parquet"), rows)
+    runs = [bench.fresh(), bench.fresh()]
+    place = bench.fresh()
     place.mkdir()
     with flink_cluster(place) as cluster:
         cost = command(
@@ -111,10 +109,8 @@ def storage(bench: Bench) -> Rows:
                         {"id": str(n), "image_path": f"s3://{paths[n % len(paths)]}"}
                         for n in range(count)
                     ]
-                    manifest, run = (
-                        write_parquet(bench.fresh().with_suffix(".parquet"), rows),
-                        f"s3://scans/run-{delay}-{count}",
-                    )
+                    manifest = write_parquet(bench.fresh().with_suffix(".parquet"), rows)
+                    run = f"s3://scans/run-{delay}-{count}"
                     times.append(
                         command(
                             "audit",

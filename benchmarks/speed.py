@@ -112,10 +112,8 @@ class Bench:
     def xray(self) -> Rows:
         scans, model = self.garments
         self.audit(scans, model, 1)  # numba compiles on the first run ever
-        ours, one = (
-            self.per_scan(scans, model, 600),
-            self.per_scan(scans, model, 300, "--workers=1"),
-        )
+        ours = self.per_scan(scans, model, 600)
+        one = self.per_scan(scans, model, 300, "--workers=1")
         yield row(
             "X-ray audit, 4080x1664 PNG, a scan",
             "OpenCV decoding",
@@ -144,10 +142,8 @@ class Bench:
         ):
             scans, model = self.cloth(pattern, size)
             self.audit(scans, model, 20)
-            ours, peer = (
-                self.per_scan(scans, model, count),
-                self.floor(bare.backbone, scans, 2 * cores() * (8 if size[0] == 256 else 1)),
-            )
+            ours = self.per_scan(scans, model, count)
+            peer = self.floor(bare.backbone, scans, 2 * cores() * (8 if size[0] == 256 else 1))
             yield row(
                 f"Fabric audit, {pattern}, {size[0]}x{size[1]}, a scan",
                 "PatchCore's backbone",
@@ -221,11 +217,9 @@ class Bench:
                 )
 
     def _stack(self) -> Rows:
-        scan, levels, square = (
-            simulate_xray(96, 3).pixels,
-            [threshold(k) for k in range(5, 19)],
-            np.ones((3, 3), np.uint8),
-        )
+        scan = simulate_xray(96, 3).pixels
+        levels = [threshold(k) for k in range(5, 19)]
+        square = np.ones((3, 3), np.uint8)
 
         def stack() -> list[np.ndarray]:
             return [
@@ -303,10 +297,8 @@ class Bench:
                 pixels[y : y + 6, x : x + 6] = 10
             return seconds(lambda: detector.inspect(pixels), 1)
 
-        wide, detector = (
-            simulate_fabric(97, "star", shape=(1600, 4000)).pixels,
-            pickglass.load_model(model).detector,
-        )
+        wide = simulate_fabric(97, "star", shape=(1600, 4000)).pixels
+        detector = pickglass.load_model(model).detector
         tall = np.vstack([wide, wide[::-1]] * 5)
         with one_thread():
             usual, large = (
@@ -362,10 +354,8 @@ class Bench:
         listing = command(
             "manifest", folder, "-o", manifest := self.fresh().with_suffix(".parquet")
         )
-        usual, audit = (
-            self.audit(scans, model, 10_000),
-            command("audit", manifest, "--model", model, "-o", run),
-        )
+        usual = self.audit(scans, model, 10_000)
+        audit = command("audit", manifest, "--model", model, "-o", run)
         yield row(
             "Ten times the scans: 100,000",
             f"10,000 ({usual.megabytes:.0f} MB)",

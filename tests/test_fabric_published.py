@@ -47,10 +47,8 @@ def test_selection_is_the_papers_loop(seed, similarity):
 @given(seeds, st.sampled_from([3, 9, 13]))
 def test_distances_are_manhattan(seed, side):
     rng = np.random.default_rng(seed)
-    image, motifs = (
-        rng.integers(0, 256, rng.integers(side, 40, 2), "u1"),
-        rng.integers(0, 256, (5, side, side), "u1"),
-    )
+    image = rng.integers(0, 256, rng.integers(side, 40, 2), "u1")
+    motifs = rng.integers(0, 256, (5, side, side), "u1")
     inner = np.s_[side // 2 : -(side // 2), side // 2 : -(side // 2)]
     np.testing.assert_allclose(
         255 * nearest_distances(image, motifs)[inner],

@@ -164,3 +164,12 @@ def test_committing_twice_is_harmless_and_a_lost_item_is_noticed(tmp_path):
     assert [row.id for row in ledger.pending()] == ["b"]
     with pytest.raises(RunError, match="do not match the manifest"):
         ledger.reconcile()
+
+
+def test_a_bad_stretch_at_the_start_is_not_a_bad_night(tmp_path, fabric_set, fabric_model):
+    good = str(fabric_set / "good/fabric-00000.png")
+    rows = [{"id": str(n), "image_path": "gone.png" if n < 300 else good} for n in range(500)]
+    run = pickglass.audit(
+        write_parquet(tmp_path / "m.parquet", rows), fabric_model, tmp_path / "run"
+    )
+    assert (run.summary["counts"]["error"], run.summary["counts"]["pass"]) == (300, 200)

@@ -30,10 +30,8 @@ def test_another_threshold_equals_inspecting_again_with_it(tmp_path, fabric_set,
         tmp_path / "box",
     )
     assert done.returncode == 0
-    tried, real = (
-        pickglass.Run.open(tmp_path / "tried"),
-        pickglass.evaluate(manifest, tmp_path / "box", tmp_path / "real"),
-    )
+    tried = pickglass.Run.open(tmp_path / "tried")
+    real = pickglass.evaluate(manifest, tmp_path / "box", tmp_path / "real")
     assert (tried.findings, tried.metrics) == (real.findings, real.metrics)
     assert pickglass.try_threshold(first.url, review).metrics == real.metrics
     assert not len(pickglass.compare(tried.url, real.url).changes)
@@ -82,10 +80,8 @@ def test_explaining_fabric(tmp_path, method):
 )
 def test_explaining_an_xray(tmp_path, request, fixture, dropped):
     model, pixels = request.getfixturevalue(fixture), simulate_xray(2, 6, XRAY_SIZE[::-1]).pixels
-    scan, worst = (
-        save(tmp_path / "scan.png", pixels),
-        pickglass.load_model(model).detector.inspect(pixels).candidates[0],
-    )
+    scan = save(tmp_path / "scan.png", pixels)
+    worst = pickglass.load_model(model).detector.inspect(pixels).candidates[0]
     steps = pickglass.explain(scan, model, tmp_path / "why", at=tuple(map(int, worst.centre)))
     assert f"{worst.score:.2f}" in steps[-1].text
     assert len(list((tmp_path / "why").glob("*.png"))) == len(steps)

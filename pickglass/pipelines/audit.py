@@ -53,11 +53,9 @@ def audit(
     engine.check("the run", run.url)
     engine.check("the model", files.absolute(model))
     with engine:
-        shelf, manifest, used = (
-            Shelf.open(model),
-            open_manifest(source, split),
-            dict[str, str | None](),
-        )
+        shelf = Shelf.open(model)
+        manifest = open_manifest(source, split)
+        used = dict[str, str | None]()
         ledger = Ledger(run, manifest.columns)
         ledger.enter(_checked(manifest, shelf, engine, evaluating, used), manifest.url)
         if unknown := [
@@ -150,7 +148,7 @@ def _inspect(engine: Runner, work: Audit, ledger: Ledger, progress: Progress) ->
     with on_signals(monitor.stopping.set):
         while owed := sum(ledger.count()[:2]):
             if monitor.stopping.is_set():
-                raise RunError(f"interrupted with {owed:,} scans to go")
+                raise RunError(f"{monitor.reason} with {owed:,} scans to go")
             if owed == before:
                 raise RunError(f"{owed:,} scans came back with no result")
             try:

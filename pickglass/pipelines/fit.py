@@ -145,10 +145,8 @@ def fit_xray(
             f"{vague.id} (row {vague.number}) is labelled defective but does not "
             "say where: give it boxes or points, or leave it out"
         )
-    recipe, samples = (
-        _recipe("xray", method, settings),
-        BeamSamples(rows, workers or cores(), progress),
-    )
+    recipe = _recipe("xray", method, settings)
+    samples = BeamSamples(rows, workers or cores(), progress)
     with one_thread():
         fitted = recipe.fit(samples, progress)
     return _save(url, fitted, recipe, [samples.seen[index] for index in range(len(rows))])
@@ -176,10 +174,8 @@ def _recipe(kind: str, method: str, settings: dict[str, Any]) -> Any:
     method = str(method)
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
-    recipe, settings = (
-        recipe_class(kind, method),
-        {name: value for name, value in settings.items() if value is not None},
-    )
+    recipe = recipe_class(kind, method)
+    settings = {name: value for name, value in settings.items() if value is not None}
     if foreign := settings.keys() - {field.name for field in dataclasses.fields(recipe)}:
         raise InputError(
             f"--{min(foreign).replace('_', '-')} is not a setting of the {method} {kind} method"

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pickglass.schemas import RunError
 from pickglass.schemas.progress import Progress
 from pickglass.storage.ledger import Ledger
 from pickglass.storage.scans import STORAGE_FAILED
@@ -27,6 +26,7 @@ def cause_of(error: str) -> str:
 class AuditMonitor:
     def __init__(self, ledger: Ledger, progress: Progress) -> None:
         self.stopping = threading.Event()
+        self.reason = "interrupted"
         self._ledger, self._progress = ledger, progress
         self._new, failed_before, self._kept = ledger.count()
         self._total = self._new + failed_before + self._kept
@@ -45,17 +45,17 @@ class AuditMonitor:
                 self._failures_in_a_row + 1 if error and cause_of(error) == STORAGE_FAILED else 0
             )
             if self._failures_in_a_row >= _OUTAGE:
-                raise RunError(
-                    f"stopped early, since {_OUTAGE} scans in a row could not be read: {error}"
-                )
+                self._stop(f"{_OUTAGE} scans in a row could not be read ({error})")
             # Rows that failed in an earlier run come last, and are expected to fail again.
             failed = self._causes.total()
             if _FEWEST_TO_JUDGE <= self._seen < self._new and failed >= _HOPELESS * self._seen:
                 commonest = self._examples[self._causes.most_common(1)[0][0]]
-                raise RunError(
-                    f"stopped early, since {failed} of the first {self._seen} "
-                    f"scans failed, most like this: {commonest}"
-                )
+                self._stop(f"{failed} of the first {self._seen} scans failed ({commonest})")
+
+    def _stop(self, reason: str) -> None:
+        if not self.stopping.is_set():
+            self.reason = f"stopped early, since {reason},"
+            self.stopping.set()
 
     def tick(self) -> list[str | None]:
         self._progress("Inspecting", min(self._kept + self._seen, self._total), self._total)

@@ -24,10 +24,8 @@ class Drift:
             {"model": records["model_sha256"], "row": records["manifest_row"]}
             | {name: pc.struct_field(vitals, name) for name in VITALS}
         ).drop_null()
-        values, owners = (
-            np.column_stack([column.to_numpy() for column in table.columns[1:]]),
-            table["model"].combine_chunks().dictionary_encode(),
-        )
+        values = np.column_stack([column.to_numpy() for column in table.columns[1:]])
+        owners = table["model"].combine_chunks().dictionary_encode()
         for number, model in enumerate(owners.dictionary.to_pylist()):
             scans = np.vstack([self._waiting[model], values[owners.indices.to_numpy() == number]])
             while len(scans) >= 1.5 * WINDOW:  # the last window takes up the remainder

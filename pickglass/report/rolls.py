@@ -28,12 +28,10 @@ class Rolls:
             .select([*COLUMNS, "error", "inspected_area", "detail"])
             .to_pylist()
         ):
-            roll, start, scale, detail = (
-                str(record["roll"]),
-                record["position_mm"],
-                record["mm_per_pixel"],
-                record["detail"],
-            )
+            roll = str(record["roll"])
+            start = record["position_mm"]
+            scale = record["mm_per_pixel"]
+            detail = record["detail"]
             frames = self._frames[roll]
             if record["error"] or start is None or not scale:
                 self._unseen[roll] += 1
@@ -62,14 +60,10 @@ class Rolls:
         return [self._grade(roll) for roll in sorted(self._frames)]
 
     def _grade(self, roll: str) -> dict[str, Any]:
-        frames, defects = (
-            self._frames[roll],
-            grading.merge(self._findings[roll], self._settings.gap_mm),
-        )
-        length, width = (
-            grading.covered(frames),
-            statistics.median([frame.right for frame in frames] or [0]),
-        )
+        frames = self._frames[roll]
+        defects = grading.merge(self._findings[roll], self._settings.gap_mm)
+        length = grading.covered(frames)
+        width = statistics.median([frame.right for frame in frames] or [0])
         points = grading.points(defects, self._settings)
         rate = (
             grading.per_100_square_yards(points, length / grading.YARD, width / grading.INCH)

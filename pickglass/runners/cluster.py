@@ -11,7 +11,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -22,6 +23,8 @@ from pickglass.runners.options import check_options, counters_of, with_defaults
 from pickglass.schemas import Box, InputError, Row, RunError
 from pickglass.storage import files
 from pickglass.transforms import AlertOnJump, CountWindows, WatchFolder
+
+Graph: TypeAlias = Callable[[beam.Pipeline], None]
 
 _LARGEST_TASK = 64  # rows
 
@@ -34,17 +37,12 @@ class Task:
 
     def __iter__(self) -> Iterator[Row]:
         for row in json.loads(files.read_bytes(self.url)):
-            yield Row(
-                **row
-                | {
-                    "boxes": None
-                    if row["boxes"] is None
-                    else tuple(Box(**box) for box in row["boxes"])
-                }
-            )
+            if row["boxes"] is not None:
+                row["boxes"] = tuple(Box(**box) for box in row["boxes"])
+            yield Row(**row)
 
 
-def audit_graph(pipeline: beam.Pipeline, work: Work, plan: str, tasks: int) -> None:
+def audit_graph(work: Work, plan: str, tasks: int, pipeline: beam.Pipeline) -> None:
     numbers = (
         pipeline
         | beam.Impulse()
@@ -54,7 +52,7 @@ def audit_graph(pipeline: beam.Pipeline, work: Work, plan: str, tasks: int) -> N
     work.attach(numbers | "Rows" >> beam.Map(lambda number: Task(f"{plan}-{number}.json")))
 
 
-def watch_graph(pipeline: beam.Pipeline, work: Work, folder: str, window: float) -> None:
+def watch_graph(work: Work, folder: str, window: float, pipeline: beam.Pipeline) -> None:
     results = work.attach(pipeline | WatchFolder(folder, work.run) | beam.Reshuffle())
     counts = results | "Verdicts" >> beam.Map(lambda result: result[1]) | CountWindows(window)
     counts | AlertOnJump() | "Note" >> beam.Map(work.run.note_window)
@@ -79,47 +77,41 @@ class Cluster(Runner):
 
     def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
         folder = f"{work.run.url}/plan"
-        size, plan = (
-            min(max(count // (16 * (self.workers or 4)), 1), _LARGEST_TASK),
-            f"{folder}/{uuid.uuid4().hex[:8]}",
-        )
+        plan = f"{folder}/{uuid.uuid4().hex[:8]}"
+        size = min(max(count // (16 * (self.workers or 4)), 1), _LARGEST_TASK)
+        graph = partial(audit_graph, work, plan, -(-count // size))
         if self.dry_run:
-            self._submit(
-                work, lambda pipeline: audit_graph(pipeline, work, plan, -(-count // size)), False
-            )
+            self._submit(work, graph, False)
             return
         try:
-            tasks = _write_plan(iter(rows), size, plan)
-            for tries_left in reversed(range(self.tries)):
-                self._results = 0
-                try:
-                    self._follow(
-                        self._submit(
-                            work, lambda pipeline: audit_graph(pipeline, work, plan, tasks), False
-                        ),
-                        monitor,
-                    )
-                    return
-                except JobFailed:
-                    # Flink restarts no batch job of Beam's unless the cluster says so. Asking again
-                    # for what is still owed is better anyway, since it repeats nothing.
-                    if self._results or work.run.journal():
-                        return
-                    if not tries_left:
-                        raise
+            _write_plan(iter(rows), size, plan)
+            self._attempt(work, graph, monitor, self.tries)
         finally:
             with ThreadPoolExecutor(32) as pool:
                 pool.map(files.remove, [f"{folder}/{name}" for name in files.names(folder)])
 
+    def _attempt(self, work: Work, graph: Graph, monitor: Monitor, tries: int) -> None:
+        """Flink restarts no batch job of Beam's unless the cluster says so.
+
+        If a job fails part way, the caller asks again for what is owed, which repeats nothing.
+        """
+        self._results = 0
+        try:
+            self._follow(self._submit(work, graph, False), monitor)
+        except JobFailed:
+            if self._results or work.run.journal():
+                return
+            if tries == 1:
+                raise
+            self._attempt(work, graph, monitor, tries - 1)
+
     def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
-        result = self._submit(
-            work, lambda pipeline: watch_graph(pipeline, work, folder, window), True
-        )
+        result = self._submit(work, partial(watch_graph, work, folder, window), True)
         if not self.dry_run:
             monitor.say(f"Watching {files.redact(folder)}")
             self._follow(result, monitor)
 
-    def _submit(self, work: Work, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+    def _submit(self, work: Work, graph: Graph, streaming: bool) -> Any:
         """A job is named after its run, so that one left over from a kill can be told."""
         name = f"pickglass-{hashlib.sha256(work.run.url.encode()).hexdigest()[:12]}"
         pipeline = self.pipeline(name, streaming)
@@ -147,23 +139,15 @@ class Cluster(Runner):
         self.counters += counters_of(result)
 
 
-def _write_plan(rows: Iterator[Row], size: int, plan: str) -> int:
-    """Returns the number of tasks."""
-    tasks = enumerate(iter(lambda: [asdict(row) for row in itertools.islice(rows, size)], []))
-    count = 0
+def _write_plan(rows: Iterator[Row], size: int, plan: str) -> None:
+    def write(task: tuple[int, list[Row]]) -> None:
+        number, batch = task
+        files.write_bytes(f"{plan}-{number}.json", json.dumps(list(map(asdict, batch))).encode())
+
+    tasks = enumerate(iter(lambda: list(itertools.islice(rows, size)), []))
     with ThreadPoolExecutor(32) as pool:
-        while batch := list(itertools.islice(tasks, 256)):
-            count += len(
-                list(
-                    pool.map(
-                        lambda task: files.write_bytes(
-                            f"{plan}-{task[0]}.json", json.dumps(task[1]).encode()
-                        ),
-                        batch,
-                    )
-                )
-            )
-    return count
+        while some := list(itertools.islice(tasks, 256)):
+            list(pool.map(write, some))
 
 
 class Portable(Cluster):

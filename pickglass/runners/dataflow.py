@@ -2,7 +2,7 @@
 
 import importlib.util
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from google.protobuf.json_format import MessageToDict
 
 import pickglass
 from pickglass.runners.base import Work
-from pickglass.runners.cluster import Cluster
+from pickglass.runners.cluster import Cluster, Graph
 from pickglass.runners.options import check_options, with_defaults
 from pickglass.schemas import InputError
 from pickglass.storage import files
@@ -77,7 +77,7 @@ class Dataflow(Cluster):
         if url.startswith("gs://") and not _BUCKET.match(url):
             raise InputError(f"{what}, {url}, does not have a valid bucket name")
 
-    def _submit(self, work: Work, graph: Callable[[beam.Pipeline], None], streaming: bool) -> Any:
+    def _submit(self, work: Work, graph: Graph, streaming: bool) -> Any:
         result = super()._submit(work, graph, streaming)
         if self._job_file:  # Beam writes it only when it submits
             job, graph_of_job = result.job.proto._pb, result.job.proto_pipeline

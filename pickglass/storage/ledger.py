@@ -25,6 +25,7 @@ from pickglass.storage import files, scans
 from pickglass.storage.runs import Run, evidence_path, mask_path
 
 PART_ROWS = 2000
+_SAMPLE = 100
 _NEW, _FAILED_BEFORE, _DONE = range(3)
 _IDS = "(SELECT value FROM json_each(?))"
 
@@ -73,14 +74,23 @@ class Ledger:
         return counts.get(_NEW, 0), counts.get(_FAILED_BEFORE, 0), counts.get(_DONE, 0)
 
     def pending(self) -> Iterator[Row]:
-        """The rows still owed, without their pass-through columns; earlier failures come last."""
-        for state in (_NEW, _FAILED_BEFORE):
+        """The rows still owed, without their pass-through columns.
+
+        First comes a sample from all over the manifest, so that a bad stretch at its start is not
+        taken for a bad night. Earlier failures come last.
+        """
+        step = max(self.count()[0] // _SAMPLE, 1)
+        sql = (
+            "SELECT n, row FROM rows WHERE n > ? AND state = ? AND "
+            "(n % ? = 0) = ? ORDER BY n LIMIT 500"
+        )
+        for state, every, sampled in (
+            (_NEW, step, True),
+            (_NEW, step, False),
+            (_FAILED_BEFORE, 1, True),
+        ):
             after = 0
-            while batch := self._query(
-                "SELECT n, row FROM rows WHERE n > ? AND state = ? ORDER BY n LIMIT 500",
-                after,
-                state,
-            ):
+            while batch := self._query(sql, after, state, every, sampled):
                 after = batch[-1][0]
                 yield from (replace(pickle.loads(row), columns={}) for _, row in batch)
 

@@ -52,10 +52,8 @@ def exclusive(url: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _lease(url: str, busy: InputError) -> Iterator[None]:
     """Keeps other machines out of a folder in object storage."""
-    machine, done = (
-        hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16],
-        threading.Event(),
-    )
+    machine = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16]
+    done = threading.Event()
 
     def held_by_another() -> bool:
         lease = json.loads(files.read_bytes(url)) if files.exists(url) else None

@@ -46,10 +46,8 @@ def evidence_path(item: str) -> str:
 def findings_of(records: pa.Table) -> pa.Table:
     """The candidates that reach their item's review threshold."""
     detail = records["detail"].combine_chunks()
-    candidates, owner = (
-        detail.field("candidates").flatten(),
-        pc.list_parent_indices(detail.field("candidates")),
-    )
+    candidates = detail.field("candidates").flatten()
+    owner = pc.list_parent_indices(detail.field("candidates"))
     columns = [records["id"].take(owner), *(candidates.field(name) for name in FINDING.names[1:])]
     return pa.table(columns, FINDING).filter(
         pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))

@@ -93,10 +93,8 @@ class Decide(beam.PTransform):
         if self.pictures and (
             drawn := evidence.evidence(pixels, inspection, thresholds.review, missed)
         ):
-            result.files[runs.evidence_path(scan.row.id)], record["detail"]["tiles"] = (
-                images.encode(drawn[0], ".jpg"),
-                drawn[1],
-            )
+            result.files[runs.evidence_path(scan.row.id)] = images.encode(drawn[0], ".jpg")
+            record["detail"]["tiles"] = drawn[1]
         return result
 
     def _assess(self, scan: Scan, record: Record) -> list[Box]:

@@ -162,11 +162,9 @@ def _blend(
             for plane in range(planes):
                 motif = motifs[chosen[row, column], plane]
                 for i in range(top, bottom):
-                    target, source, weight = (
-                        sums[plane, ys[row] + i, start : start + side],
-                        motif[i],
-                        window[i],
-                    )
+                    target = sums[plane, ys[row] + i, start : start + side]
+                    source = motif[i]
+                    weight = window[i]
                     for j in range(side):
                         target[j] += weight * taper[j] * source[j]
         for i in range(top, bottom):

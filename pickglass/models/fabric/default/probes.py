@@ -117,12 +117,10 @@ def responses(residual: Residual) -> Iterator[tuple[Probe, np.ndarray, np.ndarra
             (probe for probe in PROBES if probe.plane == name), key=lambda probe: probe.octave
         ):
             while octave < probe.octave:
-                image, octave = (
-                    cv2.pyrDown(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT))[
-                        1:-1, 1:-1
-                    ],
-                    octave + 1,
-                )
+                image = cv2.pyrDown(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT))[
+                    1:-1, 1:-1
+                ]
+                octave = octave + 1
             size = np.abs(probe.respond(image))
             yield probe, size, typical(size, octave)
 

@@ -40,10 +40,8 @@ class Style:
     def objection(self, frame: Style, patterned: bool) -> str | None:
         """Why `frame` cannot be this style, if it cannot."""
         exposure, *hues = np.subtract(frame.light, self.light)
-        grain, spot = (
-            (frame.grain + 2e-3) / (self.grain + 2e-3),
-            (frame.spot + 1e-3) / (self.spot + 1e-3),
-        )
+        grain = (frame.grain + 2e-3) / (self.grain + 2e-3)
+        spot = (frame.spot + 1e-3) / (self.spot + 1e-3)
         if frame.share < min(0.45, 0.6 * self.share):
             return "too little cloth"
         if not np.log(0.5) < exposure < np.log(2):

@@ -65,12 +65,10 @@ def _absorb(
             dots[best] = 0
             count += 1
         supporters[best] += 1
-        share, motif, patch, squares = (
-            np.float32(1 / supporters[best]),
-            motifs[best],
-            block[n],
-            np.float32(1e-12),
-        )
+        share = np.float32(1 / supporters[best])
+        motif = motifs[best]
+        patch = block[n]
+        squares = np.float32(1e-12)
         for i in range(len(patch)):
             motif[i] += share * (patch[i] - motif[i])
             squares += motif[i] * motif[i]

@@ -35,10 +35,8 @@ def out_of_fold(
     for start, end, lode in zip(starts, starts[1:], lodes, strict=False):
         which = start + np.flatnonzero(passed[start:end] & (lode.examples.source != PLANTED))
         leaders, boxes = merge(examples.points[which], outputs[which], lode.shape)
-        logits, hits = (
-            outputs[which][leaders, 0],
-            within(boxes[:, :2] + boxes[:, 2:] / 2, lode.boxes),
-        )
+        logits = outputs[which][leaders, 0]
+        hits = within(boxes[:, :2] + boxes[:, 2:] / 2, lode.boxes)
         objects.append(np.where(hits, logits[:, None], -np.inf).max(axis=0, initial=-np.inf))
         false.append(logits[~hits.any(axis=1)])
     if planted:

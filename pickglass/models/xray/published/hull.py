@@ -18,10 +18,8 @@ def convex_areas(runs: np.ndarray, box: np.ndarray, which: np.ndarray) -> np.nda
         n = runs[run, 3]
         if offset[n] >= 0:
             slot = offset[n] + runs[run, 0] - box[n, 1]
-            left[slot], right[slot] = (
-                min(left[slot], runs[run, 1]),
-                min(right[slot], 1 - runs[run, 2]),
-            )
+            left[slot] = min(left[slot], runs[run, 1])
+            right[slot] = min(right[slot], 1 - runs[run, 2])
     areas = np.empty(len(which), np.int64)
     chain = np.empty((2 * box[:, 3].max() + 1 if len(box) else 0, 2), np.int64)
     for index, n in enumerate(which):
@@ -44,12 +42,10 @@ def _first_inside(edge: np.ndarray, chain: np.ndarray) -> int:
         else:
             x = 2 * edge[y // 2] - 1
         while size > 1:
-            y0, x0, y1, x1 = (
-                chain[size - 2, 0],
-                chain[size - 2, 1],
-                chain[size - 1, 0],
-                chain[size - 1, 1],
-            )
+            y0 = chain[size - 2, 0]
+            x0 = chain[size - 2, 1]
+            y1 = chain[size - 1, 0]
+            x1 = chain[size - 1, 1]
             if (x1 - x0) * (y - y0) < (x - x0) * (y1 - y0):
                 break
             size -= 1

@@ -188,10 +188,8 @@ def _measure(runs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.n
         mean_x, mean_y = sums[n, 1] / area, sums[n, 2] / area
         xx, yy = sums[n, 3] / area - mean_x**2, sums[n, 4] / area - mean_y**2
         spread = np.sqrt((xx - yy) ** 2 + 4 * (sums[n, 5] / area - mean_x * mean_y) ** 2)
-        axes[n, 0], axes[n, 1] = (
-            np.sqrt(8 * (xx + yy + spread)),
-            np.sqrt(max(8 * (xx + yy - spread), 0)),
-        )
+        axes[n, 0] = np.sqrt(8 * (xx + yy + spread))
+        axes[n, 1] = np.sqrt(max(8 * (xx + yy - spread), 0))
         centroid[n, 0], centroid[n, 1] = origin[n, 0] + mean_x, origin[n, 1] + mean_y
         box[n, 2] -= box[n, 0]
         box[n, 3] -= box[n, 1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _TAIL = 12  # the most extreme scores are too few to read a rate from, so their trend is used
+_FURTHEST = 7  # times their budget that false findings may reach, unless the miss rate is held
 
 
 def exceeding(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -39,13 +40,14 @@ class Scores:
 
         Review lies where both targets have the same room to spare. If no threshold meets both, the
         one to `hold` ("misses" or "false findings") is met. With none, both give way, and since a
-        miss is the worse, false findings do so by the square of the misses' factor.
+        miss is the worse, false findings do so by the square of the misses' factor, to a limit.
         Reject lies where false findings are a tenth of those at review.
         """
         levels = np.arange(-20, 30, 0.02)
         missed = exceeding(-self.objects, -levels) / len(self.objects) / miss_rate
         false = exceeding(self.false, levels) / self.scans / false_findings
         strain = np.maximum(missed, np.minimum(false, np.sqrt(false)))
+        strain[false > max(_FURTHEST, false.min())] = np.inf
         if strain.min() > 1 and hold:
             held, other = (missed, false) if hold == "misses" else (false, missed)
             strain = np.where(held <= max(held.min(), 1), other, np.inf)

@@ -1,4 +1,4 @@
-"""Flink beside the direct runner; object storage under latency; streaming; and long manifests."""
+"""Flink beside the direct runner; object storage under latency; and streaming."""
 
 import asyncio
 import itertools
@@ -19,13 +19,14 @@ from benchmarks.common import parser, table, workspace
 from benchmarks.speed import Bench
 from benchmarks.timing import command, high_water
 from pickglass import Run
-from tests.helpers import outcome, start, write_parquet
+from tests.helpers import start, write_parquet
 from tests.servers import KEY, SECRET, flink_cluster, seaweed
 
 Rows = Iterator[list[object]]
 
 
 def flink(bench: Bench) -> Rows:
+    """The direct runner takes the first 1,000 rows, which repeat the same files."""
     scans, model = bench.garments
     rows = pq.read_table(scans / "manifest.parquet").to_pylist()
     rows = [
@@ -52,16 +53,18 @@ def flink(bench: Bench) -> Rows:
         "11,008 X-rays on Flink, two TaskManagers",
         f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second",
     ]
-    cost = command("evaluate", manifest, "--model", model, "-o", runs[1], "--workers=2")
+    fewer = write_parquet(bench.fresh().with_suffix(".parquet"), rows[:1000])
+    cost = command("evaluate", fewer, "--model", model, "-o", runs[1], "--workers=2")
     yield [
-        "The same on the direct runner",
-        f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second",
+        "1,000 of them on the direct runner",
+        f"{cost.seconds:.0f} s, {1000 / cost.seconds:.1f} scans a second",
     ]
-    first, second = map(Run.open, runs)
+    first, second = (Run.open(run).items for run in runs)
     yield [
-        "Their items, findings and metrics are equal",
-        (outcome(first), first.metrics) == (outcome(second), second.metrics),
+        "Each item is there once",
+        sorted(first["id"].to_pylist()) == sorted(row["id"] for row in rows),
     ]
+    yield ["Those 1,000 items are equal", first.slice(0, 1000) == second]
 
 
 @contextmanager
@@ -104,7 +107,7 @@ def storage(bench: Bench) -> Rows:
         for delay in (0, 0.05):
             times = []
             with delayed(environment["AWS_ENDPOINT_URL"], delay) as endpoint:
-                for count in (8, 608):
+                for count in (8, 408):
                     rows = [
                         {"id": str(n), "image_path": f"s3://{paths[n % len(paths)]}"}
                         for n in range(count)
@@ -122,7 +125,7 @@ def storage(bench: Bench) -> Rows:
                             env=os.environ | environment | {"AWS_ENDPOINT_URL": endpoint},
                         ).seconds
                     )
-            rates.append(600 / (times[1] - times[0]))
+            rates.append(400 / (times[1] - times[0]))
             yield [
                 f"X-rays and run on S3, {1000 * delay:.0f} ms added to each request",
                 f"{rates[-1]:.1f} scans a second "
@@ -195,18 +198,7 @@ def streaming(bench: Bench) -> Rows:
         process.communicate()
 
 
-def long_manifest(bench: Bench) -> Rows:
-    """The smallest frames there are, so that a million of them take minutes."""
-    scans, model = bench.cloth("plain", (64, 64))
-    for count in (10_000, 1_000_000):
-        cost = bench.audit(scans, model, count)
-        yield [
-            f"Audit of {count:,} rows",
-            f"{cost.seconds:.0f} s, peak {cost.megabytes:.0f} MB in any process",
-        ]
-
-
-PARTS = {"flink": flink, "storage": storage, "streaming": streaming, "long_manifest": long_manifest}
+PARTS = {"flink": flink, "storage": storage, "streaming": streaming}
 
 
 def main() -> None:

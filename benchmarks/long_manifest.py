@@ -39,9 +39,8 @@ def main() -> None:
             total = pickglass.audit(folder / "m.csv", model, folder / "run").summary["counts"][
                 "total"
             ]
-    print(
-        f"{total:,} rows: {high_water(psutil.Process()) / 1e6:.0f} MB, {time.monotonic() - start:.0f} s"
-    )
+    megabytes = high_water(psutil.Process()) / 1e6
+    print(f"{total:,} rows: {megabytes:.0f} MB, {time.monotonic() - start:.0f} s")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from pickglass.storage.runs import Run, evidence_path, mask_path
 
 PART_ROWS = 2000
 _SAMPLE = 100
+_TOLD = ["id", "verdict", "score", "error"]
 _NEW, _FAILED_BEFORE, _DONE = range(3)
 _IDS = "(SELECT value FROM json_each(?))"
 
@@ -129,10 +130,8 @@ class Ledger:
 
         With `admit`, new ids are welcome.
         """
-        folded, journal = [RECORD.empty_table()], self.run.journal()
-        for start in range(0, len(journal), 200):
-            urls = journal[start : start + 200]
-            records = _latest(pa.concat_tables(map(_read_journal, urls)))
+        folded = [RECORD.empty_table().select(_TOLD)]
+        for urls, records in _batches(self.run.journal()):
             ids = json.dumps(records["id"].to_pylist())
             if admit:
                 self._query(
@@ -156,10 +155,8 @@ class Ledger:
             self._query(f"UPDATE rows SET state = ? WHERE id IN {_IDS}", _DONE, ids)
             for url in urls:
                 files.remove(url)
-            folded.append(records.select(["id", "verdict", "score", "error"]))
-        return pa.concat_tables(
-            [table.select(["id", "verdict", "score", "error"]) for table in folded]
-        )
+            folded.append(records.select(_TOLD))
+        return pa.concat_tables(folded)
 
     def reconcile(self) -> int:
         """Check `items/` itself against the rows, and return how many there are."""
@@ -264,6 +261,16 @@ class Ledger:
             files.write_table(
                 f"{self.run.url}/retired/{time.time_ns()}.parquet", records, durable=True
             )
+
+
+def _batches(journal: list[str]) -> Iterator[tuple[list[str], pa.Table]]:
+    """The journal's files and their records, about a part's worth at a time."""
+    tables: dict[str, pa.Table] = {}
+    for url in journal:
+        tables[url] = _read_journal(url)
+        if url == journal[-1] or len(tables) >= 200 or sum(map(len, tables.values())) >= PART_ROWS:
+            yield list(tables), _latest(pa.concat_tables(tables.values()))
+            tables = {}
 
 
 def _read_journal(url: str) -> pa.Table:

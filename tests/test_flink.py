@@ -105,7 +105,7 @@ def test_watching_on_a_cluster_with_checkpoints_and_an_alert(
     ) as process:
         try:
             arrive("good", "good/fabric-00000.png")
-            wait_for(lambda: sum(window["scans"] for window in run.windows) == 20, 180)
+            wait_for(lambda: run.windows and len(items(run)) == 20, 180)
             arrive("bad", "defect/fabric-00003.png")
             wait_for(
                 lambda: any(window["alert"] for window in run.windows) and len(items(run)) == 40

@@ -54,7 +54,9 @@ def audit_graph(work: Work, plan: str, tasks: int, pipeline: beam.Pipeline) -> N
 
 def watch_graph(work: Work, folder: str, window: float, pipeline: beam.Pipeline) -> None:
     results = work.attach(pipeline | WatchFolder(folder, work.run) | beam.Reshuffle())
-    counts = results | "Verdicts" >> beam.Map(lambda result: result[1]) | CountWindows(window)
+    # By the time of the verdict, as locally. By that of arrival, a slow scan could come too late.
+    stamp = beam.Map(lambda result: beam.window.TimestampedValue(result[1], time.time()))
+    counts = results | "Verdicts" >> stamp | CountWindows(window)
     counts | AlertOnJump() | "Note" >> beam.Map(work.run.note_window)
 
 

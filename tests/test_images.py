@@ -5,6 +5,8 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from pickglass.models.levels import to_bytes
@@ -60,6 +62,25 @@ def test_exif_orientation_is_applied(kind, orientation):
     np.testing.assert_array_equal(
         decode(data), ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("L")
     )
+
+
+@given(st.integers(0, 99), st.sampled_from([1, 3]), st.sampled_from(["u1", "u2"]), st.integers(0, 9))
+def test_pngs_decode_as_opencv_does(seed, channels, depth, level):
+    rng = np.random.default_rng(seed)
+    noise = rng.integers(0, np.iinfo(depth).max, (*rng.integers(2, 90, 2), channels), depth)
+    file = cv2.imencode(".png", cv2.blur(noise, (2, 2)), [cv2.IMWRITE_PNG_COMPRESSION, level])[1]
+    expected = cv2.imdecode(file, cv2.IMREAD_UNCHANGED)
+    expected = expected if channels == 1 else expected[..., ::-1]
+    np.testing.assert_array_equal(decode(file.tobytes()), expected, strict=True)
+
+
+def test_exif_after_a_pngs_pixels_is_applied():
+    exif = Image.Exif()
+    exif[274] = 3
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    data = saved(GREY)
+    np.testing.assert_array_equal(decode(data[:-12] + chunk + data[-12:]), GREY[::-1, ::-1])
 
 
 def test_no_page_is_dropped():

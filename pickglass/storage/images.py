@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 
 import cv2
+import kornia_rs
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image
@@ -25,6 +26,7 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 _FLAGS = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
 _DAMAGED = "truncated or corrupt"
+_PNG_LAYOUTS = {"L": "mono", "I;16B": "mono", "RGB": "rgb", "RGB;16B": "rgb"}  # by Pillow's names
 
 
 def header(data: bytes) -> Image.Image:
@@ -68,6 +70,8 @@ def decode(data: bytes, page: int | None = None) -> Pixels:
         raise ScanError(f"no page {page}: it has {pages}")
     if image.format in ("JPEG", "MPO"):
         pixels = _decode_jpeg(data, image)
+    elif image.format == "PNG" and pages == 1 and _is_plain_png(data, image):
+        pixels = _decode_png(data, image)
     else:
         pixels = _decode_other(data, image, (page or 1) - 1)
     if pixels.dtype not in (np.uint8, np.uint16):
@@ -88,6 +92,23 @@ def _decode_jpeg(data: bytes, image: Image.Image) -> np.ndarray:
     return pixels[
         :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
     ]
+
+
+def _is_plain_png(data: bytes, image: Image.Image) -> bool:
+    """Grey or RGB, as cameras write them, with no EXIF before the pixels or after."""
+    exif = "exif" in image.info or data.find(b"eXIf", -(1 << 17)) >= 0
+    return not exif and any(tile.args in _PNG_LAYOUTS for tile in image.tile)
+
+
+def _decode_png(data: bytes, image: Image.Image) -> np.ndarray:
+    """About three times as fast as OpenCV."""
+    layout = str(image.tile[0].args)
+    read = kornia_rs.io.decode_image_png_u16 if "16" in layout else kornia_rs.io.decode_image_png_u8
+    try:
+        pixels = read(data, image.size[::-1], _PNG_LAYOUTS[layout])
+    except Exception as error:  # it has no narrower class
+        raise ScanError(f"{_DAMAGED}: the PNG data cannot be decoded") from error
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
 def _decode_other(data: bytes, image: Image.Image, index: int) -> np.ndarray:

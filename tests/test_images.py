@@ -64,7 +64,9 @@ def test_exif_orientation_is_applied(kind, orientation):
     )
 
 
-@given(st.integers(0, 99), st.sampled_from([1, 3]), st.sampled_from(["u1", "u2"]), st.integers(0, 9))
+@given(
+    st.integers(0, 99), st.sampled_from([1, 3]), st.sampled_from(["u1", "u2"]), st.integers(0, 9)
+)
 def test_pngs_decode_as_opencv_does(seed, channels, depth, level):
     rng = np.random.default_rng(seed)
     noise = rng.integers(0, np.iinfo(depth).max, (*rng.integers(2, 90, 2), channels), depth)

@@ -93,7 +93,7 @@ def audit(
                     "files": manifest.sheet.skipped[:100],
                 },
             }
-            finish(run, facts, started, engine.counters, slices, grading)
+            finish(run, facts, started, ledger.counters, slices, grading)
     return run
 
 

@@ -84,7 +84,7 @@ def watch(
             "inspected": monitor.seen,
             "kept": ledger.reconcile() - monitor.seen,
         }
-        finish(run, facts, started, engine.counters, None, None)
+        finish(run, facts, started, ledger.counters, None, None)
     return run
 
 

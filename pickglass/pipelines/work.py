@@ -56,7 +56,8 @@ class Audit:
         from pickglass.transforms import Decide, Scan
 
         scan = Scan(row, self.shelf.model(row.model), error=cause)
-        self.run.commit([Decide(self.evaluating).run(scan).record])
+        result = Decide(self.evaluating).run(scan)
+        self.run.commit([result.record], result.counts)
 
 
 def freeze(stages: Sequence[Stage]) -> bytes | None:

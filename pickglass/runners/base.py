@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self
 
@@ -52,10 +51,6 @@ class Runner(ABC):
     workers: int | None = None
     dry_run = False
     """Whether the job is only to be built."""
-
-    def __init__(self) -> None:
-        self.counters: Counter[str] = Counter()
-        """Beam's counters, summed over all that it has run."""
 
     def __enter__(self) -> Self:
         return self

@@ -19,7 +19,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import PipelineState
 
 from pickglass.runners.base import Monitor, Runner, Work
-from pickglass.runners.options import check_options, counters_of, with_defaults
+from pickglass.runners.options import check_options, with_defaults
 from pickglass.schemas import Box, InputError, Row, RunError
 from pickglass.storage import files
 from pickglass.transforms import AlertOnJump, CountWindows, WatchFolder
@@ -138,7 +138,6 @@ class Cluster(Runner):
                 result.wait_until_finish()
             except Exception as error:
                 raise JobFailed(files.redact(f"the {self.name} job failed: {error}")) from error
-        self.counters += counters_of(result)
 
 
 def _write_plan(rows: Iterator[Row], size: int, plan: str) -> None:
@@ -158,7 +157,6 @@ class Portable(Cluster):
     name = "portable"
 
     def __init__(self, options: Sequence[str]) -> None:
-        super().__init__()
         check_options(options)
         self._options = list(options)
         if not PipelineOptions(self._options).get_all_options()["job_endpoint"]:

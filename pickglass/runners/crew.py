@@ -57,7 +57,6 @@ class Shift(threading.Thread):
         self._hung: float | None = None
         self._dismissed = False
         self.ready = threading.Event()
-        self.counters: Counter[str] = Counter()
         self.error: BaseException | None = None
 
     def run(self) -> None:
@@ -89,8 +88,7 @@ class Shift(threading.Thread):
                         self._current, self._strikes[""] = None, 0
                         del self._held[item]
                         self._done(verdict, error)
-                    case ("ended", counters):
-                        self.counters += counters
+                    case ("ended",):
                         return True
                     case ("failed", message):
                         raise RunError(message)

@@ -26,7 +26,6 @@ class Dataflow(Cluster):
     look_seconds, tries = 15.0, 1  # the service has retried already, and every job is paid for
 
     def __init__(self, workers: int | None, options: Sequence[str]) -> None:
-        super().__init__()
         if not importlib.util.find_spec("google.cloud") or not importlib.util.find_spec(
             "google.cloud.storage"
         ):

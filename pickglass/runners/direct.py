@@ -25,7 +25,6 @@ class Direct(Runner):
     workers: int
 
     def __init__(self, workers: int | None, timeout: float, options: Sequence[str]) -> None:
-        super().__init__()
         self.workers, self._timeout, self._options = workers or cores(), timeout, list(options)
         self._early: subprocess.Popen[bytes] | None = None
         if options:
@@ -137,6 +136,5 @@ class Direct(Runner):
             for shift in shifts:
                 shift.join(max(deadline - time.monotonic(), 0))
                 shift.dismiss()
-                self.counters += shift.counters
         if error := next((shift.error for shift in shifts if shift.error), None):
             raise error

@@ -63,10 +63,10 @@ def collect(build: Callable[[beam.Pipeline], beam.PCollection], threads: int = 1
     return found.value
 
 
-def run(pipeline: beam.Pipeline) -> Any:
+def run(pipeline: beam.Pipeline) -> None:
     """Errors meant for the user come out as they were raised, without Beam's note of the step."""
     try:
-        return pipeline.run()
+        pipeline.run()
     except (PickglassError, OSError) as error:
         if isinstance(error, PickglassError):
             error.args = (str(error).partition(" [while running")[0],)

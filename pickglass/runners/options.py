@@ -2,11 +2,9 @@
 
 import argparse
 import difflib
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
-from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from pickglass.schemas import InputError
@@ -58,11 +56,3 @@ def with_defaults(flags: Sequence[str], **defaults: object) -> list[str]:
         *(f"--{name}" if value is True else f"--{name}={value}" for name, value in missing.items()),
         *flags,
     ]
-
-
-def counters_of(result: Any) -> Counter[str]:
-    """Our Beam counters in a pipeline's result, summed over its steps."""
-    totals: Counter[str] = Counter()
-    for each in result.metrics().query(MetricsFilter().with_namespace("pickglass"))["counters"]:
-        totals[each.key.metric.name] += each.result or 0
-    return totals

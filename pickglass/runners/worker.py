@@ -61,7 +61,7 @@ def main() -> None:
 
     import apache_beam as beam
 
-    from pickglass.runners import embedded, options
+    from pickglass.runners import embedded
 
     try:
         work, flags, streaming = line.receive()
@@ -71,7 +71,8 @@ def main() -> None:
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))
         results | "Report" >> beam.Map(lambda result: here.value.send("done", *result))
-        line.send("ended", options.counters_of(embedded.run(pipeline)))
+        embedded.run(pipeline)
+        line.send("ended")
     except (EOFError, BrokenPipeError):  # the supervisor has gone
         pass
     except Exception as error:

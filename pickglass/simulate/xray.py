@@ -3,10 +3,10 @@
 from functools import cache
 
 import cv2
-import numba
 import numpy as np
 from scipy.special import ndtri
 
+from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Sample
 from pickglass.simulate.fields import fixed, wander
 from pickglass.simulate.garments import Garment
@@ -101,7 +101,7 @@ def _normal_quantiles() -> np.ndarray:
     return ndtri((np.arange(65536) + 0.5) / 65536).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _count_photons(
     light: np.ndarray, cells: np.ndarray, flicker: np.ndarray, draws: np.ndarray, normal: np.ndarray
 ) -> np.ndarray:

@@ -11,7 +11,7 @@ import pickle
 import sqlite3
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -43,6 +43,8 @@ class Ledger:
             "CREATE INDEX by_part ON rows (part);"
         )
         self._digest = hashlib.sha256()
+        self.counters: Counter[str] = Counter()
+        """The workers' counters, for all that this command has inspected."""
 
     def _query(self, sql: str, *values: object) -> list[tuple]:
         with self._lock:
@@ -107,6 +109,7 @@ class Ledger:
         self.run.reopen()
         self._place_new()
         self.fold()
+        self.counters.clear()
         for part in self.run.parts() or [0]:
             self._publish(part, self._standing(self._read(part), evaluating))
 
@@ -124,6 +127,7 @@ class Ledger:
         for part in self.run.parts() or [0]:
             self._publish(part, self._read(part))
         self.fold(admit=True)
+        self.counters.clear()
 
     def fold(self, admit: bool = False) -> pa.Table:
         """Move the journal into the parts, and return what it held.
@@ -131,7 +135,7 @@ class Ledger:
         With `admit`, new ids are welcome.
         """
         folded = [RECORD.empty_table().select(_TOLD)]
-        for urls, records in _batches(self.run.journal()):
+        for urls, records in self._batches():
             ids = json.dumps(records["id"].to_pylist())
             if admit:
                 self._query(
@@ -262,22 +266,27 @@ class Ledger:
                 f"{self.run.url}/retired/{time.time_ns()}.parquet", records, durable=True
             )
 
+    def _batches(self) -> Iterator[tuple[list[str], pa.Table]]:
+        """The journal's files and their records, about a part's worth at a time."""
+        journal, tables = self.run.journal(), dict[str, pa.Table]()
+        for url in journal:
+            tables[url], counters = _read_journal(url)
+            self.counters.update(counters)
+            if (
+                url == journal[-1]
+                or len(tables) >= 200
+                or sum(map(len, tables.values())) >= PART_ROWS
+            ):
+                yield list(tables), _latest(pa.concat_tables(tables.values()))
+                tables = {}
 
-def _batches(journal: list[str]) -> Iterator[tuple[list[str], pa.Table]]:
-    """The journal's files and their records, about a part's worth at a time."""
-    tables: dict[str, pa.Table] = {}
-    for url in journal:
-        tables[url] = _read_journal(url)
-        if url == journal[-1] or len(tables) >= 200 or sum(map(len, tables.values())) >= PART_ROWS:
-            yield list(tables), _latest(pa.concat_tables(tables.values()))
-            tables = {}
 
-
-def _read_journal(url: str) -> pa.Table:
+def _read_journal(url: str) -> tuple[pa.Table, dict[str, int]]:
     try:
-        return files.read_table(url).cast(RECORD)
+        table = files.read_table(url)
     except pa.ArrowInvalid:  # cut short by a power failure; its rows are still owed
-        return RECORD.empty_table()
+        return RECORD.empty_table(), {}
+    return table.cast(RECORD), json.loads((table.schema.metadata or {}).get(b"counters", "{}"))
 
 
 def _latest(records: pa.Table) -> pa.Table:

@@ -12,7 +12,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -178,10 +178,11 @@ class Run:
         files.write_table(self.part_url(part, "findings"), findings_of(records))
         files.write_table(self.part_url(part, "items"), records.drop_columns("detail"))
 
-    def commit(self, records: list[Record]) -> None:
+    def commit(self, records: list[Record], counters: Mapping[str, int] | None = None) -> None:
         """Any worker may, at any time, and with records that were committed before."""
         name = f"{time.time_ns():020}-{uuid.uuid4().hex[:12]}.parquet"
-        files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, RECORD))
+        schema = RECORD.with_metadata({"counters": json.dumps(counters or {})})
+        files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, schema))
 
     def journal(self) -> list[str]:
         """The URLs of what is committed but not yet folded, oldest first."""

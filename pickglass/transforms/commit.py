@@ -1,6 +1,7 @@
 """Storing results as they come. `WriteToParquet` would commit only at the end."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pickglass.schemas.tables import Record
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 from pickglass.transforms.decide import Result
-from pickglass.transforms.stage import counter
+from pickglass.transforms.stage import count_time
 
 
 @dataclass
@@ -37,6 +38,7 @@ class _Commit(beam.DoFn):
 
     def start_bundle(self) -> None:
         self._records: list[Record] = []
+        self._counts: Counter[str] = Counter()
         self._writes: list[Future[None]] = []
         self._committing: Future[None] | None = None
         self._last = time.monotonic()
@@ -51,9 +53,10 @@ class _Commit(beam.DoFn):
                     self._pool.submit(files.write_bytes, f"{self._run.url}/{path}", data)
                 )
         self._records.append(result.record)
+        self._counts.update(result.counts)
+        count_time(self._counts, "CommitResults", start)
         if time.monotonic() - self._last >= self._seconds:
             self._flush(wait=not self._seconds)
-        counter("microseconds/CommitResults").inc((time.perf_counter_ns() - start) // 1000)
         yield result.record["id"], result.record["verdict"], result.record["error"]
 
     def finish_bundle(self) -> None:
@@ -62,17 +65,22 @@ class _Commit(beam.DoFn):
     def _flush(self, wait: bool) -> None:
         if self._committing:
             self._committing.result()
-        self._committing = self._pool.submit(self._commit, self._records, self._writes)
-        self._records, self._writes, self._last = [], [], time.monotonic()
+        self._committing = self._pool.submit(
+            self._commit, self._records, self._counts, self._writes
+        )
+        self._records, self._counts, self._writes = [], Counter(), []
+        self._last = time.monotonic()
         if wait:
             self._committing.result()
 
-    def _commit(self, records: list[Record], writes: list[Future[None]]) -> None:
+    def _commit(
+        self, records: list[Record], counts: Counter[str], writes: list[Future[None]]
+    ) -> None:
         """A record appears only once its files have."""
         for write in writes:
             write.result()
         if records:
-            self._run.commit(records)
+            self._run.commit(records, counts)
 
     def teardown(self) -> None:
         self._pool.shutdown()

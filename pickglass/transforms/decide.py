@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from pickglass.schemas import Box, Row, ScanError, Verdict
 from pickglass.schemas.candidates import pack, paint
 from pickglass.schemas.tables import DETAIL, ITEM, Record
 from pickglass.storage import files, images, runs, scans
-from pickglass.transforms.stage import Scan, attempt, counter
+from pickglass.transforms.stage import Scan, attempt, count
 
 _KEPT_BELOW, _MOST_BELOW = (
     0.25,
@@ -27,6 +28,8 @@ class Result:
     record: Record
     files: dict[str, bytes] = field(default_factory=dict)
     """Its mask and evidence, by their paths within a run."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """What its scan added to Beam's counters."""
 
 
 @dataclass
@@ -51,7 +54,8 @@ class Decide(beam.PTransform):
         if result is None:
             result = Result(_record(scan))
             self._assess(replace(scan, inspection=None), result.record)
-        counter(f"verdict/{result.record['verdict']}").inc()
+        result.counts = scan.counts
+        count(result.counts, f"verdict/{result.record['verdict']}")
         scan.pixels = scan.work = scan.inspection = None  # the stages before still hold the scan
         return result
 

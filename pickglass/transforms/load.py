@@ -10,7 +10,7 @@ from pickglass.models.threads import use_one_thread
 from pickglass.schemas import InputError, Row
 from pickglass.storage import files, images, scans
 from pickglass.storage.models import Shelf
-from pickglass.transforms.stage import Scan, attempt, counter
+from pickglass.transforms.stage import Scan, attempt, count
 
 
 @dataclass
@@ -62,6 +62,6 @@ def load_scans(
 
 
 def _decode(scan: Scan, file: scans.File) -> None:
-    counter("bytes_read").inc(len(file.data))
+    count(scan.counts, "bytes_read", len(file.data))
     scan.stamp, scan.sha256 = file.stamp, file.sha256
     scan.pixels = images.decode(file.data, scan.row.page)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import pickle
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -37,6 +38,8 @@ class Scan:
     inspection: Inspection | None = None
     error: str | None = None
     """Once set, later stages leave the scan alone, and it becomes an `error` row."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """What it has added to Beam's counters."""
 
     @property
     def detector(self) -> Detector | None:
@@ -59,8 +62,22 @@ class _Unmeasured(beam.coders.Coder):
 beam.coders.registry.register_coder(Scan, _Unmeasured)
 
 
+def count(counts: Counter[str], name: str, amount: int = 1) -> None:
+    """Add to a Beam counter, and to the `counts` that are committed with a result.
+
+    Beam gives back no counters from a job that was cancelled or failed, or a worker that died.
+    """
+    _counter(name).inc(amount)
+    counts[name] += amount
+
+
+def count_time(counts: Counter[str], stage: str, start: int) -> None:
+    """`start` is from `time.perf_counter_ns`."""
+    count(counts, f"microseconds/{stage}", (time.perf_counter_ns() - start) // 1000)
+
+
 @cache
-def counter(name: str) -> Any:
+def _counter(name: str) -> Any:
     return beam.metrics.Metrics.counter(NAMESPACE, name)
 
 
@@ -76,7 +93,7 @@ def attempt(stage: str, scan: Scan) -> Iterator[None]:
         scan.error = str(error)
     except Exception as error:
         scan.error = f"{stage} failed: {type(error).__name__}: {error}"
-    counter(f"microseconds/{stage}").inc((time.perf_counter_ns() - start) // 1000)
+    count_time(scan.counts, stage, start)
 
 
 @beam.typehints.with_input_types(Scan)

@@ -1,10 +1,11 @@
 """Cutting square patches out of an image."""
 
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 
-@numba.njit(cache=True, nogil=True)
+
+@kernel()
 def gather(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
     """(N, side * side): the square patches whose top left x, y are `corners`."""
     patches = np.empty((len(corners), side * side), image.dtype)

@@ -1,9 +1,9 @@
 """From a mask of defective pixels to findings."""
 
 import cv2
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.schemas import Finding
 
 MOST_FINDINGS = 1000
@@ -33,7 +33,7 @@ def regions(mask: np.ndarray, scores: np.ndarray, least: float) -> list[Finding]
     return findings
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _survey(labels: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each label's highest score, and its left, top, right and bottom."""
     peaks = np.full(count, -1.0)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Finding, Inspection
 from pickglass.schemas.inspection import TOUCH
 
@@ -14,7 +14,7 @@ MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def cut(image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray) -> np.ndarray:
     """float32 (N, side, side) of `table[image]` around each x, y; the border repeats outwards."""
     height, width = image.shape
@@ -33,7 +33,7 @@ def cut(image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray) -> 
     return crops
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def thin(points: np.ndarray, radius: float, most: int) -> np.ndarray:
     """Indices of up to `most` points, in order, that lie beyond `radius` of those kept before."""
     kept = np.empty(min(len(points), most), np.int64)

@@ -25,7 +25,6 @@ class Flink(Cluster):
     name = "flink"
 
     def __init__(self, workers: int | None, options: Sequence[str]) -> None:
-        super().__init__()
         self._options = list(options)
         logging.getLogger("apache_beam.options.pipeline_options").setLevel(logging.ERROR)
         self._given = PipelineOptions(self._options).get_all_options()

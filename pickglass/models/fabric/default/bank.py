@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
-import numba
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.tolerance import Tolerance
 from pickglass.models.fabric.patches import gather
+from pickglass.models.kernels import kernel
 
 _CHUNK = 128
 
@@ -135,7 +135,7 @@ def _grid(length: int, side: int) -> np.ndarray:
     return np.append(np.arange(0, length - side, max(round(side / 2.8), 1)), length - side)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _blend(
     motifs: np.ndarray,
     window: np.ndarray,

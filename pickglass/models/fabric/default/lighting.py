@@ -1,8 +1,9 @@
 """The slow changes of brightness over a frame, unmoved by the defects in it."""
 
 import cv2
-import numba
 import numpy as np
+
+from pickglass.models.kernels import kernel
 
 _SHADING = 0.025  # up to this share of brightness, any gentle change is taken for shading
 
@@ -32,7 +33,7 @@ def running_median(values: np.ndarray) -> np.ndarray:
     ].copy()
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _robust_surface(blocks: np.ndarray) -> np.ndarray:
     """A quadratic with a fourth power of the radius, fitted so that outliers count for little."""
     height, width = blocks.shape

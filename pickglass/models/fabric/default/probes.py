@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 
 import cv2
-import numba
 import numpy as np
 
 from pickglass.models.fabric.default.lighting import running_median
 from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.kernels import kernel
 
 _BLOCK = 48  # pixels of the scan; a response's spread is the median over five by five of these
 # The spread that is assumed, as a share of the reference's, whatever the frame's own.
@@ -136,14 +136,14 @@ def standardised(
     return cv2.multiply(size, cv2.resize(scale, size.shape[::-1]), dst=size)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _scale(spread: np.ndarray, low: float, high: float, factor: float) -> np.ndarray:
     if spread.size <= 64:  # too few blocks to trust any one of them
         spread = (spread + np.float32(middle(spread))) / np.float32(2)
     return (1 / (factor * np.minimum(np.maximum(spread, low), high))).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def middle(values: np.ndarray) -> float:
     """The median, quickly, of a small array."""
     return float(np.sort(values.ravel())[values.size // 2])

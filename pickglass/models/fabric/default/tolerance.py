@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from pickglass.models.fabric.default.frame import LOGS
+from pickglass.models.kernels import kernel
 
 _SHIFT = (
     0.12  # a misfit as of a shift by this many of a motif's pixels is as likely as the usual one
@@ -48,7 +48,7 @@ class Tolerance:
         return _discount(tone, expected, light, np.float32(self.slack**2), self._table, LOGS[-1])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _discount(
     tone: np.ndarray,
     expected: np.ndarray,

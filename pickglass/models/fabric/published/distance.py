@@ -1,8 +1,9 @@
 """Each patch's Manhattan distance to its nearest motif (the paper's equation 8), on bytes."""
 
 import cv2
-import numba
 import numpy as np
+
+from pickglass.models.kernels import kernel
 
 LEVELS = 56.0
 """Bytes to a standard deviation. An equalised image spans 3.5 of them, and a byte holds 4.5."""
@@ -29,7 +30,7 @@ def nearest_distances(image: np.ndarray, motifs: np.ndarray) -> np.ndarray:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _nearest(image: np.ndarray, motifs: np.ndarray, side: int) -> np.ndarray:
     sums = np.empty((image.shape[0] - side + 1, image.shape[1] - side + 1), np.float32)
     patch = np.zeros(motifs.shape[1], np.uint8)

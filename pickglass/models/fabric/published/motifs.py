@@ -1,7 +1,8 @@
 """The paper's one-pass selection of motifs."""
 
-import numba
 import numpy as np
+
+from pickglass.models.kernels import kernel
 
 _BLOCK = 96
 
@@ -43,7 +44,7 @@ class Selection:
             )
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _absorb(
     block: np.ndarray,
     dots: np.ndarray,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import cv2
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.models.xray.places import cut
 
 OCTAVES = 3
@@ -59,7 +59,7 @@ def find_peaks(
     return points, strengths, octaves
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _deepest(
     depth: np.ndarray, closed: np.ndarray, white: int, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +84,7 @@ def _deepest(
     return points[:count].copy(), strengths[:count].copy()
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _is_summit(depth: np.ndarray, x: int, y: int) -> bool:
     """Whether nothing within 2 pixels is deeper; of equals, the first in reading order wins."""
     here = depth[y, x]

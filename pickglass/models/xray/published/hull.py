@@ -1,10 +1,11 @@
 """Convex areas of run-length objects, counted in pixels as scikit-image counts them."""
 
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 
-@numba.njit(cache=True, nogil=True)
+
+@kernel()
 def convex_areas(runs: np.ndarray, box: np.ndarray, which: np.ndarray) -> np.ndarray:
     """For each of `which`, the pixel centres inside the hull of its pixels' edge midpoints."""
     offset = np.full(len(box), -1)
@@ -32,7 +33,7 @@ def convex_areas(runs: np.ndarray, box: np.ndarray, which: np.ndarray) -> np.nda
     return areas
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _first_inside(edge: np.ndarray, chain: np.ndarray) -> int:
     """Summed over rows, the first column inside the hull, given each row's first pixel."""
     size = 0

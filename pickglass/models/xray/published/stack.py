@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import cv2
-import numba
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.models.xray.published.hull import convex_areas
 
 THRESHOLDS = 24
@@ -77,7 +77,7 @@ def _depths(grey: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
     return cv2.LUT(grey, table, dst=grey) if grey.dtype == np.uint8 else table[grey]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _find_runs(depths: np.ndarray, layers: int) -> tuple[np.ndarray, np.ndarray]:
     """All runs, lowest threshold first, and where each threshold's begin."""
     height, width = depths.shape
@@ -114,7 +114,7 @@ def _find_runs(depths: np.ndarray, layers: int) -> tuple[np.ndarray, np.ndarray]
     return runs, starts
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _close_runs(
     row: np.ndarray,
     columns: np.ndarray,
@@ -138,7 +138,7 @@ def _close_runs(
     return total
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _label(runs: np.ndarray) -> int:
     """Write each run's object into its last column, by union-find, and return their number."""
     root = np.arange(len(runs))
@@ -163,7 +163,7 @@ def _label(runs: np.ndarray) -> int:
     return count
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _measure(runs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Area, centroid, box and ellipse axes, from sums that a run gives in closed form."""
     sums = np.zeros((count, 6), np.int64)  # of 1, x, y, xx, yy, xy, from the object's first pixel
@@ -196,7 +196,7 @@ def _measure(runs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.n
     return sums[:, 0].copy(), centroid, box, axes
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _parents(runs: np.ndarray, above: np.ndarray, count: int) -> np.ndarray:
     """Every run lies inside one run of the next threshold, and both are in reading order."""
     parent = np.empty(count, np.int64)

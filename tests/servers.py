@@ -98,10 +98,13 @@ def seaweed(weed, folder):
 
 
 class Cluster:
-    """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in its own JVM."""
+    """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in its own JVM.
+
+    Each TaskManager has a worker pool of its own, which it knows by the name `pool`.
+    """
 
     def __init__(self, folder, stack):
-        rest, rpc = free_ports(2)
+        rest, rpc, pool = free_ports(3)
         self.master = f"127.0.0.1:{rest}"
         settings = {
             **dict.fromkeys(
@@ -142,30 +145,45 @@ class Cluster:
             "".join(f"{key}: {value}\n" for key, value in settings.items())
         )
 
-        def start(name, main):
+        def start(name, main, **environment):
             log = stack.enter_context((folder / f"{name}.log").open("w"))
             process = server.start_java(
                 server.classpath(),
                 f"org.apache.flink.runtime.{main}",
                 ["--configDir", str(folder)],
                 log,
+                **environment,
             )
             stack.callback(process.communicate)
             stack.callback(process.kill)
             return process
 
+        def task_manager(number):
+            stack.enter_context(worker_pool(pool, host := f"127.0.0.{number}"))
+            hosts = folder / f"hosts-{number}"
+            hosts.write_text(f"{host} pool\n127.0.0.1 localhost {socket.gethostname()}\n")
+            return start(
+                f"taskmanager-{number}",
+                "taskexecutor.TaskManagerRunner",
+                JAVA_TOOL_OPTIONS=f"-Djdk.net.hosts.file={hosts}",
+            )
+
         self.job_manager = start("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint")
-        self.task_managers = [
-            start(f"taskmanager-{n}", "taskexecutor.TaskManagerRunner") for n in (1, 2)
-        ]
-        pool = stack.enter_context(worker_pool())
+        self.task_managers = [task_manager(1), task_manager(2)]
         self.options = [
             f"--flink_master={self.master}",
             "--environment_type=EXTERNAL",
-            f"--environment_config={pool}",
+            f"--environment_config=pool:{pool}",
             "--sdk_worker_parallelism=1",
         ]
         wait_for(lambda: self.get("overview").get("taskmanagers") == 2)
+
+    def kill_workers(self):
+        """The Python workers that this process's pools have started."""
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if any("SdkHarness" in word for word in child.cmdline()):
+                    child.kill()
 
     def get(self, path):
         with suppress(OSError), urlopen(f"http://{self.master}/{path}") as response:

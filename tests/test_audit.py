@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import apache_beam as beam
 import cv2
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,8 +14,11 @@ from PIL import Image
 
 import pickglass
 from pickglass import InputError, Run
+from pickglass.runners.embedded import embedded_pipeline
+from pickglass.schemas import Row
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage.locks import exclusive
+from pickglass.transforms import Decide, DetectDefects, LoadScans
 from tests.helpers import ROOT, cli, items, outcome, save, write_csv, write_parquet
 
 
@@ -318,6 +322,17 @@ def test_fabric_needs_no_torch_and_the_supervisor_no_beam(tmp_path, fabric_set, 
     )
     imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
     assert (done.returncode, imported.count("torch"), imported.count("apache_beam")) == (0, 0, 1)
+
+
+def test_the_stages_count_in_beams_own_metrics(fabric_set, fabric_model):
+    scans = list(fabric_set.glob("good/*.png"))
+    pipeline = embedded_pipeline()
+    rows = pipeline | beam.Create([Row(str(scan), str(scan), str(scan)) for scan in scans])
+    rows | LoadScans(fabric_model) | DetectDefects() | Decide()
+    counters = pipeline.run().metrics().query()["counters"]
+    found = {each.key.metric.name: each.result for each in counters}
+    assert found["bytes_read"] == sum(scan.stat().st_size for scan in scans)
+    assert (found["verdict/pass"], found["microseconds/ScoreMotifs"] > 0) == (len(scans), True)
 
 
 def run_example(*command, **environment):

@@ -5,6 +5,7 @@ import pytest
 
 import pickglass
 from pickglass import Run
+from pickglass.runners.flink import server
 from tests.helpers import cli, items, outcome, repeated, start, wait_for
 from tests.servers import flink_cluster, listening
 
@@ -81,45 +82,51 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.flink
-def test_watching_on_a_cluster_with_checkpoints_and_an_alert(
+def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
     tmp_path, cluster, fabric_set, fabric_model
 ):
-    (tmp_path / "in").mkdir()
+    (folder := tmp_path / "in").mkdir()
     run = Run(str(tmp_path / "run"))
 
     def arrive(kind, scan):
         for number in range(20):
-            shutil.copy(fabric_set / scan, tmp_path / f"in/{kind}-{number}.png")
+            shutil.copy(fabric_set / scan, folder / f"{kind}-{number}.png")
 
-    with start(
-        "watch",
-        tmp_path / "in",
-        "--model",
-        fabric_model,
-        "-o",
-        run,
-        "--runner=flink",
-        "--window=2",
-        "--workers=2",
-        *cluster.options,
-    ) as process:
+    def counted():
+        return [sum(window[key] for window in run.windows) for key in ("scans", "flagged")]
+
+    def checkpoints(state):
+        return cluster.get(f"{cluster.job()}/checkpoints").get("counts", {}).get(state, 0)
+
+    options = "--runner=flink", "--window=2", "--workers=2", *cluster.options
+    with start("watch", folder, "--model", fabric_model, "-o", run, *options) as process:
         try:
             arrive("good", "good/fabric-00000.png")
-            wait_for(lambda: run.windows and len(items(run)) == 20, 180)
+            wait_for(lambda: counted() == [20, 0], 180)
+            before = checkpoints("completed")
+            wait_for(lambda: checkpoints("completed") > before)
             arrive("bad", "defect/fabric-00003.png")
-            wait_for(
-                lambda: any(window["alert"] for window in run.windows) and len(items(run)) == 40
-            )
-            wait_for(lambda: cluster.get(f"{cluster.job()}/checkpoints")["counts"]["completed"])
+            wait_for(lambda: len(items(run)) > 20)
+            cluster.kill_workers()  # with results committed that no checkpoint has counted
+            wait_for(lambda: checkpoints("restored"))
+            arrive("late", "good/fabric-00000.png")
+            wait_for(lambda: len(items(run)) == 60 and counted() == [60, 20])
         finally:
             process.terminate()
         assert "ALERT" in process.communicate()[0]
-    assert (process.returncode, run.summary["counts"]["pass"], run.summary["counts"]["reject"]) == (
-        0,
-        20,
-        20,
-    )
+    summary = run.summary
+    assert (process.returncode, summary["counts"]["pass"], summary["inspected"]) == (0, 40, 60)
+    assert summary["counters"]["verdict/pass"] == 40
+    assert summary["timings"]["stage_seconds"]["ScoreMotifs"] > 0
     wait_for(lambda: not cluster.job())
+
+
+@pytest.mark.flink
+def test_the_portable_runner_on_a_job_server_of_ones_own(tmp_path, cluster, mixed, mixed_run):
+    with server.job_server(server.classpath(), f"http://{cluster.master}") as (endpoint, _):
+        options = [f"--job_endpoint={endpoint}", *cluster.options]
+        run = pickglass.evaluate(*mixed, tmp_path, runner="PortableRunner", options=options)
+    assert outcome(run) == outcome(mixed_run)
 
 
 @pytest.mark.flink

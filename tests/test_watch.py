@@ -12,10 +12,14 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from pickglass import Run
 from pickglass.models.alerts import Windows
+from pickglass.runners.embedded import collect
+from pickglass.schemas import Row
 from pickglass.storage import ledger
 from pickglass.storage.arrivals import Arrivals
-from pickglass.transforms import AlertOnJump, CountWindows
+from pickglass.transforms import AlertOnJump, CountWindows, watch
 from tests.helpers import items, start, wait_for
+
+COUNTS = ("scans", "flagged")
 
 
 def next_verdict(process):
@@ -62,10 +66,12 @@ def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
         process.terminate()
         process.communicate()
     summary = Run.open(tmp_path / "run").summary
-    assert (summary["inspected"], list(items(tmp_path / "run"))) == (
+    assert list(items(tmp_path / "run")) == ["z.png", "m.png", "sub/a.png"]
+    assert (summary["inspected"], summary["kept"], summary["counters"]["verdict/pass"]) == (1, 2, 1)
+    assert [sum(each[key] for each in Run.open(tmp_path / "run").windows) for key in COUNTS] == [
+        3,
         1,
-        ["z.png", "m.png", "sub/a.png"],
-    )
+    ]
 
 
 def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_changes(tmp_path):
@@ -74,7 +80,7 @@ def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_change
         (tmp_path / "a.png").write_text(content)
         (tmp_path / "a.txt").write_text(content)
         began = time.monotonic()
-        assert wait_for(lambda: [row.id for row in arrivals.poll()]) == ["a.png"]
+        assert wait_for(lambda: [row.id for row, _ in arrivals.poll()]) == ["a.png"]
         assert time.monotonic() - began >= 0.5
 
 
@@ -86,6 +92,29 @@ def test_a_streams_files_grow_only_by_the_part(tmp_path, monkeypatch):
         run.commit([{"id": str(number), "verdict": "pass", "detail": {"candidates": []}}])
         stream.fold(admit=True)
     assert (len(items(run)), len(os.listdir(tmp_path / "items")), run.journal()) == (120, 3, [])
+
+
+def test_windows_counted_again_replace_their_own_jobs_only(tmp_path):
+    run = Run(str(tmp_path))
+    for scans, (job, number) in enumerate(
+        [("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3), ("b", 2)]
+    ):
+        run.note_window({"number": number, "scans": scans}, job)
+        run.gather_windows()
+    assert [window["scans"] for window in run.windows] == [0, 1, 2, 5]
+
+
+def test_a_scan_given_twice_goes_on_once_unless_it_changed():
+    stamps = [("a", "1"), ("b", "1"), ("a", "1"), ("a", "2"), ("a", "1")]
+    arrivals = [
+        (name, (stamp, Row(name, name, name, number=n))) for n, (name, stamp) in enumerate(stamps)
+    ]
+    rows = collect(
+        lambda pipeline: (
+            pipeline | beam.Create(arrivals, reshuffle=False) | beam.ParDo(watch._Once())
+        )
+    )
+    assert sorted(row.number for row in rows) == [0, 1, 3, 4]
 
 
 FLAGS = [1, 2, 1, 20, 2]  # of 40 scans in each minute

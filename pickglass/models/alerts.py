@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,20 +22,34 @@ class Count:
         return Count(self.scans + other.scans, self.flagged + other.flagged)
 
 
-def judge(usual: Count, window: Count) -> tuple[Count, str | None]:
-    """The usual counts after this window, and an alert if its rate is well above theirs."""
-    if usual.scans and window.flagged >= 3:
+@dataclass
+class Judge:
+    """Takes a stream's windows in turn, and remembers their usual rate."""
+
+    usual: Count = Count()
+    windows: int = 0
+
+    def report(self, end: float, count: Count) -> dict[str, Any]:
+        """The window's `number`, `end`, `scans` and `flagged`, and its `alert` or None."""
+        self.windows += 1
+        if not (alert := self._alert(count)):
+            self.usual += count
+            if self.usual.scans > _MEMORY:
+                self.usual = Count(self.usual.scans // 2, self.usual.flagged // 2)
+        return {"number": self.windows, "end": end, **vars(count), "alert": alert}
+
+    def _alert(self, window: Count) -> str | None:
+        usual = self.usual
+        if not usual.scans or window.flagged < 3:
+            return None
         rate, before = window.flagged / window.scans, usual.flagged / usual.scans
-        if wilson(window.flagged, window.scans)[0] > wilson(usual.flagged, usual.scans)[
-            1
-        ] and rate >= min(2 * before, before + 0.25):
-            return (
-                usual,
-                f"the flag rate jumped to {rate:.0%} ({window.flagged} "
-                f"of {window.scans}), from {before:.0%}",
-            )
-    usual += window
-    return Count(usual.scans // 2, usual.flagged // 2) if usual.scans > _MEMORY else usual, None
+        clear = wilson(window.flagged, window.scans)[0] > wilson(usual.flagged, usual.scans)[1]
+        if not clear or rate < min(2 * before, before + 0.25):
+            return None
+        return (
+            f"the flag rate jumped to {rate:.0%} ({window.flagged} "
+            f"of {window.scans}), from {before:.0%}"
+        )
 
 
 class Windows:
@@ -45,23 +60,16 @@ class Windows:
 
     def __init__(self, seconds: float, now: float) -> None:
         self._seconds, self._end = seconds, (now // seconds + 1) * seconds
-        self._usual, self._flags = Count(), list[bool]()
+        self._judge, self._flags = Judge(), deque[bool]()
 
     def add(self, flagged: bool) -> None:
+        """From any thread."""
         self._flags.append(flagged)
 
-    def close(self, now: float) -> dict[str, Any] | None:
-        """The `summary` of the window, if it has ended and held any scans."""
-        if now < self._end:
+    def close(self, now: float, *, early: bool = False) -> dict[str, Any] | None:
+        """The window's report, if it held any scans and has ended or is to end `early`."""
+        if now < self._end and not early:
             return None
-        flags, end = self._flags, self._end
-        self._flags, self._end = [], (now // self._seconds + 1) * self._seconds
-        if not flags:
-            return None
-        count = Count(len(flags), sum(flags))
-        self._usual, alert = judge(self._usual, count)
-        return summary(end, count, alert)
-
-
-def summary(end: float, count: Count, alert: str | None) -> dict[str, Any]:
-    return {"end": end, **vars(count), "alert": alert}
+        flags, end = [self._flags.popleft() for _ in range(len(self._flags))], min(self._end, now)
+        self._end = (now // self._seconds + 1) * self._seconds
+        return self._judge.report(end, Count(len(flags), sum(flags))) if flags else None

@@ -72,7 +72,6 @@ def audit(
         with exclusive(run.url), _breaking():
             claim(run, shelf, list(used), command, stages)
             ledger.resume(evaluating)
-            kept = ledger.count()[2]
             _inspect(engine, work, ledger, progress)
             facts: dict[str, Any] = {
                 "command": command,
@@ -86,8 +85,7 @@ def audit(
                     "options": option_names(options),
                 },
                 "manifest_sha256": ledger.sha256,
-                "inspected": ledger.reconcile() - kept,
-                "kept": kept,
+                **ledger.reconcile(),
                 "skipped": {
                     "count": len(manifest.sheet.skipped),
                     "files": manifest.sheet.skipped[:100],

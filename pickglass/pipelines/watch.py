@@ -78,12 +78,7 @@ def watch(
             "window": window,
             "options": option_names(options),
         }
-        facts = {
-            "command": "watch",
-            "settings": settings,
-            "inspected": monitor.seen,
-            "kept": ledger.reconcile() - monitor.seen,
-        }
+        facts = {"command": "watch", "settings": settings, **ledger.reconcile()}
         finish(run, facts, started, ledger.counters, None, None)
     return run
 
@@ -95,7 +90,7 @@ class _Monitor:
         self, ledger: Ledger, say: Callable[[str], None], stopping: threading.Event
     ) -> None:
         self._ledger, self.say, self.stopping = ledger, say, stopping
-        self._due, self.seen = 0.0, 0
+        self._due = 0.0
 
     def done(self, error: str | None) -> None:
         self._due = 0.0
@@ -105,7 +100,6 @@ class _Monitor:
             return []
         self._due = time.monotonic() + 0.5
         results = self._ledger.fold(admit=True).to_pylist()
-        self.seen += len(results)
         for result in results:
             self.say(
                 f"{result['verdict']:6} {result['id']}  "

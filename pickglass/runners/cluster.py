@@ -53,11 +53,14 @@ def audit_graph(work: Work, plan: str, tasks: int, pipeline: beam.Pipeline) -> N
 
 
 def watch_graph(work: Work, folder: str, window: float, pipeline: beam.Pipeline) -> None:
-    results = work.attach(pipeline | WatchFolder(folder, work.run) | beam.Reshuffle())
-    # By the time of the verdict, as locally. By that of arrival, a slow scan could come too late.
-    stamp = beam.Map(lambda result: beam.window.TimestampedValue(result[1], time.time()))
-    counts = results | "Verdicts" >> stamp | CountWindows(window)
-    counts | AlertOnJump() | "Note" >> beam.Map(work.run.note_window)
+    results = work.attach(pipeline | WatchFolder(folder, work.run))
+    reports = results | "Verdicts" >> beam.Map(_stamp) | CountWindows(window) | AlertOnJump()
+    reports | "Note" >> beam.Map(work.run.note_window, uuid.uuid4().hex[:8])
+
+
+def _stamp(result: tuple[str, str, str | None], arrived: Any = beam.DoFn.TimestampParam) -> Any:
+    """By the time of the verdict, as locally; but a worker's slow clock must not make it late."""
+    return beam.window.TimestampedValue(result[1], max(arrived, time.time()))
 
 
 class JobFailed(RunError):

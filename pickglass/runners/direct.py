@@ -8,6 +8,7 @@ import queue
 import subprocess
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -62,6 +63,7 @@ class Direct(Runner):
         from pickglass.storage.arrivals import POLL, Arrivals
 
         arrivals, windows = Arrivals(folder, work.run), Windows(window, time.time())
+        job = uuid.uuid4().hex[:8]
         waiting: queue.Queue[Row] = queue.Queue(4 * self.workers)
 
         def take() -> list[Row]:
@@ -76,7 +78,7 @@ class Direct(Runner):
 
         def feed() -> None:
             while not monitor.stopping.wait(POLL):
-                for row in arrivals.poll():
+                for row, _ in arrivals.poll():
                     waiting.put(row)
 
         shifts = self._start(self.workers, (work, self._options, True), take, done)
@@ -89,14 +91,15 @@ class Direct(Runner):
         feeder = ThreadPoolExecutor(1)
         feeding = feeder.submit(feed)
 
-        def look() -> None:
+        def look(last: bool = False) -> None:
             if feeding.done():
                 feeding.result()
-            if closed := windows.close(time.time()):
-                work.run.note_window(closed)
+            if closed := windows.close(time.time(), early=last):
+                work.run.note_window(closed, job)
 
         try:
             self._supervise(shifts, monitor, look)
+            look(last=True)
         finally:
             while not feeding.done():  # make room, in case it is waiting for some
                 with contextlib.suppress(queue.Empty):

@@ -1,5 +1,6 @@
 """Noticing the scans that arrive in a folder, once each is whole."""
 
+import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -32,19 +33,23 @@ class _Recent:
 class Arrivals:
     """Gives each scan in `folder` that `run` has no result for, and again whenever it changes."""
 
-    def __init__(self, folder: str, run: Run, patience: float = PATIENCE) -> None:
+    def __init__(
+        self, folder: str, run: Run, patience: float = PATIENCE, given: int | None = None
+    ) -> None:
+        """Rows are numbered on from `given`, and results with higher numbers count for nothing."""
         self._folder, self._run, self._patience = folder, run, patience
         self._seen: dict[str, int] = {}  # the hash of the stamp last dealt with
         self._recent: dict[str, _Recent] = {}
         self._folders: dict[str, int] = {}  # when each last changed
-        self._next_sweep, self._number = 0.0, 0
-        for records in run.records(["id", "error", "scan_sha256", "manifest_row", "detail.stamp"]):
+        self._next_sweep = 0.0
+        self.given = last_number(run) if given is None else given
+        for records in run.records(["id", "scan_sha256", "manifest_row", "detail.stamp"]):
             stamps = pc.struct_field(records["detail"], "stamp").to_pylist()
             for record, stamp in zip(
                 records.drop_columns("detail").to_pylist(), stamps, strict=True
             ):
-                self._number = max(self._number, record["manifest_row"])
-                self._remember(record["id"], stamp, record["scan_sha256"])
+                if record["manifest_row"] <= self.given:
+                    self._remember(record["id"], stamp, record["scan_sha256"])
 
     def _remember(self, path: str, stamp: str | None, sha256: str | None) -> None:
         url = f"{self._folder}/{path}"
@@ -53,8 +58,8 @@ class Arrivals:
         elif stamp and sha256 and scans.unchanged(url, stamp, sha256):
             self._seen[path] = hash(files.stat(url)[1])
 
-    def poll(self) -> Iterator[Row]:
-        """What has become ready since the last call."""
+    def poll(self) -> Iterator[tuple[Row, str]]:
+        """What has become ready since the last call, each with its file's stamp."""
         if (start := time.monotonic()) >= self._next_sweep:
             yield from self._sweep()
         else:
@@ -62,19 +67,14 @@ class Arrivals:
                 self._glance(folder)
         for path in list(self._recent):
             if self._is_ready(path, max(start, time.monotonic())):
-                yield self._row(path)
+                yield self._give(path, self._recent[path].stamp)
 
-    def _row(self, path: str) -> Row:
-        self._number += 1
-        return Row(
-            path,
-            path,
-            f"{self._folder}/{path}",
-            path.partition("/")[0] if "/" in path else None,
-            number=self._number,
-        )
+    def _give(self, path: str, stamp: str) -> tuple[Row, str]:
+        self.given += 1
+        model = path.partition("/")[0] if "/" in path else None
+        return Row(path, path, f"{self._folder}/{path}", model, number=self.given), stamp
 
-    def _sweep(self) -> Iterator[Row]:
+    def _sweep(self) -> Iterator[tuple[Row, str]]:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""
         start, changed = time.monotonic(), []
         if files.is_local(self._folder):
@@ -84,13 +84,14 @@ class Arrivals:
         else:
             fs, root = files.locate(self._folder)
             for name, info in files.retrying(lambda: fs.find(root, detail=True)).items():
-                path, stamp = name[len(root) :].lstrip("/"), hash(files.stamp_of(info))
-                if self._seen.get(path) != stamp and not name.endswith("/") and self._is_scan(path):
-                    changed.append(path)
-                self._seen[path] = stamp
+                path, stamp = name[len(root) :].lstrip("/"), files.stamp_of(info)
+                news = self._seen.get(path) != hash(stamp) and not name.endswith("/")
+                if news and self._is_scan(path):
+                    changed.append((path, stamp))
+                self._seen[path] = hash(stamp)
             pause = max(4 * (time.monotonic() - start), 0.5)
         self._next_sweep = time.monotonic() + pause
-        return map(self._row, changed)
+        return itertools.starmap(self._give, changed)
 
     def _is_scan(self, path: str) -> bool:
         return not f"{self._folder}/{path}".startswith(f"{self._run.url}/") and is_scan(
@@ -150,6 +151,12 @@ class Arrivals:
         else:
             recent.tried = still > _SETTLE
         return False
+
+
+def last_number(run: Run) -> int:
+    """The highest number of any row that has a result."""
+    parts = run.records(["manifest_row"])
+    return max((pc.max(part["manifest_row"]).as_py() or 0 for part in parts), default=0)
 
 
 def _decodes(url: str) -> bool:

@@ -12,7 +12,7 @@ import cv2
 import kornia_rs
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from pickglass.schemas import Pixels, ScanError
 
@@ -29,7 +29,7 @@ _DAMAGED = "truncated or corrupt"
 _PNG_LAYOUTS = {"L": "mono", "I;16B": "mono", "RGB": "rgb", "RGB;16B": "rgb"}  # by Pillow's names
 
 
-def header(data: bytes) -> Image.Image:
+def header(data: bytes) -> ImageFile.ImageFile:
     """The file's format and size, checked against the limit, with nothing decoded."""
     if not data:
         raise ScanError("empty file: 0 bytes")
@@ -94,13 +94,13 @@ def _decode_jpeg(data: bytes, image: Image.Image) -> np.ndarray:
     ]
 
 
-def _is_plain_png(data: bytes, image: Image.Image) -> bool:
+def _is_plain_png(data: bytes, image: ImageFile.ImageFile) -> bool:
     """Grey or RGB, as cameras write them, with no EXIF before the pixels or after."""
     exif = "exif" in image.info or data.find(b"eXIf", -(1 << 17)) >= 0
     return not exif and any(tile.args in _PNG_LAYOUTS for tile in image.tile)
 
 
-def _decode_png(data: bytes, image: Image.Image) -> np.ndarray:
+def _decode_png(data: bytes, image: ImageFile.ImageFile) -> np.ndarray:
     """About three times as fast as OpenCV."""
     layout = str(image.tile[0].args)
     read = kornia_rs.io.decode_image_png_u16 if "16" in layout else kornia_rs.io.decode_image_png_u8

@@ -27,7 +27,7 @@ from pickglass.storage.runs import Run, evidence_path, mask_path
 PART_ROWS = 2000
 _SAMPLE = 100
 _TOLD = ["id", "verdict", "score", "error"]
-_NEW, _FAILED_BEFORE, _DONE = range(3)
+_NEW, _FAILED_BEFORE, _KEPT, _DONE = range(4)
 _IDS = "(SELECT value FROM json_each(?))"
 
 
@@ -74,7 +74,8 @@ class Ledger:
     def count(self) -> tuple[int, int, int]:
         """How many rows are new, failed in an earlier run, and done."""
         counts = dict(self._query("SELECT state, COUNT(*) FROM rows GROUP BY state"))
-        return counts.get(_NEW, 0), counts.get(_FAILED_BEFORE, 0), counts.get(_DONE, 0)
+        done = counts.get(_KEPT, 0) + counts.get(_DONE, 0)
+        return counts.get(_NEW, 0), counts.get(_FAILED_BEFORE, 0), done
 
     def pending(self) -> Iterator[Row]:
         """The rows still owed, without their pass-through columns.
@@ -127,6 +128,7 @@ class Ledger:
         for part in self.run.parts() or [0]:
             self._publish(part, self._read(part))
         self.fold(admit=True)
+        self._query("UPDATE rows SET state = ?", _KEPT)
         self.counters.clear()
 
     def fold(self, admit: bool = False) -> pa.Table:
@@ -162,8 +164,8 @@ class Ledger:
             folded.append(records.select(_TOLD))
         return pa.concat_tables(folded)
 
-    def reconcile(self) -> int:
-        """Check `items/` itself against the rows, and return how many there are."""
+    def reconcile(self) -> dict[str, int]:
+        """Check `items/` itself against the rows; return how many were `inspected` and `kept`."""
         parts = {part for (part,) in self._query("SELECT DISTINCT part FROM rows")}
         for part in sorted(parts.union(self.run.parts())):
             url = self.run.part_url(part, "items")
@@ -172,7 +174,8 @@ class Ledger:
                 item for (item,) in self._query("SELECT id FROM rows WHERE part = ?", part)
             ):
                 raise RunError(f"the items in {files.redact(url)} do not match the manifest")
-        return sum(self.count())
+        kept = self._query("SELECT COUNT(*) FROM rows WHERE state = ?", _KEPT)[0][0]
+        return {"inspected": sum(self.count()) - kept, "kept": kept}
 
     def _place_stored(self) -> int:
         stored = 0
@@ -243,7 +246,7 @@ class Ledger:
                 and requests[n].startswith(scans.request_of(row, evaluating))
                 and scans.unchanged(row.url, stamps[n], hashes[n])
             )
-            return _DONE if same else _NEW
+            return _KEPT if same else _NEW
 
         with ThreadPoolExecutor(32) as pool:
             remote = any(not files.is_local(row.url) for row in rows.values())
@@ -257,7 +260,7 @@ class Ledger:
             if found == _NEW and item in rows:
                 files.remove(f"{self.run.url}/{mask_path(item)}")
                 files.remove(f"{self.run.url}/{evidence_path(item)}")
-        return records.filter(pa.array([found == _DONE for found in states], pa.bool_()))
+        return records.filter(pa.array([found == _KEPT for found in states], pa.bool_()))
 
     def _retire(self, records: pa.Table) -> None:
         """A verdict that is replaced or no longer asked for is kept aside, not lost."""

@@ -188,18 +188,29 @@ class Run:
         """The URLs of what is committed but not yet folded, oldest first."""
         return [f"{self.url}/journal/{name}" for name in files.names(f"{self.url}/journal")]
 
-    def note_window(self, window: dict[str, Any]) -> None:
+    def note_window(self, window: dict[str, Any], job: str) -> None:
         """Any worker may hand in the counts of a window of a stream."""
-        files.write_json(f"{self.url}/windows/{window['end']:015.3f}.json", window)
+        files.write_json(f"{self.url}/windows/{time.time_ns():020}.json", window | {"job": job})
 
     def gather_windows(self) -> list[dict[str, Any]]:
-        """Move those handed in to `windows.json`, which keeps the latest, and return them."""
+        """Move those handed in to `windows.json`, which keeps the latest, and return them.
+
+        A job that goes back to a checkpoint counts the scans since then again, so a window
+        replaces those of its job from its own number on.
+        """
         names = files.names(f"{self.url}/windows")
-        new = [self._json(f"windows/{name}") or {} for name in names]
-        if new:
-            files.write_json(
-                f"{self.url}/windows.json", {"windows": (self.windows + new)[-_MOST_WINDOWS:]}
-            )
+        if not (new := [self._json(f"windows/{name}") or {} for name in names]):
+            return []
+        windows = self.windows
+        for window in new:
+            while (
+                windows
+                and windows[-1].get("job") == window.get("job", "")
+                and windows[-1]["number"] >= window["number"]
+            ):
+                windows.pop()
+            windows.append(window)
+        files.write_json(f"{self.url}/windows.json", {"windows": windows[-_MOST_WINDOWS:]})
         for name in names:
             files.remove(f"{self.url}/windows/{name}")
         return new

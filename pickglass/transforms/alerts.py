@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms import userstate
 
-from pickglass.models.alerts import Count, judge, summary
+from pickglass.models.alerts import Count, Judge
 from pickglass.schemas import Verdict
 
 
@@ -35,7 +35,7 @@ def _total(counts: Iterable[Count]) -> Count:
 
 
 class AlertOnJump(beam.PTransform):
-    """From `CountWindows` to one dict a window: `end`, `scans`, `flagged`, and `alert` or None."""
+    """From `CountWindows` to one dict a window, as `Judge.report` gives it."""
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         keyed = (
@@ -47,12 +47,12 @@ class AlertOnJump(beam.PTransform):
 
 
 class _Judge(beam.DoFn):
-    USUAL = userstate.ReadModifyWriteStateSpec("usual", beam.coders.PickleCoder())
+    JUDGE = userstate.ReadModifyWriteStateSpec("judge", beam.coders.PickleCoder())
 
     def process(
-        self, keyed: tuple[int, Any], usual: Any = beam.DoFn.StateParam(USUAL)
+        self, keyed: tuple[int, Any], state: Any = beam.DoFn.StateParam(JUDGE)
     ) -> Iterator[dict[str, Any]]:
-        end, count = keyed[1]
-        after, alert = judge(usual.read() or Count(), count)
-        usual.write(after)
-        yield summary(end, count, alert)
+        judge = state.read() or Judge()
+        report = judge.report(*keyed[1])
+        state.write(judge)
+        yield report

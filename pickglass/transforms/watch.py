@@ -9,37 +9,44 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
+from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 
 from pickglass.schemas import Row
-from pickglass.storage.arrivals import POLL, Arrivals
+from pickglass.storage.arrivals import POLL, Arrivals, last_number
 from pickglass.storage.runs import Run
+
+_IN_FLIGHT = 3600  # seconds; by then a scan that was given has its result in the run
 
 
 @dataclass
 class WatchFolder(beam.PTransform):
-    """Gives a `Row`, stamped with the time, for each whole scan that `run` has no result for."""
+    """Gives a `Row`, stamped with the time, for each whole scan that `run` has no result for.
+
+    The rows come spread over the workers.
+    """
 
     folder: str
     run: Run
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        return begin | beam.Impulse() | beam.ParDo(_Poll(self.folder, self.run))
+        first = begin | beam.Impulse() | "Begin" >> beam.Map(lambda _: last_number(self.run))
+        return first | beam.ParDo(_Poll(self.folder, self.run)) | beam.ParDo(_Once())
 
 
-class _Polls(beam.RestrictionProvider):
-    """An endless count of looks at the folder. It cannot be split, only put off."""
+class _Rows(beam.RestrictionProvider):
+    """The endless numbers of the rows to come. They cannot be split, only put off."""
 
-    def initial_restriction(self, _: bytes) -> OffsetRange:
-        return OffsetRange(0, sys.maxsize)
+    def initial_restriction(self, given: int) -> OffsetRange:
+        return OffsetRange(given + 1, sys.maxsize)
 
     def create_tracker(self, restriction: OffsetRange) -> OffsetRestrictionTracker:
         return _Unsplit(restriction)
 
-    def restriction_size(self, _: bytes, restriction: OffsetRange) -> int:
+    def restriction_size(self, _: int, restriction: OffsetRange) -> int:
         return 1
 
-    def truncate(self, _: bytes, restriction: OffsetRange) -> None:
+    def truncate(self, _: int, restriction: OffsetRange) -> None:
         """A draining job stops looking."""
 
 
@@ -52,30 +59,55 @@ class _Unsplit(OffsetRestrictionTracker):
 
 
 class _Poll(beam.DoFn):
-    """What is done is read from the run, not from Beam's state, so a new job also knows."""
+    """What is done is read from the run, not from Beam's state, so a new job also knows.
+
+    Back at a checkpoint, it gives the rows since then again, for the windows have lost them.
+    """
 
     def __init__(self, folder: str, run: Run) -> None:
         self._folder, self._run = folder, run
         self._arrivals: Arrivals | None = None
-        self._next = -1
 
     @beam.DoFn.unbounded_per_element()
     def process(
         self,
-        _: bytes,
-        tracker: Any = beam.DoFn.RestrictionParam(_Polls()),  # noqa: B008
+        _: int,
+        tracker: Any = beam.DoFn.RestrictionParam(_Rows()),  # noqa: B008
         watermark: Any = beam.DoFn.WatermarkEstimatorParam(
             ManualWatermarkEstimator.default_provider()
         ),
-    ) -> Iterator[Row]:
-        look = tracker.current_restriction().start
-        if not tracker.try_claim(look):
-            return
-        if self._arrivals is None or look != self._next:  # rolled back, so what it gave may be lost
-            self._arrivals = Arrivals(self._folder, self._run)
-        self._next = look + 1
-        for row in self._arrivals.poll():
-            yield beam.window.TimestampedValue(row, Timestamp.now())
+    ) -> Iterator[tuple[str, tuple[str, Row]]]:
+        given = tracker.current_restriction().start - 1
+        if self._arrivals is None or self._arrivals.given != given:
+            self._arrivals = Arrivals(self._folder, self._run, given=given)
+        for row, stamp in self._arrivals.poll():
+            if not tracker.try_claim(row.number):
+                return
+            yield beam.window.TimestampedValue((row.id, (stamp, row)), Timestamp.now())
         watermark.set_watermark(Timestamp.now())
         time.sleep(POLL)  # not every runner honours the delay of a deferral
         tracker.defer_remainder()
+
+
+class _Once(beam.DoFn):
+    """A runner may move the poll to another worker, which gives the scans in flight again."""
+
+    GIVEN = userstate.ReadModifyWriteStateSpec("given", beam.coders.StrUtf8Coder())
+    FORGET = userstate.TimerSpec("forget", beam.TimeDomain.WATERMARK)
+
+    def process(
+        self,
+        arrival: tuple[str, tuple[str, Row]],
+        now: Any = beam.DoFn.TimestampParam,
+        given: Any = beam.DoFn.StateParam(GIVEN),
+        forget: Any = beam.DoFn.TimerParam(FORGET),
+    ) -> Iterator[Row]:
+        stamp, row = arrival[1]
+        if given.read() != stamp:
+            given.write(stamp)
+            forget.set(now + _IN_FLIGHT)
+            yield row
+
+    @userstate.on_timer(FORGET)
+    def forget(self, given: Any = beam.DoFn.StateParam(GIVEN)) -> None:
+        given.clear()

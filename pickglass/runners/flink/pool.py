@@ -51,14 +51,14 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
 
 
 @contextmanager
-def worker_pool(port: int = 0) -> Iterator[str]:
+def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
     """Yields its address on loopback, for `--environment_config`."""
     pool, server = _Pool(), grpc.server(ThreadPoolExecutor(4))
     beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
-    port = server.add_insecure_port(f"127.0.0.1:{port}")
+    port = server.add_insecure_port(f"{host}:{port}")
     server.start()
     try:
-        yield f"127.0.0.1:{port}"
+        yield f"{host}:{port}"
     finally:
         server.stop(0)
         for worker in list(pool.workers):

@@ -24,6 +24,15 @@ def test_the_models_still_give_their_results(stored):
         assert row["score"] == pytest.approx(before[name]["score"], rel=0.02)
 
 
+def test_vitals_are_still_measured_as_their_stored_baselines_were(stored):
+    def measured(run):
+        return [row["detail"]["vitals"] for part in run.records() for row in part.to_pylist()]
+
+    again = pickglass.audit(stored / "manifest.csv", stored / "models", stored / "again")
+    for now, before in zip(measured(again), measured(Run.open(stored / "run")), strict=True):
+        assert now == pytest.approx(before, rel=1e-4)
+
+
 def test_the_run_opens_whole_and_resumes(stored):
     run = Run.open(stored / "run")
     before = run.items, run.findings, run.metrics

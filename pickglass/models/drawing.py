@@ -12,6 +12,9 @@ RED, AMBER, GREEN, BLUE = (230, 40, 50), (245, 160, 0), (20, 170, 90), (40, 120,
 
 HEAT_TOP = 2.0
 """Heat maps run from 0 to this many times the review threshold, which lies at their middle."""
+_HEAT = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_INFERNO)[
+    ..., ::-1
+].copy()
 
 
 def rgb(picture: np.ndarray) -> np.ndarray:
@@ -27,7 +30,7 @@ def stretch(values: np.ndarray) -> np.ndarray:
 def heat(scores: np.ndarray, review: float = 1.0) -> np.ndarray:
     """A score map on the one scale that all heat maps share."""
     levels = cv2.convertScaleAbs(scores, alpha=255 / (HEAT_TOP * review))
-    return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+    return cv2.applyColorMap(levels, _HEAT)
 
 
 def boxed(picture: np.ndarray, boxes: Iterable[Box], colour: Colour = RED) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.models.levels import to_grey, white_level
 from pickglass.schemas import Pixels
 from pickglass.schemas.tables import VITALS
@@ -28,31 +29,39 @@ def measure(pixels: Pixels, kind: str) -> dict[str, float]:
         lines = to_grey(pixels[:: max(1, height // 24)]).astype(np.float32)
     ranked = np.sort(lines[:, :: 1 + lines.size // 8000], axis=None)
     bright = max(float(ranked[len(ranked) * 9 // 10]), 1.0)
-    near, far = (np.square(lines[:, lag:] - lines[:, :-lag]) for lag in (2, 6))
-    ripple = np.abs(lines[:, 2:] + lines[:, :-2] - 2 * lines[:, 1:-1])
+    near, far, ripple = _differences(lines)
     return {
         "brightness": bright / white_level(pixels),
-        "focus": float((np.vdot(near, near) + 1) / (np.vdot(far, far) + 1)) ** 0.25,
-        "noise": float(np.sqrt(ripple).mean() ** 2 + 0.1) / bright,
+        "focus": ((near + 1) / (far + 1)) ** 0.25,
+        "noise": (ripple + 0.1) / bright,
         "scale": _wavelength(part)
         if kind == "fabric"
         else float(np.sqrt((ranked < 0.9 * bright).mean() * height * width + 1)),
     }
 
 
+@kernel(fastmath=True)
+def _differences(lines: np.ndarray) -> tuple[float, float, float]:
+    """The summed fourth powers of the differences over 2 and 6 pixels, and the usual ripple."""
+    near = far = roots = 0.0
+    for y in range(len(lines)):
+        line = lines[y]
+        for x in range(len(line) - 2):
+            near += (line[x + 2] - line[x]) ** 4
+            roots += np.sqrt(abs(line[x + 2] - line[x + 1] + line[x] - line[x + 1]))
+        for x in range(len(line) - 6):
+            far += (line[x + 6] - line[x]) ** 4
+    return near, far, (roots / max(lines.size - 2 * len(lines), 1)) ** 2
+
+
 def _wavelength(grey: np.ndarray) -> float:
     """The wavelength, in pixels, about which the strongest part of the spectrum lies."""
     side = len(grey)
-    image = grey - np.float32(grey.mean())
-    spectrum = cv2.dft(image * _window(side), flags=cv2.DFT_COMPLEX_OUTPUT)[: side // 2]
-    frequency = _frequencies(side)
+    image = (grey - np.float32(cv2.mean(grey)[0])) * _window(side)
+    spectrum = cv2.dft(image, flags=cv2.DFT_COMPLEX_OUTPUT)[: side // 2].view(np.complex64)[..., 0]
     # Times the frequency, so that lighting does not outweigh the pattern.
-    weight = (
-        np.square(
-            (np.square(spectrum[..., 0]) + np.square(spectrum[..., 1])) * frequency, dtype=float
-        )
-        + 1e-9
-    )
+    frequency = _frequencies(side)
+    weight = np.square(np.square(np.abs(spectrum)) * frequency, dtype=float) + 1e-9
     return float(weight.sum() / np.vdot(weight, frequency))
 
 

@@ -86,8 +86,10 @@ def exists(url: str) -> bool:
 
 
 def read_bytes(url: str) -> bytes:
+    if is_local(url):
+        return retrying(Path(url).read_bytes)
     fs, path = locate(url)
-    return retrying(Path(url).read_bytes if is_local(url) else lambda: fs.cat_file(path))
+    return retrying(lambda: fs.cat_file(path))
 
 
 def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 
 import cv2
 import numpy as np
@@ -13,7 +13,10 @@ from pickglass.models.fabric.default.tolerance import Tolerance
 from pickglass.models.fabric.patches import gather
 from pickglass.models.kernels import kernel
 
-_CHUNK = 128
+COMPONENTS = 23
+"""Patches are compared in this many principal components."""
+
+_CHUNK, _BAND = 128, 64  # patches matched together; rows of them made ready together
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Bank:
     motifs: np.ndarray
     """float32 (M, planes, side, side), about the mean of the lit cloth."""
     basis: np.ndarray
-    """(matched planes * side * side, D): the principal components that patches are compared in."""
+    """(matched planes * side * side, COMPONENTS)."""
     shrink: int
     """How many times smaller than the scan the motifs are."""
     tolerance: Tolerance = field(default_factory=Tolerance)
@@ -57,9 +60,14 @@ class Bank:
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        """Times a patch's code with a 1 appended, the nearest motif's is highest."""
+        """Each motif's code, and last minus its energy."""
         keys = self.motifs.reshape(len(self.motifs), -1)[:, : len(self.basis)] @ self.basis
-        return np.vstack([keys.T, -(keys**2).sum(axis=1) / 2])
+        return np.column_stack([keys, -(keys**2).sum(axis=1) / 2])
+
+    @cached_property
+    def _bases(self) -> np.ndarray:
+        """One for each matched plane. BLAS is quicker for a column of padding."""
+        return np.pad(self.basis, ((0, 0), (0, 1))).reshape(-1, self.side**2, COMPONENTS + 1)
 
     @cached_property
     def _window(self) -> np.ndarray:
@@ -69,12 +77,15 @@ class Bank:
         """A band of rows at a time, so that memory does not grow with the frame."""
         ys, xs = (_grid(-(-side // self.shrink), self.side) for side in frame.cloth.shape[:2])
         found = []
-        for tops in np.array_split(ys, -(-len(ys) // 64)):
+        for first in range(0, len(ys), _BAND):
+            tops = ys[first : first + _BAND]
             rows = slice(tops[0] * self.shrink, (tops[-1] + self.side) * self.shrink)
             planes = frame.planes((rows, slice(None)), self.shrink)
-            corners = np.column_stack([np.tile(xs, len(tops)), np.repeat(tops - tops[0], len(xs))])
+            corners = np.empty((len(tops), len(xs), 2), int)
+            corners[..., 0], corners[..., 1] = xs, (tops - tops[0])[:, None]
+            corners = corners.reshape(-1, 2)
             found += [
-                self._nearest(planes, corners[start : start + _CHUNK])
+                _nearest(self._codes(planes, corners[start : start + _CHUNK]), self._keys)
                 for start in range(0, len(corners), _CHUNK)
             ]
         motif, misfit = (
@@ -82,20 +93,9 @@ class Bank:
         )
         return Match(xs, ys, motif, misfit)
 
-    def _nearest(
-        self, planes: list[np.ndarray], corners: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        codes = np.zeros((len(corners), len(self._keys)), np.float32)
-        for plane, basis in zip(
-            planes, self.basis.reshape(-1, self.side**2, self.basis.shape[1]), strict=False
-        ):
-            codes[:, :-1] += gather(plane, corners, self.side) @ basis
-        codes[:, -1] = 1
-        likeness = codes @ self._keys
-        best, energy = likeness.argmax(axis=1), (np.einsum("ij,ij->i", codes, codes) - 1) / 2
-        return best, (energy - likeness[np.arange(len(best)), best]) / (
-            energy - self._keys[-1, best] + 1e-6
-        )
+    def _codes(self, planes: list[np.ndarray], corners: np.ndarray) -> np.ndarray:
+        pairs = zip(planes, self._bases, strict=False)
+        return reduce(np.add, (gather(plane, corners, self.side) @ basis for plane, basis in pairs))
 
     def render(self, match: Match, window: Window, planes: int) -> list[np.ndarray]:
         """The first `planes` of the expected cloth within `window`, at the scan's size."""
@@ -130,12 +130,39 @@ class Bank:
         ]
 
 
+@lru_cache(maxsize=64)
 def _grid(length: int, side: int) -> np.ndarray:
     """Where patches start: they overlap by about two thirds, and reach both edges."""
     return np.append(np.arange(0, length - side, max(round(side / 2.8), 1)), length - side)
 
 
-@kernel(error_model="numpy")
+@kernel(fastmath=True)
+def _nearest(codes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For up to `_CHUNK` patches side by side: the nearest motif, and the misfit."""
+    lanes = np.zeros((COMPONENTS, _CHUNK), np.float32)
+    for n in range(len(codes)):
+        for d in range(COMPONENTS):
+            lanes[d, n] = codes[n, d]
+    best, chosen = np.full(_CHUNK, -1e30, np.float32), np.zeros(_CHUNK, np.int32)
+    for motif in range(len(keys)):
+        key = keys[motif]
+        for n in range(_CHUNK):
+            likeness = key[COMPONENTS]  # the patch's energy, less half the squared distance
+            for d in range(COMPONENTS):
+                likeness += key[d] * lanes[d, n]
+            better = likeness > best[n]
+            chosen[n] = motif if better else chosen[n]
+            best[n] = likeness if better else best[n]
+    misfit = np.empty(len(codes), np.float32)
+    for n in range(len(codes)):
+        energy = np.float32(0)
+        for value in codes[n]:
+            energy += value * value / np.float32(2)
+        misfit[n] = (energy - best[n]) / (energy - keys[chosen[n], COMPONENTS] + 1e-6)
+    return chosen[: len(codes)], misfit
+
+
+@kernel(fastmath=True, error_model="numpy")
 def _blend(
     motifs: np.ndarray,
     window: np.ndarray,
@@ -147,30 +174,29 @@ def _blend(
     height: int,
     width: int,
 ) -> np.ndarray:
-    side = len(window)
-    sums = np.zeros(
-        (planes + 1, height, width + 2 * side), np.float32
-    )  # the last is of the weights
-    across = np.empty(width + 2 * side, np.float32)
-    first, last = np.searchsorted(xs, 1 - side), np.searchsorted(xs, width)
-    for row in range(np.searchsorted(ys, 1 - side), np.searchsorted(ys, height)):
-        top, bottom = max(-ys[row], 0), min(height - ys[row], side)
-        across[:] = 0
-        for column in range(first, last):
-            start, taper = xs[column] + side, weights[row, column] * window
-            across[start : start + side] += taper
-            for plane in range(planes):
-                motif = motifs[chosen[row, column], plane]
-                for i in range(top, bottom):
-                    target = sums[plane, ys[row] + i, start : start + side]
-                    source = motif[i]
-                    weight = window[i]
-                    for j in range(side):
-                        target[j] += weight * taper[j] * source[j]
-        for i in range(top, bottom):
-            target, weight = sums[planes, ys[row] + i], window[i]
-            for x in range(len(across)):
-                target[x] += weight * across[x]
+    """A column of patches at a time, into a strip in which each patch is one run of memory."""
+    side, bell = len(window), np.outer(window, window).ravel()
+    flat, tall = motifs.reshape(len(motifs), -1), height + 2 * side
+    sums = np.zeros((planes + 1, height, width + 2 * side), np.float32)  # the last is of weights
+    strip, down = np.empty(tall * side, np.float32), np.empty(tall, np.float32)
+    for column in range(np.searchsorted(xs, 1 - side), np.searchsorted(xs, width)):
+        left = xs[column] + side
+        for plane in range(planes):
+            strip[:], down[:] = 0, 0
+            for row in range(np.searchsorted(ys, 1 - side), np.searchsorted(ys, height)):
+                top, weight = ys[row] + side, weights[row, column]
+                patch, motif = strip[top * side :], flat[chosen[row, column], plane * side**2 :]
+                for k in range(len(bell)):
+                    patch[k] += weight * bell[k] * motif[k]
+                reach = down[top:]
+                for i in range(side):
+                    reach[i] += weight * window[i]
+            for y in range(height):
+                total, weight_sums = sums[plane, y, left:], sums[planes, y, left:]
+                line, weight = strip[(y + side) * side :], down[y + side] / np.float32(planes)
+                for j in range(side):
+                    total[j] += line[j]
+                    weight_sums[j] += weight * window[j]
     blend = np.empty((planes, height, width), np.float32)
     for plane in range(planes):
         for y in range(height):

@@ -1,9 +1,9 @@
 """Finding the cloth in a frame: blank margins, roller and selvedge are bands along its edges."""
 
-import cv2
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
 _NARROWEST = 6  # a margin of fewer pixels is not one
@@ -27,16 +27,25 @@ def _span(grey: np.ndarray, axis: int, repeat: int) -> tuple[int, int]:
     length = lines.shape[1]
     if min(lines.shape) < 8 * _NARROWEST:
         return 0, length
-    lines = lines[:: max(1, len(lines) // 64)].astype(np.float32, order="C")
-    level = _mean(lines) + 4
-    texture = _mean(np.abs(cv2.Sobel(lines, -1, 2, 0, ksize=1))) / level
+    level, texture = _profiles(np.ascontiguousarray(lines[:: max(1, len(lines) // 64)]))
     start = _margin(level, texture, repeat)
     end = length - _margin(level[::-1], texture[::-1], repeat)
     return (start, end) if end - start >= 4 * _NARROWEST else (0, length)
 
 
-def _mean(lines: np.ndarray) -> np.ndarray:
-    return cv2.reduce(lines, 0, cv2.REDUCE_AVG)[0]
+@kernel(fastmath=True)
+def _profiles(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's brightness, and its mean second difference as a share of that."""
+    level, bends = np.zeros(lines.shape[1], np.float32), np.zeros(lines.shape[1], np.float32)
+    for y in range(len(lines)):
+        line = lines[y].astype(np.float32)
+        level += line
+        for x in range(len(line) - 2):
+            bends[x + 1] += abs(line[x] - line[x + 1] + line[x + 2] - line[x + 1])
+        bends[0] += 2 * abs(line[1] - line[0])
+        bends[-1] += 2 * abs(line[-2] - line[-1])
+    level += 4 * len(lines)
+    return level / np.float32(len(lines)), bends / level
 
 
 def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:

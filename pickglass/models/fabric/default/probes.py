@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -35,16 +35,42 @@ class Probe:
         """The area over which its response is about one independent value."""
         return 2 * np.pi * self.size[0] * self.size[1]
 
-    def respond(self, image: np.ndarray) -> np.ndarray:
-        """`image` is its plane at its octave.
-
-        Beyond the frame, the cloth is taken to be perfect.
-        """
+    @cached_property
+    def _blurs(self) -> tuple[_Blur, _Blur | None]:
         scale = 1 << self.octave
-        blurred = _blur(image, [max((side / scale) ** 2 - 0.3, 0) ** 0.5 for side in self.size])
-        if self.surround:
-            blurred = blurred - _blur(blurred, [side / scale for side in self.surround])
-        return blurred
+        own = _Blur.of([max((side / scale) ** 2 - 0.3, 0) ** 0.5 for side in self.size])
+        return own, _Blur.of([side / scale for side in self.surround]) if self.surround else None
+
+    def respond(self, image: np.ndarray) -> np.ndarray:
+        """The size of its response to `image`, which is its plane at its octave."""
+        own, surround = self._blurs
+        blurred = own(image)
+        return cv2.absdiff(blurred, surround(blurred), dst=blurred) if surround else np.abs(blurred)
+
+
+@dataclass(frozen=True)
+class _Blur:
+    """Gaussian; or along an axis where that would be slow, a box of the same deviation."""
+
+    box: list[int]
+    taps: list[np.ndarray]
+
+    @classmethod
+    def of(cls, sigmas: list[float]) -> _Blur:
+        box = [2 * round(sigma * 1.73 - 0.5) + 1 if sigma > 3 else 1 for sigma in sigmas]
+        sizes = [1 if sigma > 3 else 2 * int(2.5 * sigma + 0.5) + 1 for sigma in sigmas]
+        taps = [
+            cv2.getGaussianKernel(*each, cv2.CV_32F) for each in zip(sizes, sigmas, strict=True)
+        ]
+        return cls(box if max(box) > 1 else [], taps if max(sizes) > 1 else [])
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """Beyond the frame, the cloth is taken to be perfect."""
+        if self.box:
+            image = cv2.blur(image, self.box, borderType=cv2.BORDER_CONSTANT)
+        if self.taps:
+            image = cv2.sepFilter2D(image, -1, *self.taps, borderType=cv2.BORDER_CONSTANT)
+        return image
 
 
 PROBES = (
@@ -65,45 +91,45 @@ PROBES = (
         for name, octave, size in (("spot", 1, 2), ("blotch", 3, 6))
     ),
 )
-
-
-def _blur(image: np.ndarray, sigmas: list[float]) -> np.ndarray:
-    """Gaussian; or where that would be slow, a box of the same deviation."""
-    if max(sigmas) > 3:
-        size = [2 * round(sigma * 1.73 - 0.5) + 1 if sigma > 3 else 1 for sigma in sigmas]
-        image = cv2.blur(image, size, borderType=cv2.BORDER_CONSTANT)
-    sigmas = [sigma if sigma <= 3 else 0 for sigma in sigmas]
-    if max(sigmas) == 0:
-        return image
-    size = [2 * int(2.5 * sigma + 0.5) + 1 for sigma in sigmas]
-    return cv2.GaussianBlur(
-        image, size, sigmas[0] or 1, sigmaY=sigmas[1] or 1, borderType=cv2.BORDER_CONSTANT
-    )
+"""Each plane's are in the order of their octaves."""
 
 
 def typical(values: np.ndarray, octave: int) -> np.ndarray:
     """Block by block, the median of the means of the blocks around."""
-    block = _BLOCK >> octave
-    counts = [max(side // block, 1) for side in values.shape]
-    top, left = (
-        max(side - count * block, 0) // 2 for side, count in zip(values.shape, counts, strict=True)
-    )
-    whole = values[top : top + counts[0] * block, left : left + counts[1] * block]
-    means = cv2.resize(whole, counts[::-1], interpolation=cv2.INTER_AREA)
-    return running_median(means)
+    return running_median(_block_means(values, _BLOCK >> octave))
 
 
+@kernel(fastmath=True)
+def _block_means(values: np.ndarray, block: int) -> np.ndarray:
+    """Of as many whole blocks as fit, about the middle."""
+    height, width = values.shape
+    tall, wide = min(block, height), min(block, width)
+    top, left = height % tall // 2, width % wide // 2
+    means = np.empty((height // tall, width // wide), np.float32)
+    for row in range(len(means)):
+        sums = np.zeros(width, np.float32)
+        for y in range(top + row * tall, top + (row + 1) * tall):
+            for x in range(width):
+                sums[x] += values[y, x]
+        for column in range(means.shape[1]):
+            means[row, column] = sums[left + column * wide :][:wide].sum() / (tall * wide)
+    return means
+
+
+@kernel()
 def _faded(image: np.ndarray, rim: int) -> np.ndarray:
     """The outermost `rim` lines count for less, since only one side of them can be seen."""
-    image, ramp = image.copy(), _ramp(rim)
-    for view in (image, image[::-1], image.T, image.T[::-1]):
-        view[:rim] *= ramp
-    return image
-
-
-@cache
-def _ramp(rim: int) -> np.ndarray:
-    return np.linspace(0.45, 1, rim, endpoint=False, dtype=np.float32)[:, None]
+    height, width = image.shape
+    down, across = np.ones(height, np.float32), np.ones(width, np.float32)
+    for ramp in (down, across):
+        for line in range(min(rim, len(ramp))):
+            ramp[line] *= 0.45 + 0.55 * line / rim
+            ramp[-1 - line] *= 0.45 + 0.55 * line / rim
+    faded = np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            faded[y, x] = image[y, x] * down[y] * across[x]
+    return faded
 
 
 def responses(residual: Residual) -> Iterator[tuple[Probe, np.ndarray, np.ndarray]]:
@@ -113,15 +139,11 @@ def responses(residual: Residual) -> Iterator[tuple[Probe, np.ndarray, np.ndarra
             image = cv2.sqrt(image)
             image = image / cv2.resize(typical(image, 1) + 1e-4, image.shape[::-1]) - 1
         image, octave = _faded(image, residual.rim), 1
-        for probe in sorted(
-            (probe for probe in PROBES if probe.plane == name), key=lambda probe: probe.octave
-        ):
+        for probe in (probe for probe in PROBES if probe.plane == name):
             while octave < probe.octave:
-                image = cv2.pyrDown(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT))[
-                    1:-1, 1:-1
-                ]
-                octave = octave + 1
-            size = np.abs(probe.respond(image))
+                padded = cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
+                image, octave = cv2.pyrDown(padded)[1:-1, 1:-1], octave + 1
+            size = probe.respond(image)
             yield probe, size, typical(size, octave)
 
 

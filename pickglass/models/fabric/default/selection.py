@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 from scipy import sparse
 
-from pickglass.models.fabric.default.bank import Bank
+from pickglass.models.fabric.default.bank import COMPONENTS, Bank
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lighting import lighting
 from pickglass.models.fabric.patches import gather
 
 _SIDE = 32  # motifs of larger repeats are shrunk to about this many pixels
-_COMPONENTS = 23
 _MOTIFS, _PATCHES = 448, 4000  # from each half of the references
 _LIKES = 8
 _POSES = 12
@@ -102,10 +101,10 @@ def _principal_components(patches: np.ndarray, side: int, rng: np.random.Generat
     """By subspace iteration. Each plane's mean is left out, so matching ignores the lighting."""
     planes = patches.reshape(len(patches), -1, side**2)
     centred = (planes - planes.mean(axis=2, keepdims=True)).reshape(len(patches), -1)
-    basis = rng.standard_normal((centred.shape[1], _COMPONENTS), np.float32)
+    basis = rng.standard_normal((centred.shape[1], COMPONENTS), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    planes = basis.reshape(-1, side**2, _COMPONENTS)
+    planes = basis.reshape(-1, side**2, COMPONENTS)
     return (planes - planes.mean(axis=1, keepdims=True)).reshape(basis.shape)
 
 

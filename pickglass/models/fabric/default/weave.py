@@ -8,9 +8,9 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from pickglass.models.fabric.default.frame import Frame, Window
+from pickglass.models.kernels import kernel
 
 _BLOCK, _OVERLAP = 160, 16
 _HOP = _BLOCK - _OVERLAP
@@ -36,12 +36,40 @@ def _block(frame: Frame, top: int, left: int) -> np.ndarray:
     seen = frame.planes(np.s_[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK])[0]
     block = np.zeros((_BLOCK, _BLOCK), np.float32)
     block[max(-top, 0) :, max(-left, 0) :][: len(seen), : seen.shape[1]] = seen - cv2.mean(seen)[0]
-    spectrum = fft.rfft2(block * taper)
-    power = cv2.blur(np.abs(spectrum) ** 2, (3, 3))
+    # OpenCV packs a real block's spectrum, with the pairs for its inner columns side by side.
+    # The outer two, of no cycles and of the most, are each a real signal's spectrum themselves.
+    packed = cv2.dft(block * taper)
+    power = cv2.blur(_power(packed), (3, 3))
     slow = np.sort(power[: _BLOCK // 7, : _BLOCK // 6], axis=None)
-    level = 2 * slow[len(slow) // 2] + np.float32(1e-12)
-    spectrum *= fast * (1 - np.sqrt(level / np.maximum(power, level)))
-    return fft.irfft2(spectrum) * taper
+    _keep_peaks(packed, power, fast, 2 * slow[len(slow) // 2] + np.float32(1e-12))
+    return cv2.idft(packed, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE) * taper
+
+
+@kernel(fastmath=True)
+def _power(packed: np.ndarray) -> np.ndarray:
+    """The power of each frequency, laid out as by `rfft2`."""
+    power = np.zeros((_BLOCK, _BLOCK // 2 + 1), np.float32)
+    for y in range(_BLOCK):
+        for x in range(1, _BLOCK // 2):
+            power[y, x] = packed[y, 2 * x - 1] ** 2 + packed[y, 2 * x] ** 2
+        for edge in (0, -1):
+            up = (y + 1) // 2
+            power[up, edge] += packed[y, edge] ** 2
+            power[-up, edge] = power[up, edge]
+    return power
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _keep_peaks(packed: np.ndarray, power: np.ndarray, fast: np.ndarray, level: float) -> None:
+    """Keep the part of each `fast` frequency that stands above `level`."""
+    gain = fast * (np.float32(1) - np.sqrt(level / np.maximum(power, level)))
+    for y in range(_BLOCK):
+        for x in range(1, _BLOCK // 2):
+            packed[y, 2 * x - 1] *= gain[y, x]
+            packed[y, 2 * x] *= gain[y, x]
+        for edge in (0, -1):
+            up = (y + 1) // 2
+            packed[y, edge] *= (gain[up, edge] + gain[-up, edge]) / 2
 
 
 @cache
@@ -49,7 +77,7 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
     """A taper whose squares sum to 1 where blocks overlap, and which frequencies can be weave."""
     edge = np.minimum(np.arange(_BLOCK), np.arange(_BLOCK)[::-1]) + 0.5
     taper = np.sin(np.pi / 2 * np.minimum(edge / _OVERLAP, 1))
-    frequency = np.hypot(fft.fftfreq(_BLOCK)[:, None], fft.rfftfreq(_BLOCK))
+    frequency = np.hypot(np.fft.fftfreq(_BLOCK)[:, None], np.fft.rfftfreq(_BLOCK))
     return np.outer(taper, taper).astype(np.float32), np.clip(
         2 * frequency / _SLOWEST - 2, 0, 1
     ).astype(np.float32)

@@ -321,7 +321,8 @@ def test_fabric_needs_no_torch_and_the_supervisor_no_beam(tmp_path, fabric_set, 
         env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
     )
     imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
-    assert (done.returncode, imported.count("torch"), imported.count("apache_beam")) == (0, 0, 1)
+    assert done.returncode == 0
+    assert [imported.count(name) for name in ("torch", "apache_beam", "numba")] == [0, 1, 1]
 
 
 def test_the_stages_count_in_beams_own_metrics(fabric_set, fabric_model):

@@ -5,6 +5,7 @@ import resource
 import signal
 import time
 from dataclasses import dataclass
+from itertools import groupby
 
 import fsspec
 import psutil
@@ -164,6 +165,14 @@ def test_committing_twice_is_harmless_and_a_lost_item_is_noticed(tmp_path):
     assert [row.id for row in ledger.pending()] == ["b"]
     with pytest.raises(RunError, match="do not match the manifest"):
         ledger.reconcile()
+
+
+def test_rows_are_owed_a_model_at_a_time_after_the_sample(tmp_path):
+    ledger = Ledger(Run(str(tmp_path)), pa.schema([]))
+    ledger.enter([Row(str(n), "a.png", "a.png", str(n % 3)) for n in range(2000)], "m.csv")
+    owed = list(ledger.pending())
+    assert sorted(int(row.id) for row in owed) == list(range(2000))
+    assert [model for model, _ in groupby(row.model for row in owed)] == list("012012")
 
 
 def test_a_bad_stretch_at_the_start_is_not_a_bad_night(tmp_path, fabric_set, fabric_model):

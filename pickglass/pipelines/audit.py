@@ -52,7 +52,7 @@ def audit(
     engine = choose_runner(runner, workers, timeout, options)
     engine.check("the run", run.url)
     engine.check("the model", files.absolute(model))
-    with engine:
+    with engine.services():
         shelf = Shelf.open(model)
         manifest = open_manifest(source, split)
         used = dict[str, str | None]()

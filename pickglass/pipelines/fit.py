@@ -13,7 +13,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from pickglass.models import vitals
+from pickglass.models import drift
 from pickglass.models.detector import METHODS, Fitted, recipe_class
 from pickglass.models.threads import one_thread
 from pickglass.pipelines.samples import BeamSamples, fingerprint, sound
@@ -189,7 +189,7 @@ def _save(url: str, fitted: Fitted, recipe: Any, seen: list[tuple[str, dict[str,
         "figures": fitted.figures,
         "learned": {step.title: step.text for step in fitted.steps},
         "scans": [sha256 for sha256, _ in seen],
-        "vitals": vitals.baseline([measured for _, measured in seen]),
+        "vitals": drift.baseline([measured for _, measured in seen]),
     }
     model = save_model(url, fitted.detector, fitted.thresholds, fit)
     write_steps(f"{url}/learned", f"What {model.name} learned", fitted.steps)

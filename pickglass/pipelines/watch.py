@@ -64,7 +64,7 @@ def watch(
     if engine.dry_run:
         engine.watch(work, url, window, monitor)
         return None
-    with on_signals(monitor.stopping.set), engine, exclusive(run.url):
+    with on_signals(monitor.stopping.set), engine.services(), exclusive(run.url):
         claim(run, shelf, list(shelf.hashes), "watch", stages)
         ledger.adopt()
         engine.watch(work, url, window, monitor)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.models.vitals import WINDOW, drifted
+from pickglass.models.drift import WINDOW, drifted
 from pickglass.schemas.tables import VITALS
 
 

@@ -6,10 +6,13 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, Self
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pickglass.schemas import Row
-from pickglass.storage.runs import Run
+
+if TYPE_CHECKING:
+    from pickglass.storage.runs import Run
 
 
 def cores() -> int:
@@ -52,11 +55,9 @@ class Runner(ABC):
     dry_run = False
     """Whether the job is only to be built."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:  # noqa: B027 (most have nothing to release)
-        pass
+    def services(self) -> AbstractContextManager[None]:
+        """What must be running for as long as it is used."""
+        return nullcontext()
 
     def check(self, what: str, url: str) -> None:  # noqa: B027
         """Raise `InputError` if its workers could not reach `url`."""

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pickglass.schemas import Row, RunError
@@ -23,17 +23,36 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 _MOST_FALSE_STARTS = 3
+_SPARE: list[subprocess.Popen[bytes]] = []
 
 
 def worker_environment() -> dict[str, str]:
     return os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 
-def spawn() -> subprocess.Popen[bytes]:
+def _launch() -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-c", "from pickglass.runners.worker import main; main()"]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=worker_environment()
     )
+
+
+def _spare() -> subprocess.Popen[bytes] | None:
+    with contextlib.suppress(IndexError):
+        return _SPARE.pop()
+    return None
+
+
+@contextlib.contextmanager
+def head_start() -> Iterator[None]:
+    """Start a first worker now, so that it imports Beam while this process gets ready."""
+    _SPARE.append(_spare() or _launch())
+    try:
+        yield
+    finally:
+        if unused := _spare():
+            unused.kill()
+            unused.communicate()
 
 
 class Shift(threading.Thread):
@@ -44,12 +63,11 @@ class Shift(threading.Thread):
         orders: tuple[Any, ...],
         take: Callable[[], list[Row]],
         done: Callable[[str, str | None], None],
-        process: subprocess.Popen[bytes] | None,
     ) -> None:
         """`orders` begin with the `Work`. `take` gives the next rows, or none at the end."""
         super().__init__(daemon=True)
         self._orders, self._take, self._done = orders, take, done
-        self._process = process or spawn()
+        self._process = _spare() or _launch()
         self._held: dict[str, Row] = {}
         self._again: deque[Row] = deque()
         self._current: tuple[str, float] | None = None
@@ -63,7 +81,7 @@ class Shift(threading.Thread):
         try:
             while not self._serve() and not self._dismissed:
                 self._blame()
-                self._process = spawn()
+                self._process = _launch()
         except BaseException as error:
             self.error = error
 

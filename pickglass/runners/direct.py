@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import itertools
 import queue
-import subprocess
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from contextlib import AbstractContextManager
 
 from pickglass.runners.base import Monitor, Runner, Work, cores
-from pickglass.runners.crew import Shift, spawn
+from pickglass.runners.crew import Shift, head_start
 from pickglass.schemas import Row
 from pickglass.storage import files
 
@@ -27,20 +26,13 @@ class Direct(Runner):
 
     def __init__(self, workers: int | None, timeout: float, options: Sequence[str]) -> None:
         self.workers, self._timeout, self._options = workers or cores(), timeout, list(options)
-        self._early: subprocess.Popen[bytes] | None = None
         if options:
             from pickglass.runners.options import check_options
 
             check_options(options)
 
-    def __enter__(self) -> Self:
-        self._early = spawn()  # it imports Beam while the manifest is being checked
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._early:
-            self._early.kill()
-            self._early.communicate()
+    def services(self) -> AbstractContextManager[None]:
+        return head_start()
 
     def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
         source, lock = iter(rows), threading.Lock()
@@ -113,8 +105,7 @@ class Direct(Runner):
         take: Callable[[], list[Row]],
         done: Callable[[str, str | None], None],
     ) -> list[Shift]:
-        early, self._early = self._early, None
-        shifts = [Shift(orders, take, done, None if number else early) for number in range(count)]
+        shifts = [Shift(orders, take, done) for _ in range(count)]
         for shift in shifts:
             shift.start()
         return shifts

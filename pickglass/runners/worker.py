@@ -3,6 +3,7 @@
 Messages are pickles on its standard input and output, which only its parent holds.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -58,6 +59,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
     line = Line()
+    gc.disable()  # starting up makes many objects, and next to no garbage
 
     import apache_beam as beam
 
@@ -71,6 +73,8 @@ def main() -> None:
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))
         results | "Report" >> beam.Map(lambda result: here.value.send("done", *result))
+        gc.freeze()
+        gc.enable()
         embedded.run(pipeline)
         line.send("ended")
     except (EOFError, BrokenPipeError):  # the supervisor has gone

@@ -6,6 +6,7 @@ Kept on disk, so memory stays flat.
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import pickle
 import sqlite3
@@ -39,7 +40,8 @@ class Ledger:
         self._db = sqlite3.connect("", check_same_thread=False)  # a private file, gone when closed
         self._db.executescript(
             "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, "
-            "part INTEGER, state INTEGER, row BLOB);"
+            "part INTEGER, state INTEGER, row BLOB, model TEXT);"
+            "CREATE INDEX by_model ON rows (model);"
             "CREATE INDEX by_part ON rows (part);"
         )
         self._digest = hashlib.sha256()
@@ -61,8 +63,8 @@ class Ledger:
             self._digest.update(repr((row.id, row.image_path, row.model, row.columns)).encode())
             try:
                 self._db.execute(
-                    "INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?)",
-                    (row.id, _NEW, pickle.dumps(row)),
+                    "INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?, ?)",
+                    (row.id, _NEW, pickle.dumps(row), row.model or ""),
                 )
             except sqlite3.IntegrityError:
                 first = self._rows([row.id])[row.id].number
@@ -81,20 +83,19 @@ class Ledger:
         """The rows still owed, without their pass-through columns.
 
         First comes a sample from all over the manifest, so that a bad stretch at its start is not
-        taken for a bad night. Earlier failures come last.
+        taken for a bad night. Earlier failures come last. Otherwise they go by model, so that
+        each is loaded once however many there are.
         """
         step = max(self.count()[0] // _SAMPLE, 1)
+        models = self._query("SELECT DISTINCT model FROM rows")
         sql = (
-            "SELECT n, row FROM rows WHERE n > ? AND state = ? AND "
+            "SELECT n, row FROM rows WHERE model = ? AND n > ? AND state = ? AND "
             "(n % ? = 0) = ? ORDER BY n LIMIT 500"
         )
-        for state, every, sampled in (
-            (_NEW, step, True),
-            (_NEW, step, False),
-            (_FAILED_BEFORE, 1, True),
-        ):
+        turns = (_NEW, step, True), (_NEW, step, False), (_FAILED_BEFORE, 1, True)
+        for turn, (model,) in itertools.product(turns, models):
             after = 0
-            while batch := self._query(sql, after, state, every, sampled):
+            while batch := self._query(sql, model, after, *turn):
                 after = batch[-1][0]
                 yield from (replace(pickle.loads(row), columns={}) for _, row in batch)
 
@@ -119,7 +120,7 @@ class Ledger:
         for part in self.run.parts():
             ids = files.read_table(self.run.part_url(part), ["id"])["id"].to_pylist()
             self._query(
-                f"INSERT OR IGNORE INTO rows SELECT NULL, value, ?, ?, NULL FROM {_IDS}",
+                f"INSERT OR IGNORE INTO rows (id, part, state) SELECT value, ?, ? FROM {_IDS}",
                 part,
                 _DONE,
                 json.dumps(ids),
@@ -141,7 +142,7 @@ class Ledger:
             ids = json.dumps(records["id"].to_pylist())
             if admit:
                 self._query(
-                    f"INSERT OR IGNORE INTO rows SELECT NULL, value, NULL, ?, NULL FROM {_IDS}",
+                    f"INSERT OR IGNORE INTO rows (id, state) SELECT value, ? FROM {_IDS}",
                     _NEW,
                     ids,
                 )

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 import apache_beam as beam
@@ -34,9 +34,9 @@ class Flink(Cluster):
         self.workers = workers or (cores() if self._embedded else None)
         server.java()
         self._jars = server.classpath(self._given["flink_job_server_jar"])
-        self._services = ExitStack()
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def services(self) -> Iterator[None]:
         with ExitStack() as services:
             endpoint, known = services.enter_context(server.job_server(self._jars, self._master))
             check_options(self._options, known)
@@ -58,11 +58,7 @@ class Flink(Cluster):
                 )
                 + ["--environment_type=EXTERNAL"] * external
             )
-            self._services = services.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._services.close()
+            yield
 
     def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
         self._job = self._given["job_name"] or name

@@ -81,9 +81,9 @@ class Bank:
             tops = ys[first : first + _BAND]
             rows = slice(tops[0] * self.shrink, (tops[-1] + self.side) * self.shrink)
             planes = frame.planes((rows, slice(None)), self.shrink)
-            corners = np.empty((len(tops), len(xs), 2), int)
-            corners[..., 0], corners[..., 1] = xs, (tops - tops[0])[:, None]
-            corners = corners.reshape(-1, 2)
+            grid = np.empty((len(tops), len(xs), 2), int)
+            grid[..., 0], grid[..., 1] = xs, (tops - tops[0])[:, None]
+            corners = grid.reshape(-1, 2)
             found += [
                 _nearest(self._codes(planes, corners[start : start + _CHUNK]), self._keys)
                 for start in range(0, len(corners), _CHUNK)

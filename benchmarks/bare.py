@@ -45,14 +45,7 @@ def audit(model: str, output: str, paths: list[str]) -> None:
     from pickglass.storage.models import Shelf
     from pickglass.storage.runs import Run
 
-    stages = [
-        t.Normalize(),
-        t.ScoreMotifs(),
-        t.SegmentDefects(),
-        t.SegmentThresholdStack(),
-        t.ExtractCrops(),
-        t.ClassifyCrops(),
-    ]
+    stages = t.DetectDefects.stages()
     decide, records = t.Decide(), []
     for scan in t.load.load_scans(
         [Row(f"{path}{time.time()}", path, path) for path in paths], Shelf.open(model), 0, None

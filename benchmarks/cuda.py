@@ -12,24 +12,23 @@ from benchmarks.timing import command
 from pickglass import Run
 from pickglass.runners.base import cores
 
-_DEVICES = {"CUDA": os.environ, "CPU": os.environ | {"CUDA_VISIBLE_DEVICES": ""}}
+_DEVICES = os.environ, os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 _PLACE = ["id", "x", "y", "width", "height"]
 
 
 def verdicts(bench: Bench) -> Rows:
-    """Each method is fitted on CUDA, and that model then evaluates on both."""
-    training = simulated(bench.folder / "training", "xray", 100, objects=17, seed=92)
+    """Each method is fitted briefly on CUDA, and that model then evaluates on both."""
+    training = simulated(bench.folder / "few", "xray", 40, objects=17, seed=92)
     test = simulated(bench.folder / "test", "xray", 200, seed=98)
-    for method in ("default", "published"):
+    for method, briefly in (("default", "--steps=1500"), ("published", "--epochs=8")):
         model = bench.fresh()
-        cost = command("fit", "xray", training, "--method", method, "-o", model)
-        yield [f"{method}: `fit` on CUDA, 100 scans", f"{cost.seconds:.0f} s"]
+        command("fit", "xray", training, "--method", method, briefly, "-o", model)
         yield [f"{method}: 200 scans, CUDA against the CPU", _agreement(bench, test, model)]
 
 
 def _agreement(bench: Bench, manifest: Path, model: Path) -> str:
     runs = []
-    for environment in _DEVICES.values():
+    for environment in _DEVICES:
         command("evaluate", manifest, "--model", model, "-o", run := bench.fresh(), env=environment)
         runs.append(Run.open(run))
     cuda, cpu = (run.items for run in runs)
@@ -49,15 +48,14 @@ def audit(bench: Bench) -> Rows:
     scans, model = bench.garments
     bench.audit(scans, model, 1)  # numba compiles on the first run ever
     for workers in (1, cores()):
-        rates = {
-            name: 1
-            / bench.per_scan(scans, model, 200 * workers, f"--workers={workers}", env=env).seconds
-            for name, env in _DEVICES.items()
-        }
+        cuda, cpu = (
+            bench.per_scan(scans, model, 150 * workers, f"--workers={workers}", env=environment)
+            for environment in _DEVICES
+        )
         yield [
-            f"Audit, `--workers {workers}`, scans a second",
-            f"{rates['CUDA']:.0f} on CUDA and {rates['CPU']:.0f} on the CPU: "
-            f"{rates['CUDA'] / rates['CPU']:.2f}x",
+            f"Audit with `--workers {workers}`",
+            f"{1 / cuda.seconds:.0f} scans a second on CUDA, {cpu.seconds / cuda.seconds:.2f}x the "
+            f"CPU's; {cuda.megabytes:.0f} MB against {cpu.megabytes:.0f} MB",
         ]
 
 

@@ -15,56 +15,38 @@ import psutil
 import pyarrow.parquet as pq
 import s3fs
 
-from benchmarks.common import parser, table, workspace
-from benchmarks.speed import Bench
+from benchmarks.bench import Bench, Rows, run_parts
 from benchmarks.timing import command, high_water
 from pickglass import Run
-from tests.helpers import start, write_parquet
+from tests.helpers import outcome, start, write_parquet
 from tests.servers import KEY, SECRET, flink_cluster, seaweed
-
-Rows = Iterator[list[object]]
 
 
 def flink(bench: Bench) -> Rows:
-    """The direct runner takes the first 1,000 rows, which repeat the same files."""
+    """The rows repeat 50 files."""
     scans, model = bench.garments
     rows = pq.read_table(scans / "manifest.parquet").to_pylist()
     rows = [
         row | {"id": str(n), "image_path": str(scans / row["image_path"])}
         for n, row in zip(range(11_008), itertools.cycle(rows))
     ]
-    manifest = write_parquet(bench.fresh().with_suffix(".parquet"), rows)
-    runs = [bench.fresh(), bench.fresh()]
-    place = bench.fresh()
-    place.mkdir()
-    with flink_cluster(place) as cluster:
+    manifest, runs = write_parquet(bench.fresh(".parquet"), rows), []
+
+    def evaluate(*options: str) -> str:
+        runs.append(Run(str(bench.fresh())))
         cost = command(
-            "evaluate",
-            manifest,
-            "--model",
-            model,
-            "-o",
-            runs[0],
-            "--runner=flink",
-            "--workers=2",
-            *cluster.options,
+            "evaluate", manifest, "--model", model, "-o", runs[-1], "--workers=2", *options
         )
-    yield [
-        "11,008 X-rays on Flink, two TaskManagers",
-        f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second",
-    ]
-    fewer = write_parquet(bench.fresh().with_suffix(".parquet"), rows[:1000])
-    cost = command("evaluate", fewer, "--model", model, "-o", runs[1], "--workers=2")
-    yield [
-        "1,000 of them on the direct runner",
-        f"{cost.seconds:.0f} s, {1000 / cost.seconds:.1f} scans a second",
-    ]
-    first, second = (Run.open(run).items for run in runs)
-    yield [
-        "Each item is there once",
-        sorted(first["id"].to_pylist()) == sorted(row["id"] for row in rows),
-    ]
-    yield ["Those 1,000 items are equal", first.slice(0, 1000) == second]
+        return f"{cost.seconds:.0f} s, {len(rows) / cost.seconds:.1f} scans a second"
+
+    with flink_cluster(bench.empty()) as cluster:
+        yield [
+            "11,008 X-rays on Flink, two TaskManagers",
+            evaluate("--runner=flink", *cluster.options),
+        ]
+    yield ["The same on the direct runner", evaluate()]
+    first, second = ((outcome(run), run.metrics) for run in runs)
+    yield ["Their items, findings and metrics are equal", first == second]
 
 
 @contextmanager
@@ -96,9 +78,8 @@ def delayed(endpoint: str, delay: float) -> Iterator[str]:
 
 
 def storage(bench: Bench) -> Rows:
-    (scans, model), place, rates = bench.garments, bench.fresh(), []
-    place.mkdir()
-    with seaweed(shutil.which("weed"), place) as environment:
+    (scans, model), rates = bench.garments, []
+    with seaweed(shutil.which("weed"), bench.empty()) as environment:
         store = s3fs.S3FileSystem(
             key=KEY, secret=SECRET, endpoint_url=environment["AWS_ENDPOINT_URL"]
         )
@@ -107,12 +88,12 @@ def storage(bench: Bench) -> Rows:
         for delay in (0, 0.05):
             times = []
             with delayed(environment["AWS_ENDPOINT_URL"], delay) as endpoint:
-                for count in (8, 408):
+                for count in (8, 608):
                     rows = [
                         {"id": str(n), "image_path": f"s3://{paths[n % len(paths)]}"}
                         for n in range(count)
                     ]
-                    manifest = write_parquet(bench.fresh().with_suffix(".parquet"), rows)
+                    manifest = write_parquet(bench.fresh(".parquet"), rows)
                     run = f"s3://scans/run-{delay}-{count}"
                     times.append(
                         command(
@@ -125,7 +106,7 @@ def storage(bench: Bench) -> Rows:
                             env=os.environ | environment | {"AWS_ENDPOINT_URL": endpoint},
                         ).seconds
                     )
-            rates.append(400 / (times[1] - times[0]))
+            rates.append(600 / (times[1] - times[0]))
             yield [
                 f"X-rays and run on S3, {1000 * delay:.0f} ms added to each request",
                 f"{rates[-1]:.1f} scans a second "
@@ -153,8 +134,7 @@ def _idle(process: psutil.Popen) -> str:
 
 
 def streaming(bench: Bench) -> Rows:
-    (scans, model), folder = bench.garments, bench.fresh()
-    folder.mkdir()
+    (scans, model), folder = bench.garments, bench.empty()
     with start("watch", folder, "--model", model, "-o", bench.fresh()) as process:
         process.stdout.readline()
         yield [
@@ -165,8 +145,7 @@ def streaming(bench: Bench) -> Rows:
         process.terminate()
         process.communicate()
 
-    (scans, model), folder, run = bench.cloth("plain", (128, 128)), bench.fresh(), bench.fresh()
-    folder.mkdir()
+    (scans, model), folder, run = bench.cloth("plain", (128, 128)), bench.empty(), bench.fresh()
     sources = sorted(scans.glob("good/*.png"))
     with start("watch", folder, "--model", model, "-o", run) as process:
         process.stdout.readline()
@@ -198,23 +177,5 @@ def streaming(bench: Bench) -> Rows:
         process.communicate()
 
 
-PARTS = {"flink": flink, "storage": storage, "streaming": streaming}
-
-
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    arguments.add_argument(
-        "--xray-model", type=Path, help="one for simulated garments, to save fitting it"
-    )
-    settings = arguments.parse_args()
-    with workspace(settings.keep) as folder:
-        bench = Bench(folder, settings.xray_model)
-        table(
-            ["What", "Measured"],
-            itertools.chain.from_iterable(PARTS[part](bench) for part in settings.parts),
-        )
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, ["What", "Measured"], flink, storage, streaming)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -160,6 +161,17 @@ def test_a_briefly_trained_default_finds_and_names_objects(xray_model):
         "pebble",
     }
     assert "gave way" in model.card["fit"]["learned"]["Targets"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+@pytest.mark.parametrize("fixture", ["xray_model", "published_xray_model"])
+def test_cuda_gives_the_cpus_verdicts(request, monkeypatch, tmp_path, xray_set, fixture):
+    model = request.getfixturevalue(fixture)
+    cuda = pickglass.audit(xray_set, model, tmp_path / "cuda").items
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    cpu = pickglass.audit(xray_set, model, tmp_path / "cpu").items
+    assert cuda["verdict"] == cpu["verdict"]
+    np.testing.assert_allclose(cuda["score"], cpu["score"], rtol=1e-3)
 
 
 def test_the_published_filter_reaches_most_objects(published_xray_model):

@@ -3,6 +3,7 @@
 import apache_beam as beam
 
 from pickglass.transforms.fabric import Normalize, ScoreMotifs, SegmentDefects
+from pickglass.transforms.stage import Stage
 from pickglass.transforms.xray import ClassifyCrops, ExtractCrops, SegmentThresholdStack
 
 
@@ -12,6 +13,12 @@ class DetectDefects(beam.PTransform):
     A straight chain, since a merge would serialise pixels.
     """
 
+    @staticmethod
+    def stages() -> list[Stage]:
+        fabric = Normalize(), ScoreMotifs(), SegmentDefects()
+        return [*fabric, SegmentThresholdStack(), ExtractCrops(), ClassifyCrops()]
+
     def expand(self, scans: beam.PCollection) -> beam.PCollection:
-        fabric = scans | Normalize() | ScoreMotifs() | SegmentDefects()
-        return fabric | SegmentThresholdStack() | ExtractCrops() | ClassifyCrops()
+        for stage in self.stages():
+            scans |= stage
+        return scans

@@ -11,20 +11,30 @@ from torch import nn
 
 Network = TypeVar("Network", bound=nn.Module)
 
+_ROOM = 1 << 30  # bytes of a GPU's memory
+
 
 @cache
 def device() -> torch.device:
     """CUDA when present, in full float32 so that it agrees with the CPU."""
-    if not torch.cuda.is_available():
+    if not torch.cuda.is_available() or _free_bytes() < _ROOM:
         return torch.device("cpu")
     torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")
 
 
+def _free_bytes() -> int:
+    """Each worker takes its own share of the GPU, so a small one cannot hold them all."""
+    try:
+        return torch.cuda.mem_get_info()[0]
+    except RuntimeError:  # not even room to ask
+        return 0
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for a block, and give the caller's random state back afterwards."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    with torch.random.fork_rng([device()] if device().type == "cuda" else []):
         torch.manual_seed(seed)
         yield
 

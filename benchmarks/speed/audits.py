@@ -1,0 +1,64 @@
+"""Whole audits, on all cores."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import pickglass
+from benchmarks import bare
+from benchmarks.bench import Bench, Rows
+from benchmarks.speed.ratios import row
+from benchmarks.timing import Cost, command, cost_of, seconds
+from pickglass.runners.base import cores
+
+
+def xray(bench: Bench) -> Rows:
+    scans, model = bench.garments
+    bench.audit(scans, model, 1)  # numba compiles on the first run ever
+    ours, decoding = bench.per_scan(scans, model, 600), bench.floor(bare.decode, scans, 400)
+    yield row(
+        "X-ray audit, 4080x1664 PNG, a scan", ours, "OpenCV decoding", decoding, "at most 2.5x"
+    )
+    yield from _other_ways(bench, scans, model, 600, ours)
+
+
+def fabric(bench: Bench) -> Rows:
+    for pattern, size, colour, count in (
+        ("star", (256, 256), False, 12_000),
+        ("plain", (256, 256), False, 10_000),
+        ("star", (256, 256), True, 6000),
+        ("star", (4096, 256), False, 800),
+        ("plain", (4096, 256), False, 1000),
+    ):
+        scans, model = bench.cloth(pattern, size, colour)
+        bench.audit(scans, model, 20)
+        ours = bench.per_scan(scans, model, count)
+        peer = bench.floor(bare.backbone, scans, cores() * (32 if size[0] == 256 else 3))
+        work = f"Fabric audit, {pattern}{' in colour' * colour}, {size[0]}x{size[1]}, a scan"
+        yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
+        if count == 12_000:
+            yield from _other_ways(bench, scans, model, count, ours)
+
+
+def _other_ways(bench: Bench, scans: Path, model: Path, count: int, ours: Cost) -> Rows:
+    pool = bench.floor(partial(bare.audit, str(model), str(bench.fresh())), scans, count)
+    yield row("The same", ours, "its functions in a bare pool", pool, "at most 1.15x")
+    alone = bench.per_scan(scans, model, count // 2, "--workers=1")
+    yield row(f"The same, {cores()} workers", ours, "one worker", alone, "1.8x faster")
+    called = bench.per_scan(scans, model, count, python=True)
+    yield row("The same from Python", called, "the command", ours, "")
+
+
+def start_up(bench: Bench) -> Rows:
+    scans, model = bench.cloth("star", (256, 256))
+    image = next(scans.glob("defect/*.png"))
+    numpy, beam = (
+        seconds(partial(cost_of, sys.executable, "-c", f"import {name}"), 5)
+        for name in ("numpy", "apache_beam")
+    )
+    helped = seconds(partial(command, "--help"), 5)
+    yield row("`pickglass --help`", helped, "importing NumPy", numpy, "at most 3x")
+    audited = seconds(lambda: command("audit", image, "--model", model, "-o", bench.fresh()), 5)
+    yield row("One-scan fabric `audit`", audited, "importing Beam", beam, "at most 2.5x")
+    called = seconds(lambda: pickglass.audit(image, model, bench.fresh()), 5)
+    yield row("The same from Python", called, "importing Beam", beam, "at most 2.5x")

@@ -36,7 +36,7 @@ class Direct(Runner):
 
     def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
         source, lock = iter(rows), threading.Lock()
-        size = min(max(count // (50 * self.workers), 1), 8)
+        size = min(max(count // (100 * self.workers), 1), 32)
 
         def take() -> list[Row]:
             with lock:

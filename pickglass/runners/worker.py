@@ -23,8 +23,12 @@ class Line:
         self._out = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a stage prints must not end up among the messages
 
-    def send(self, *message: object) -> None:
+    def note(self, *message: object) -> None:
+        """To go with the next message that is sent, which spares waking the supervisor."""
         pickle.dump(message, self._out)
+
+    def send(self, *message: object) -> None:
+        self.note(*message)
         self._out.flush()
 
     def receive(self) -> Any:
@@ -72,7 +76,7 @@ def main() -> None:
         here, pipeline = embedded.Here(line), embedded.embedded_pipeline(flags=flags)
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))
-        results | "Report" >> beam.Map(lambda result: here.value.send("done", *result))
+        results | "Report" >> beam.Map(lambda result: here.value.note("done", *result))
         gc.freeze()
         gc.enable()
         embedded.run(pipeline)

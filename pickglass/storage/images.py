@@ -95,9 +95,11 @@ def _decode_jpeg(data: bytes, image: Image.Image) -> np.ndarray:
 
 
 def _is_plain_png(data: bytes, image: ImageFile.ImageFile) -> bool:
-    """Grey or RGB, as cameras write them, with no EXIF before the pixels or after."""
-    exif = "exif" in image.info or data.find(b"eXIf", -(1 << 17)) >= 0
-    return not exif and any(tile.args in _PNG_LAYOUTS for tile in image.tile)
+    """Grey or RGB, as cameras write them, and with no EXIF, which may follow the pixels."""
+    chunk = 8
+    while chunk < len(data) and data[chunk + 4 : chunk + 8] != b"eXIf":
+        chunk += 12 + int.from_bytes(data[chunk : chunk + 4])
+    return chunk >= len(data) and any(tile.args in _PNG_LAYOUTS for tile in image.tile)
 
 
 def _decode_png(data: bytes, image: ImageFile.ImageFile) -> np.ndarray:

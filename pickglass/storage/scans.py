@@ -1,6 +1,7 @@
 """Fetching scans, a few ahead, and telling whether a stored result still stands for one."""
 
 import hashlib
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ from pickglass.storage import files
 from pickglass.storage.images import MOST_BYTES
 
 STORAGE_FAILED = "storage failed"
+_WORTH_THREADS = 0.05  # the share of the time that goes on reading
 _AHEAD_BYTES = 32_000_000  # larger files wait their turn, lest several sit in memory
 
 
@@ -45,7 +47,19 @@ class TooLarge(ScanError):
 
 
 def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable[[], File]]]:
-    """Each row with the function that gives its file, which up to `depth` threads have begun on."""
+    """Each row with the function that gives its file.
+
+    Once reading proves slow enough to pay for them, up to `depth` threads begin on the files.
+    """
+    rows, start, waited = iter(rows), time.monotonic(), 0.0
+
+    def timed(url: str) -> File:
+        nonlocal waited
+        began = time.monotonic()
+        try:
+            return fetch(url)
+        finally:
+            waited += time.monotonic() - began
 
     def finish(url: str, begun: Future[File]) -> File:
         try:
@@ -53,8 +67,11 @@ def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable
         except TooLarge:
             return fetch(url)
 
-    if not depth:
-        yield from ((row, partial(fetch, row.url)) for row in rows)
+    for row in rows:
+        yield row, partial(timed, row.url)
+        if depth and waited > _WORTH_THREADS * (time.monotonic() - start):
+            break
+    else:
         return
     waiting: deque[tuple[Row, Callable[[], File]]] = deque()
     with ThreadPoolExecutor(depth) as pool:

@@ -11,24 +11,14 @@ from torch import nn
 
 Network = TypeVar("Network", bound=nn.Module)
 
-_ROOM = 1 << 30  # bytes of a GPU's memory
-
 
 @cache
 def device() -> torch.device:
     """CUDA when present, in full float32 so that it agrees with the CPU."""
-    if not torch.cuda.is_available() or _free_bytes() < _ROOM:
+    if not torch.cuda.is_available():
         return torch.device("cpu")
     torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")
-
-
-def _free_bytes() -> int:
-    """Each worker takes its own share of the GPU, so a small one cannot hold them all."""
-    try:
-        return torch.cuda.mem_get_info()[0]
-    except RuntimeError:  # not even room to ask
-        return 0
 
 
 @contextmanager
@@ -45,10 +35,21 @@ def tensor(values: np.ndarray) -> torch.Tensor:
 
 def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndarray:
     """The network's outputs for any number of inputs, none included."""
-    with torch.inference_mode():
-        starts = range(0, max(len(inputs), 1), batch)
-        outputs = [network(tensor(inputs[start : start + batch])) for start in starts]
-    return torch.cat(outputs).cpu().numpy()
+
+    def run() -> np.ndarray:
+        place = next(network.parameters()).device
+        parts = torch.from_numpy(inputs).split(batch)
+        with torch.inference_mode():
+            outputs = [network(part.to(place, torch.float32)) for part in parts]
+        return torch.cat(outputs).cpu().numpy()
+
+    try:
+        return run()
+    except RuntimeError:
+        if device().type == "cpu":
+            raise
+        network.cpu()  # the GPU has filled up since; each of its libraries says so its own way
+        return run()
 
 
 def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:
@@ -58,11 +59,17 @@ def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:
 
 
 def restore(network: Network, arrays: dict[str, np.ndarray], prefix: str) -> Network:
-    """`network` with the `weights` saved under `prefix`, ready to predict."""
+    """`network` with the `weights` saved under `prefix`, ready to predict.
+
+    Each worker takes its own share of the GPU, and one that finds no room goes on with the CPU.
+    """
     network.load_state_dict(
         {name: torch.tensor(arrays[prefix + name]) for name in network.state_dict()}
     )
-    return network.to(device()).eval()
+    try:
+        return network.to(device()).eval()
+    except RuntimeError:
+        return network.cpu().eval()
 
 
 def folds_by_scan(scans: int, folds: int, seed: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.fabric.default.cloth import find_cloth
+from pickglass.models.kernels import kernel
 from pickglass.models.levels import to_bytes, to_grey
 from pickglass.schemas import Box, Pixels, ScanError
 
@@ -40,7 +41,9 @@ class Frame:
         """0 for x and 1 for y. A reference is halved across it."""
         return int(self.box.height > self.box.width)
 
-    def planes(self, window: Window = np.s_[:, :], shrink: int = 1) -> list[np.ndarray]:
+    def planes(
+        self, window: Window = np.s_[:, :], shrink: int = 1, most: int = 3
+    ) -> list[np.ndarray]:
         """float32 log brightness of part of the cloth; and, in colour, two planes of hue."""
         part = self.cloth[window]
         if shrink > 1:
@@ -49,12 +52,32 @@ class Frame:
             part = cv2.resize(
                 part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
             )
-        return _planes(part)
+        return _planes(part, most)
 
 
-def _planes(image: np.ndarray) -> list[np.ndarray]:
-    logs = cv2.LUT(image, LOGS)
-    return [logs] if logs.ndim == 2 else list(cv2.split(cv2.transform(logs, TO_PLANES)))
+def _planes(image: np.ndarray, most: int = 3) -> list[np.ndarray]:
+    if image.ndim == 2:
+        return [cv2.LUT(image, LOGS)]
+    return list(_mix(np.ascontiguousarray(image), LOGS, TO_PLANES[:most]))
+
+
+@kernel(fastmath=True)
+def _mix(image: np.ndarray, logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """A plane for each row of `shares`, from the logs of red, green and blue."""
+    height, width, _ = image.shape
+    planes, line = (
+        np.empty((len(shares), height, width), np.float32),
+        np.empty((3, width), np.float32),
+    )
+    for y in range(height):
+        for x in range(width):
+            for channel in range(3):
+                line[channel, x] = logs[image[y, x, channel]]
+        for n in range(len(shares)):
+            red, green, blue = shares[n, 0], shares[n, 1], shares[n, 2]
+            for x in range(width):
+                planes[n, y, x] = red * line[0, x] + green * line[1, x] + blue * line[2, x]
+    return planes
 
 
 def to_frame(pixels: Pixels, white: int, colour: bool, border: list[int], repeat: int) -> Frame:

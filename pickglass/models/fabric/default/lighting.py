@@ -33,20 +33,22 @@ def running_median(values: np.ndarray) -> np.ndarray:
     ].copy()
 
 
-@kernel()
+@kernel(fastmath=True, error_model="numpy")
 def _robust_surface(blocks: np.ndarray) -> np.ndarray:
     """A quadratic with a fourth power of the radius, fitted so that outliers count for little."""
     height, width = blocks.shape
-    terms, values = np.empty((blocks.size, 7)), blocks.ravel().astype(np.float64)
+    terms, values = np.empty((7, blocks.size)), blocks.ravel().astype(np.float64)
     for n in range(blocks.size):
         x, y = (n % width + 0.5) / width - 0.5, (n // width + 0.5) / height - 0.5
         for k, term in enumerate((1.0, x, y, x * x, y * y, x * y, (x * x + y * y) ** 2)):
-            terms[n, k] = term
-    fitted = np.full(blocks.size, np.median(values))
+            terms[k, n] = term
+    fitted, weighted = np.full(blocks.size, np.median(values)), np.empty_like(terms)
     for _ in range(6):
         misfit = np.abs(values - fitted)
-        weighted = terms.T / (1 + (misfit / (2 * np.median(misfit) + 0.01)) ** 2) ** 2
-        fitted = terms @ np.linalg.solve(weighted @ terms + 1e-9 * np.eye(7), weighted @ values)
+        weights = 1 / (1 + (misfit / (2 * np.median(misfit) + 0.01)) ** 2) ** 2
+        for k in range(7):
+            np.multiply(terms[k], weights, weighted[k])
+        fitted = np.linalg.solve(weighted @ terms.T + 1e-9 * np.eye(7), weighted @ values) @ terms
     return fitted.reshape(blocks.shape).astype(np.float32)
 
 

@@ -67,8 +67,8 @@ def residual(
                 tone, np.ascontiguousarray(expected), np.ascontiguousarray(light)
             )
             halves[1][target] = cv2.pyrDown(tone)[inner]
-            for hue in halves[2:]:
-                hue[target] *= weights[::2, ::2][inner]
+            if count > 1:
+                halves[2:, *target] *= np.ascontiguousarray(weights[::2, ::2][inner])
         halves[0][target] = cv2.pyrDown(np.abs(cv2.GaussianBlur(tone, (3, 3), 0.7)))[inner]
     planes = dict(zip(("grain", "tone", "red", "blue"), halves, strict=False))
     return Residual(

@@ -33,7 +33,7 @@ def regular_weave(frame: Frame, window: Window) -> np.ndarray:
 
 def _block(frame: Frame, top: int, left: int) -> np.ndarray:
     taper, fast = _tables()
-    seen = frame.planes(np.s_[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK])[0]
+    seen = frame.planes(np.s_[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK], most=1)[0]
     block = np.zeros((_BLOCK, _BLOCK), np.float32)
     block[max(-top, 0) :, max(-left, 0) :][: len(seen), : seen.shape[1]] = seen - cv2.mean(seen)[0]
     # OpenCV packs a real block's spectrum, with the pairs for its inner columns side by side.

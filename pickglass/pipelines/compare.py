@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 
+_ROUNDING = 1e-3  # the share of a score that rounding may move it by, as on another processor
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -65,9 +67,8 @@ def compare(before: files.PathLike, after: files.PathLike) -> Comparison:
             "shift": shift,
         }
     )
-    differs = pc.or_(
-        pc.or_(moved, rescanned), pc.or_(pc.not_equal(*findings), pc.greater(shift, 1e-6))
-    )
+    rescored = pc.greater(shift, pc.multiply(pair("score", 0.0)[0], _ROUNDING))
+    differs = pc.or_(pc.or_(moved, rescanned), pc.or_(pc.not_equal(*findings), rescored))
     changes = table.filter(differs).sort_by(
         [("moved", "descending"), ("shift", "descending"), ("id", "ascending")]
     )

@@ -138,7 +138,7 @@ def _decode_other(data: bytes, image: Image.Image, index: int) -> np.ndarray:
 def _plainest(pixels: np.ndarray) -> Pixels:
     def throughout(test: Callable[[np.ndarray], np.ndarray]) -> bool:
         """Band by band, since the first usually settles it."""
-        return all(test(pixels[top : top + 64]).all() for top in range(0, len(pixels), 64))
+        return all(test(pixels[top : top + 8]).all() for top in range(0, len(pixels), 8))
 
     if pixels.ndim == 3 and throughout(
         lambda band: (

@@ -16,6 +16,7 @@ from pickglass.models.kernels import kernel
 COMPONENTS = 23
 """Patches are compared in this many principal components."""
 
+_STEPS = 4096  # to a unit of log brightness, in which all hues lie within 8
 _CHUNK, _BAND = 128, 64  # patches matched together; rows of them made ready together
 
 
@@ -70,6 +71,11 @@ class Bank:
         return np.pad(self.basis, ((0, 0), (0, 1))).reshape(-1, self.side**2, COMPONENTS + 1)
 
     @cached_property
+    def _packed(self) -> np.ndarray:
+        """The motifs in 16 bits, since blending waits on memory."""
+        return np.round(self.motifs * _STEPS).astype(np.int16)
+
+    @cached_property
     def _window(self) -> np.ndarray:
         return cv2.getGaussianKernel(self.side, self.side / 4, cv2.CV_32F)[:, 0]
 
@@ -107,7 +113,7 @@ class Bank:
             for span, grid in zip(window, (match.ys, match.xs), strict=True)
         )
         blend = _blend(
-            self.motifs,
+            self._packed,
             self._window,
             match.motif,
             match.weights,
@@ -177,7 +183,7 @@ def _blend(
     width: int,
 ) -> np.ndarray:
     """A column of patches at a time, into a strip in which each patch is one run of memory."""
-    side, bell = len(window), np.outer(window, window).ravel()
+    side, bell = len(window), np.outer(window, window / np.float32(_STEPS)).ravel()
     flat, tall = motifs.reshape(len(motifs), -1), height + 2 * side
     sums = np.zeros((planes + 1, height, width + 2 * side), np.float32)  # the last is of weights
     strip, down = np.empty(tall * side, np.float32), np.empty(tall, np.float32)
@@ -189,7 +195,7 @@ def _blend(
                 top, weight = ys[row] + side, weights[row, column]
                 patch, motif = strip[top * side :], flat[chosen[row, column], plane * side**2 :]
                 for k in range(len(bell)):
-                    patch[k] += weight * bell[k] * motif[k]
+                    patch[k] += weight * bell[k] * np.float32(motif[k])
                 reach = down[top:]
                 for i in range(side):
                     reach[i] += weight * window[i]

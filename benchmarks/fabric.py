@@ -99,16 +99,11 @@ def _patchcore_on_weave(reference: dict, test: list[dict]) -> tuple[int, int, fl
 
 
 def _f1(samples: list[Sample], inspections: list[Inspection]) -> float:
-    flagged = (
-        [each for each in inspection.candidates if each.score >= 1] for inspection in inspections
+    confusions = (
+        Confusion.of(sample.mask, paint(inspection.reaching(1), sample.mask.shape))
+        for sample, inspection in zip(samples, inspections, strict=True)
     )
-    return sum(
-        (
-            Confusion.of(sample.mask, paint(found, sample.mask.shape))
-            for sample, found in zip(samples, flagged, strict=True)
-        ),
-        Confusion(),
-    ).f_score(1)
+    return sum(confusions, Confusion()).f_score(1)
 
 
 def _best_f1(samples: list[Sample], maps: list[np.ndarray]) -> float:

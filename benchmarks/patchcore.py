@@ -1,8 +1,12 @@
 """The peer: anomalib's PatchCore, with WideResNet-50, fitted on one reference."""
 
+import warnings
+
 import numpy as np
 import torch
-from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its own, about its imports
+    from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 
 _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
 

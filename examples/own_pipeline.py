@@ -16,10 +16,8 @@ from pickglass.transforms import LoadScans, Normalize, Scan, ScoreMotifs, Segmen
 def count_findings(scan: Scan) -> tuple[str, int]:
     if scan.error:  # never drop these: they were not inspected
         return "not inspected", 1
-    flagged = [
-        each for each in scan.inspection.candidates if each.score >= scan.model.thresholds.review
-    ]
-    return Path(scan.row.url).parent.name, len(flagged)
+    findings = scan.inspection.reaching(scan.model.thresholds.review)
+    return Path(scan.row.url).parent.name, len(findings)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,14 @@ The Beam stages are in `pickglass.transforms`. Names are imported when first use
 command line starts at once.
 """
 
+import logging
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# Without its Google extras, importing Beam warns of BigQuery: once from every worker.
+logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("apitools not found"))
 
 _HOMES = {
     "pipelines.audit": ("audit", "evaluate"),

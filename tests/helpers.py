@@ -106,4 +106,4 @@ def fit_arrays(*references, method="default", **settings):
 
 
 def findings(detector, pixels):
-    return [each for each in detector.inspect(pixels).candidates if each.score >= 1]
+    return detector.inspect(pixels).reaching(1)

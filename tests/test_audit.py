@@ -154,9 +154,7 @@ def test_a_rerun_inspects_only_what_is_new_changed_or_failed(tmp_path, fabric_mo
     before = (scans / "mended.bmp").stat()
     for name in ("mended", "failed", "new"):
         save(scans / f"{name}.bmp", simulate_fabric(2).pixels)
-    os.utime(
-        scans / "mended.bmp", ns=(before.st_atime_ns, before.st_mtime_ns)
-    )  # same size, same time
+    os.utime(scans / "mended.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))  # and same size
     (scans / "touched.bmp").touch()
     (scans / "dropped.bmp").unlink()
     run = pickglass.audit(scans, fabric_model, tmp_path / "run")

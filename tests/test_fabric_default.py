@@ -96,9 +96,7 @@ def test_frames_that_are_wrong_all_over_never_pass(pattern):
 def test_margins_are_left_out(pattern):
     frame = simulate_fabric(3, pattern, shape=(256, 1400)).pixels
     frame[:, :300] = 255
-    frame[:, -200:] = np.random.default_rng(0).normal(
-        60, 3, (256, 1)
-    )  # a roller, streaked along the rows
+    frame[:, -200:] = np.random.default_rng(0).normal(60, 3, (256, 1))  # a streaked roller
     frame[:, 300:330] //= 2  # selvedge
     inspection = model(pattern).inspect(frame)
     assert inspection.score < 1

@@ -24,8 +24,7 @@ def evidence(
 
     None if there is nothing to show.
     """
-    near = [each for each in inspection.candidates if each.score >= NEAR * review]
-    shown = [each for each in near if each.score >= review] or near
+    shown = inspection.reaching(review) or inspection.reaching(NEAR * review)
     if not shown and not missed:
         return None
     scan = to_bytes(pixels)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pickglass.pipelines.finish import finish
+from pickglass.pipelines.finish import finish, option_names
 from pickglass.pipelines.monitor import AuditMonitor, on_signals
 from pickglass.pipelines.work import Audit, claim, freeze
 from pickglass.runners import Runner, choose_runner
@@ -105,11 +105,6 @@ def evaluate(
 ) -> Run | None:
     """`audit`, and then `metrics.json`: overall, and by each of the columns `slices`."""
     return audit(source, model, output, slices=slices, **settings)
-
-
-def option_names(options: Sequence[str]) -> list[str]:
-    """Their values are not recorded, since any of them may be a credential."""
-    return [option.partition("=")[0] for option in options if option.startswith("--")]
 
 
 def _checked(

@@ -54,14 +54,10 @@ def write_manifest(
     )
     if not columns:
         raise InputError(f"{files.redact(sheet.folder)} is empty: it has no scans")
-    near = files.is_local(url) and files.is_local(sheet.folder)
-    root = (
-        os.path.relpath(os.path.realpath(sheet.folder), os.path.realpath(files.parent(url)))
-        if near
-        else "."
-        if sheet.folder == files.parent(url)
-        else sheet.folder
-    )
+    if files.is_local(url) and files.is_local(sheet.folder):
+        root = os.path.relpath(os.path.realpath(sheet.folder), os.path.realpath(files.parent(url)))
+    else:
+        root = "." if sheet.folder == files.parent(url) else sheet.folder
     for name in columns.keys() & {"image_path", "mask_path"} if root != "." else ():
         columns[name] = tuple(path and f"{root}/{path}" for path in columns[name])
     table = pa.table({name: list(values) for name, values in columns.items()}, sheet.schema)

@@ -86,6 +86,11 @@ def _write(
         files.write_json(f"{run.url}/run.json", summary)
 
 
+def option_names(options: Sequence[str]) -> list[str]:
+    """Their values are not recorded, since any of them may be a credential."""
+    return [option.partition("=")[0] for option in options if option.startswith("--")]
+
+
 def _versions() -> dict[str, str]:
     found = {}
     for name in _LIBRARIES:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from pickglass.schemas.errors import cause_of
 from pickglass.schemas.progress import Progress
 from pickglass.storage.ledger import Ledger
 from pickglass.storage.scans import STORAGE_FAILED
@@ -16,11 +17,6 @@ from pickglass.storage.scans import STORAGE_FAILED
 _FOLD_SECONDS = 3.0
 _FEWEST_TO_JUDGE, _HOPELESS = 100, 0.95
 _OUTAGE = 30  # storage failures in a row
-
-
-def cause_of(error: str) -> str:
-    """The words before the colon, which errors of one kind share."""
-    return error.partition(":")[0]
 
 
 class AuditMonitor:

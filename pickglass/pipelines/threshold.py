@@ -13,16 +13,13 @@ import pyarrow as pa
 from pickglass.models.grading import Grading
 from pickglass.pipelines.finish import finish
 from pickglass.schemas import InputError, Thresholds
-from pickglass.schemas.candidates import paint, unpack
-from pickglass.schemas.inspection import TOP_SCORE
+from pickglass.schemas.candidates import flagged, paint, unpack
+from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
 from pickglass.schemas.tables import Record
 from pickglass.storage import files, images
 from pickglass.storage.locks import exclusive
 from pickglass.storage.models import Model, Shelf, check_free, write_model
 from pickglass.storage.runs import Run, evidence_path, mask_path
-
-LOWEST = {"fabric": 0.8, "xray": 0.25}
-"""Candidates that score less are not kept, so no threshold may be lower."""
 
 
 @dataclass(frozen=True)
@@ -116,9 +113,7 @@ class Trial:
     def _write_pictures(self, new: Run, record: Record) -> None:
         detail = record["detail"]
         if record["defect_mask_path"]:
-            findings = [
-                unpack(each) for each in detail["candidates"] if each["score"] >= detail["review"]
-            ]
+            findings = [unpack(each) for each in flagged(detail)]
             files.write_bytes(
                 f"{new.url}/{record['defect_mask_path']}",
                 images.encode_mask(paint(findings, (detail["height"], detail["width"]))),
@@ -141,7 +136,7 @@ def try_threshold(
     cards = {sha: card for sha, card in run.card["models"].items() if only in (None, card["name"])}
     if not cards:
         raise InputError(f"{run} did not use a model named {only!r}")
-    lowest = max(LOWEST[card["kind"]] for card in cards.values())
+    lowest = max(LOWEST_KEPT[card["kind"]] for card in cards.values())
     if not lowest <= review <= (review if reject is None else reject) <= TOP_SCORE:
         raise InputError(
             f"review must be at least {lowest}, below which no candidates are kept; "

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pickglass.pipelines.audit import option_names
-from pickglass.pipelines.finish import finish
+from pickglass.pipelines.finish import finish, option_names
 from pickglass.pipelines.monitor import on_signals
 from pickglass.pipelines.work import Audit, claim, freeze
 from pickglass.runners import choose_runner

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from pickglass.schemas import Box, Verdict
+from pickglass.schemas.candidates import flagged
 
 
 @dataclass
@@ -53,11 +54,7 @@ def _problem(record: dict[str, Any]) -> str | None:
         return f"it was not inspected ({record['error']})"
     if record["control"] == "clean":
         return "a known clean item was flagged" if verdict.flagged else None
-    findings = [
-        each
-        for each in record["detail"]["candidates"]
-        if each["score"] >= record["detail"]["review"]
-    ]
+    findings = flagged(record["detail"])
     if not findings:
         return "a known test piece passed"
     centres = [(each["x"] + each["width"] / 2, each["y"] + each["height"] / 2) for each in findings]

@@ -15,9 +15,7 @@ from pickglass.report.summary import Summary, notices
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 
-_EMBEDDED = (
-    300  # pictures within the page; it loads the rest from beside it, as they come into view
-)
+_EMBEDDED = 300  # pictures within the page; the rest load from beside it as they come into view
 
 
 @cache

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from pickglass.report.spreadsheet import to_csv
 from pickglass.report.summary import Summary
+from pickglass.schemas.candidates import flagged
 from pickglass.schemas.tables import RECORD, Record
 from pickglass.storage.runs import Run, evidence_path
 
@@ -89,7 +90,7 @@ def _mistakes(record: Record) -> tuple[float, float]:
 
 def _entry(record: Record, columns: list[str]) -> dict[str, Any]:
     detail = record["detail"]
-    findings = [each for each in detail["candidates"] if each["score"] >= detail["review"]]
+    findings = flagged(detail)
     kinds = ", ".join(dict.fromkeys(each["label"] for each in findings if each["label"]))
     return {key: record[key] for key in ("id", "image_path", "model", "verdict")} | {
         "score": record["score"] and round(record["score"], 3),

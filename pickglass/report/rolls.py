@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pickglass.models import grading
 from pickglass.models.grading import Grading, Patch
+from pickglass.schemas.candidates import flagged
 
 COLUMNS = ("roll", "position_mm", "mm_per_pixel")
 
@@ -52,8 +53,7 @@ class Rolls:
                     scale * (each["x"] + each["width"]),
                     each["label"],
                 )
-                for each in detail["candidates"]
-                if each["score"] >= detail["review"]
+                for each in flagged(detail)
             ]
 
     def finish(self) -> list[dict[str, Any]]:

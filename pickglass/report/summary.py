@@ -14,6 +14,7 @@ from pickglass.report.controls import Controls
 from pickglass.report.drift import Drift
 from pickglass.report.rolls import Rolls
 from pickglass.schemas import Verdict
+from pickglass.schemas.errors import cause_of
 from pickglass.storage.runs import Run, findings_of
 
 _LISTED = 10_000
@@ -48,7 +49,7 @@ def summarise(run: Run, grading: Grading) -> Summary:
             findings=len(findings_of(records)),
             fitted_on=pc.sum(pc.struct_field(records["detail"], "fitted_on")).as_py() or 0,
         )
-        causes.update(error.partition(":")[0] for error in records["error"].drop_null().to_pylist())
+        causes.update(map(cause_of, records["error"].drop_null().to_pylist()))
         warned = records.select(["id", "warning"]).drop_null()
         counts.update(label_problems=len(warned))
         problems += warned.slice(0, max(100 - len(problems), 0)).to_pylist()

@@ -24,6 +24,11 @@ def unpack(candidate: dict[str, Any]) -> Finding:
     return Finding(**{**candidate, "mask": mask})
 
 
+def flagged(detail: dict[str, Any]) -> list[dict[str, Any]]:
+    """The candidates in a record's `detail` that are findings."""
+    return [each for each in detail["candidates"] if each["score"] >= detail["review"]]
+
+
 def paint(findings: list[Finding], shape: tuple[int, int]) -> np.ndarray:
     """All the findings' pixels as one bool (H, W) mask."""
     canvas = np.zeros(shape, bool)

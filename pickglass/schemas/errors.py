@@ -15,3 +15,8 @@ class ScanError(PickglassError):
 
 class RunError(PickglassError):
     """The run broke. What it committed is kept, and the same command resumes it."""
+
+
+def cause_of(error: str) -> str:
+    """The words before the colon, which a scan's errors of one kind share."""
+    return error.partition(":")[0]

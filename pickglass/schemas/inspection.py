@@ -19,6 +19,9 @@ TOUCH = 3
 TOP_SCORE = 1000.0
 """No score is higher, and no threshold may be."""
 
+LOWEST_KEPT = {"fabric": 0.8, "xray": 0.25}
+"""Candidates that score less are not kept, so no threshold may be lower."""
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -122,6 +125,10 @@ class Inspection:
     """Draws a box of the scan as it should look, uint8, from detectors that know."""
     proposals: np.ndarray | None = None
     """int (N, 4) x, y, width, height: all that a filter handed to its classifier."""
+
+    def reaching(self, score: float) -> list[Finding]:
+        """At the review threshold, these are the findings."""
+        return [each for each in self.candidates if each.score >= score]
 
     @classmethod
     def of(cls, candidates: list[Finding], inspected_area: int, **details: Any) -> Inspection:

@@ -12,14 +12,12 @@ import numpy as np
 from pickglass.models import evidence, vitals
 from pickglass.schemas import Box, Row, ScanError, Verdict
 from pickglass.schemas.candidates import pack, paint
+from pickglass.schemas.inspection import LOWEST_KEPT
 from pickglass.schemas.tables import DETAIL, ITEM, Record
 from pickglass.storage import files, images, runs, scans
 from pickglass.transforms.stage import Scan, attempt, count
 
-_KEPT_BELOW, _MOST_BELOW = (
-    0.25,
-    50,
-)  # of the candidates that fall short: how far short, and how many
+_LOWEST, _MOST_SHORT = min(LOWEST_KEPT.values()), 50  # of the candidates that fall short
 _NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
 
 
@@ -69,11 +67,10 @@ class Decide(beam.PTransform):
         ):
             raise ScanError("no detector gave it a score")
         thresholds = model.thresholds
-        ranked = sorted(inspection.candidates, key=lambda each: -each.score)
-        findings = [each for each in ranked if each.score >= thresholds.review]
-        short = [
-            each for each in ranked[len(findings) :][:_MOST_BELOW] if each.score >= _KEPT_BELOW
-        ]
+        # Sorted again, since a custom stage may have added some.
+        ranked = inspection.candidates = sorted(inspection.candidates, key=lambda each: -each.score)
+        findings = inspection.reaching(thresholds.review)
+        short = inspection.reaching(_LOWEST)[len(findings) :][:_MOST_SHORT]
         inspection.candidates = findings + short
         score = ranked[0].score if ranked else min(inspection.score, 0.999 * thresholds.review)
 

@@ -11,7 +11,7 @@ def outcome(
 ) -> list[Step]:
     """The score map and the findings on the uint8 `scan`, then what became of the spot `at`."""
     assert inspection.score_map is not None
-    findings = [each for each in inspection.candidates if each.score >= thresholds.review]
+    findings = inspection.reaching(thresholds.review)
     reasons = "".join(f" Whole frame: {each.label}." for each in findings if each.label)
     steps = [
         Step(

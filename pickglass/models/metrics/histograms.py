@@ -75,9 +75,7 @@ def average_precision(clean: np.ndarray, defect: np.ndarray, *, tied: bool) -> f
     """If the scores within a bin are not `tied`, its precision is taken half way through it."""
     false, true = _from_top(clean)[1:], _from_top(defect)[1:]
     if not tied:
-        inner = (
-            np.arange(len(clean)) < len(clean) - 1
-        )  # the lowest bin holds the zeros, which are tied
+        inner = np.arange(len(clean)) < len(clean) - 1  # the lowest bin holds the zeros, all tied
         false, true = false - inner * clean[::-1] / 2, true - inner * (defect[::-1] - 1) / 2
     return float((defect[::-1] * true / np.maximum(true + false, 1)).sum() / defect.sum())
 

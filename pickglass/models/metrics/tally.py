@@ -10,7 +10,7 @@ import numpy as np
 
 from pickglass.models.metrics import figures, histograms
 from pickglass.models.rates import Confusion
-from pickglass.schemas import Verdict
+from pickglass.schemas import Verdict, candidates
 from pickglass.schemas.inspection import TOP_SCORE
 from pickglass.schemas.tables import Record
 
@@ -50,11 +50,8 @@ class Tally:
         if truth.get("object_scores") is not None:
             self._add_objects(truth, review)
         if truth.get("true_area") is not None:
-            self._add_pixels(
-                truth,
-                sum(each["score"] >= review for each in detail["candidates"]),
-                (detail["width"] or 0) * (detail["height"] or 0),
-            )
+            area = (detail["width"] or 0) * (detail["height"] or 0)
+            self._add_pixels(truth, len(candidates.flagged(detail)), area)
         return self
 
     def _count(self, level: str, label: int, flagged: bool) -> None:

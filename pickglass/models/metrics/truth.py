@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
+from pickglass.models.matching import match, within
 from pickglass.models.metrics.histograms import pixel_histogram
-from pickglass.models.xray.places import within
 from pickglass.schemas import Box, Finding, Inspection
 
 _SPECKLE = np.ones((9, 9), np.uint8)
@@ -37,10 +37,9 @@ def assess(
     candidates = inspection.candidates if inspection else []
     truth: dict[str, Any] = {"label": label}
     if objects is not None:
-        on = within(np.array([each.centre for each in candidates]).reshape(-1, 2), objects)
-        scores = np.array([each.score for each in candidates])
-        truth["object_scores"] = np.where(on, scores[:, None], 0).max(axis=0, initial=0).tolist()
-        truth["false_scores"] = scores[~on.any(axis=1)].tolist()
+        centres = np.array([each.centre for each in candidates]).reshape(-1, 2)
+        best, false = match(centres, np.array([each.score for each in candidates]), objects, 0)
+        truth["object_scores"], truth["false_scores"] = best.tolist(), false.tolist()
         truth["touched_at"] = max(truth["object_scores"], default=0.0)
     if objects is not None and inspection and inspection.proposals is not None:
         on = within(inspection.proposals[:, :2] + inspection.proposals[:, 2:] / 2, objects)

@@ -20,7 +20,7 @@ def classified(
     centres = np.array([candidate.centre for candidate in shown], int).reshape(-1, 2)
     tiles = cut(scan, centres, side, np.arange(256, dtype=np.float32)).astype(np.uint8)
     captions = [f"{each.score:.2f} {x},{y}" for each, (x, y) in zip(shown, centres, strict=True)]
-    findings = [each for each in inspection.candidates if each.score >= thresholds.review]
+    findings = inspection.reaching(thresholds.review)
     return [
         Step(
             "Crops and CNN scores",

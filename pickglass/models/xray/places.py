@@ -1,4 +1,4 @@
-"""Points and boxes on a scan: cutting around them, thinning them out, matching them to labels."""
+"""Points and boxes on a scan: cutting around them, thinning them out, and scoring them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,6 @@ import numpy as np
 
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Finding, Inspection
-from pickglass.schemas.inspection import TOUCH
 
 MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
@@ -48,13 +47,6 @@ def thin(points: np.ndarray, radius: float, most: int) -> np.ndarray:
             kept[count] = n
             count += 1
     return kept[:count]
-
-
-def within(points: np.ndarray, boxes: Sequence[Box], margin: float = TOUCH) -> np.ndarray:
-    """bool (points, boxes): which x, y lie within `margin` of which box."""
-    corners = np.array([(box.x, box.y, box.width, box.height) for box in boxes]).reshape(-1, 4)
-    offsets = points[:, None, :2] - corners[:, :2]
-    return ((offsets >= -margin) & (offsets <= corners[:, 2:] + margin)).all(axis=2)
 
 
 def outline_points(grey: np.ndarray, boxes: Sequence[Box]) -> list[Box]:

@@ -44,20 +44,15 @@ class Flink(Cluster):
             own_pool = here and self._given["environment_type"] in (None, "LOOPBACK")
             pool = services.enter_context(worker_pool()) if own_pool else f"localhost:{POOL_PORT}"
             external = own_pool or self._given["environment_type"] in (None, "EXTERNAL")
-            self._options = (
-                with_defaults(
-                    self._options,
-                    job_endpoint=endpoint,
-                    environment_config=pool if external else None,
-                    parallelism=self.workers,
-                    sdk_worker_parallelism=self.workers
-                    if self._embedded
-                    else 0,  # a process a core
-                    # So that it can go on with fewer slots.
-                    execution_mode_for_batch="BATCH_FORCED",
-                )
-                + ["--environment_type=EXTERNAL"] * external
+            flags = with_defaults(
+                self._options,
+                job_endpoint=endpoint,
+                environment_config=pool if external else None,
+                parallelism=self.workers,
+                sdk_worker_parallelism=self.workers if self._embedded else 0,  # 0 is one a core
+                execution_mode_for_batch="BATCH_FORCED",  # so that it can go on with fewer slots
             )
+            self._options = flags + ["--environment_type=EXTERNAL"] * external
             yield
 
     def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:

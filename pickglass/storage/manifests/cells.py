@@ -74,17 +74,9 @@ def control(value: Any, known: int | None) -> str | None:
     cell = word(value)
     if cell in _BLANK or cell in _NO:
         return None
-    expected = (
-        known
-        if cell in _YES
-        else 1
-        if cell == "test_piece"
-        else 0
-        if cell in CLEAN_WORDS
-        else 1
-        if cell in DEFECT_WORDS
-        else None
-    )
+    if cell in CLEAN_WORDS:
+        return "clean"
+    expected = known if cell in _YES else 1 if cell in {*DEFECT_WORDS, "test_piece"} else None
     if expected is None:
         raise ValueError(
             f"the control {value!r} does not say what is expected: write clean or defective"

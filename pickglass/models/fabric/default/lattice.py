@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from scipy import fft
 
+from pickglass.models.fabric.default.frame import DARK
+
 _WINDOW = 640  # pixels a side that one look at the cloth takes in
 _WEAKEST = 0.3  # the correlation that a repeat must reach, and rise by from the valley before it
 _ECHO = 0.8  # a peak below this share of the best is an echo within the repeat
@@ -55,7 +57,9 @@ def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
     top, left = (max(side - _WINDOW * shrink, 0) // 2 for side in grey.shape)
     window = grey[top : top + _WINDOW * shrink, left : left + _WINDOW * shrink]
     window = cv2.resize(window, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    correlation = _autocorrelation(cv2.GaussianBlur(np.log(window + np.float32(8)), (0, 0), blur))
+    correlation = _autocorrelation(
+        cv2.GaussianBlur(np.log(window + np.float32(DARK)), (0, 0), blur)
+    )
     reach = len(correlation) // 2
     rays = cv2.warpPolar(
         correlation, (reach, 360), (reach, reach), reach, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS

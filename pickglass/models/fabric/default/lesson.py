@@ -20,10 +20,8 @@ from pickglass.schemas import Finding
 from pickglass.schemas.candidates import paint
 
 _WORTH = 0.7  # motifs are used if they leave less than this share of the cloth's unevenness
-_MOST_FLAWS, _MOST_FLAWED = (
-    5,
-    0.2,
-)  # if more, or a larger share, stands out, that is how the cloth is
+# If more places, or a larger share, stand out, that is how the cloth is.
+_MOST_FLAWS, _MOST_FLAWED = 5, 0.2
 
 
 @dataclass(frozen=True)

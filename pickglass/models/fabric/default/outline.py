@@ -6,10 +6,8 @@ import numpy as np
 from pickglass.models.fabric.default.probes import enlarge
 from pickglass.models.fabric.regions import regions
 from pickglass.schemas import Box, Finding
-from pickglass.schemas.inspection import TOP_SCORE
+from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
 
-NEAR_MISS = 0.8
-"""Regions that score this much are kept as candidates, for a lower threshold to find."""
 LEVEL = 5.0
 """An outline lies where the grain is this many interquartile ranges above its median, or higher."""
 
@@ -31,9 +29,9 @@ def outline(
     level: float = LEVEL,
 ) -> list[Finding]:
     """The candidates within the `cloth`, from its half-size scores and residual planes."""
-    if scores.max() < NEAR_MISS:
+    if scores.max() < LOWEST_KEPT["fabric"]:
         return []
-    seeds = regions((scores >= _REACH).view(np.uint8), scores, NEAR_MISS)
+    seeds = regions((scores >= _REACH).view(np.uint8), scores, LOWEST_KEPT["fabric"])
     hues = [plane for name, plane in planes.items() if name in ("red", "blue")]
     views = [_misfit([planes["tone"], *hues], blur, _SIGNED * level) for blur in (0.6, 1.8)]
     if patterned:

@@ -10,9 +10,7 @@ import numpy as np
 from pickglass.models.fabric.default.frame import LOGS
 from pickglass.models.kernels import kernel
 
-_SHIFT = (
-    0.12  # a misfit as of a shift by this many of a motif's pixels is as likely as the usual one
-)
+_SHIFT = 0.12  # a misfit as of a shift by this many of a motif's pixels is a usual one
 _LEVELS, _PER_UNIT = 64, 12.0  # the table of shades, over log brightness about the mean
 
 

@@ -44,12 +44,9 @@ def _nearest(image: np.ndarray, motifs: np.ndarray, side: int) -> np.ndarray:
             best = np.int32(2**31 - 1)
             for m in range(len(motifs)):
                 total = np.int32(0)
-                for i in range(
-                    len(patch)
-                ):  # in 32 bits, so that it compiles to one SIMD instruction
-                    total = np.int32(
-                        total + np.int32(abs(np.int32(np.int32(patch[i]) - np.int32(motifs[m, i]))))
-                    )
+                for i in range(len(patch)):  # in 32 bits, so that it is one SIMD instruction
+                    gap = np.int32(np.int32(patch[i]) - np.int32(motifs[m, i]))
+                    total = np.int32(total + np.int32(abs(gap)))
                 best = min(best, total)
             sums[y, x] = best
     return sums

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.signal import find_peaks
 
 from pickglass.schemas import ScanError
 
@@ -28,6 +27,8 @@ def detect_period(image: np.ndarray) -> tuple[int, int]:
 
 def _period(profile: np.ndarray) -> int:
     """The median distance between successive peaks of the autocorrelation."""
+    from scipy.signal import find_peaks  # slow to import, and an audit has no use for it
+
     places = np.linspace(-1, 1, len(profile))
     centred = profile - np.polyval(np.polyfit(places, profile, 2), places)  # less the lighting
     correlation = np.correlate(centred, centred, "full")[len(profile) - 1 :][

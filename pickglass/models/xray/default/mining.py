@@ -8,10 +8,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from pickglass.models.levels import full_scale, to_grey
+from pickglass.models.matching import within
 from pickglass.models.xray.default import Filter, network
 from pickglass.models.xray.default.peaks import Pyramid, find_peaks
 from pickglass.models.xray.default.projection import Plant, project
-from pickglass.models.xray.places import outline_points, thin, within
+from pickglass.models.xray.places import outline_points, thin
 from pickglass.schemas import Box, Sample
 
 MARGIN = 14

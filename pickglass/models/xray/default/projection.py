@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pickglass.models.xray.places import within
+from pickglass.models.matching import within
 from pickglass.schemas import Box
 
 _SIDE, _FINE = 96, 3  # drawn on a square of this side, this many times too large

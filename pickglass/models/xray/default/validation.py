@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from pickglass.models.matching import match
 from pickglass.models.rates import poisson, wilson
 from pickglass.models.xray.default.decide import merge
 from pickglass.models.xray.default.mining import PLANTED, Examples, Lode
 from pickglass.models.xray.default.thresholds import Scores
-from pickglass.models.xray.places import within
 from pickglass.schemas import Step
 
 
@@ -35,10 +35,10 @@ def out_of_fold(
     for start, end, lode in zip(starts, starts[1:], lodes, strict=False):
         which = start + np.flatnonzero(passed[start:end] & (lode.examples.source != PLANTED))
         leaders, boxes = merge(examples.points[which], outputs[which], lode.shape)
-        logits = outputs[which][leaders, 0]
-        hits = within(boxes[:, :2] + boxes[:, 2:] / 2, lode.boxes)
-        objects.append(np.where(hits, logits[:, None], -np.inf).max(axis=0, initial=-np.inf))
-        false.append(logits[~hits.any(axis=1)])
+        centres = boxes[:, :2] + boxes[:, 2:] / 2
+        best, astray = match(centres, outputs[which][leaders, 0], lode.boxes, -np.inf)
+        objects.append(best)
+        false.append(astray)
     if planted:
         found = _best_of_objects(examples, passed & (examples.source == PLANTED), outputs[:, 0])
         objects += [found, np.full(sum(lode.planted for lode in lodes) - len(found), -np.inf)]

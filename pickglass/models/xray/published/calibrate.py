@@ -8,7 +8,8 @@ import numpy as np
 
 from pickglass.models.detector import Samples
 from pickglass.models.levels import full_scale, to_grey
-from pickglass.models.xray.places import outline_points, within
+from pickglass.models.matching import within
+from pickglass.models.xray.places import outline_points
 from pickglass.models.xray.published.filter import KEPT, Filter, centres, growth
 from pickglass.models.xray.published.stack import THRESHOLDS, threshold, threshold_stack
 from pickglass.schemas import Box, InputError, Sample

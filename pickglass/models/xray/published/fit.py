@@ -8,8 +8,9 @@ import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import full_scale, to_grey
+from pickglass.models.matching import within
 from pickglass.models.xray.exposure import Exposure, levels_of
-from pickglass.models.xray.places import outline_points, within
+from pickglass.models.xray.places import outline_points
 from pickglass.models.xray.published import Model, network
 from pickglass.models.xray.published.calibrate import calibrate
 from pickglass.models.xray.published.filter import Filter, centres

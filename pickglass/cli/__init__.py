@@ -1,66 +1,23 @@
 """The command line. Each command imports what it needs when it is run."""
 
-import io
+import gc
 import sys
-from typing import Annotated
-
-import typer
-
-import pickglass
-from pickglass.cli import data, fit, results, runs
-from pickglass.cli.shared import Status, fail
-from pickglass.schemas.errors import InputError, RunError, ScanError
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(pickglass.__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Inspect textiles in bulk: fabric defects from one clean image, and contaminants in X-rays."""
-
-
-_FOR_BEAM = {"allow_extra_args": True, "ignore_unknown_options": True}
-
-app.command()(data.demo)
-app.command()(data.simulate)
-app.command()(data.manifest)
-app.add_typer(fit.app, name="fit")
-app.command(context_settings=_FOR_BEAM)(runs.audit)
-app.command(context_settings=_FOR_BEAM)(runs.evaluate)
-app.command(context_settings=_FOR_BEAM)(runs.watch)
-app.command()(results.explain)
-app.command()(results.report)
-app.command()(results.compare)
-app.command()(results.threshold)
-app.command()(runs.workers)
+from contextlib import ExitStack
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may not have every name's letters
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="pickglass")
-    except (InputError, ScanError) as error:
-        fail(str(error), Status.BAD_INPUT)
-    except RunError as error:
-        fail(
-            f"{error}\nWhat was finished is kept, and the same command carries on from there.",
-            Status.BROKE,
-        )
-    except OSError as error:
-        fail(str(error), Status.BROKE)
+    with ExitStack() as stack:
+        stack.callback(gc.freeze)  # or leaving would sweep all that was imported
+        if _is_local_audit(sys.argv[1:]):
+            from pickglass.runners.crew import head_start
+
+            stack.enter_context(head_start())
+        from pickglass.cli.app import run
+
+        run()
+
+
+def _is_local_audit(words: list[str]) -> bool:
+    """A guess, made before anything is imported. A wrong one costs only time."""
+    other = any(word.startswith(("--runner", "--help")) for word in words)
+    return words[:1] in (["audit"], ["evaluate"]) and not other

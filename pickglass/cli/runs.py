@@ -44,7 +44,7 @@ def audit(
     smallest_defect: SmallestDefect = None,
 ) -> None:
     """Inspect every scan, and write the results and a report."""
-    _run("audit", **locals())
+    _run(pickglass.audit, **locals())
 
 
 def evaluate(
@@ -61,15 +61,10 @@ def evaluate(
 ) -> None:
     """Audit, and score the results against the labels."""
     slices = slices or []
-    _run("evaluate", **locals())
+    _run(pickglass.evaluate, **locals())
 
 
-def _run(name: str, context: typer.Context, fail_on_findings: bool, **arguments: Any) -> None:
-    from pickglass.runners.crew import head_start
-
-    if arguments["runner"] == "direct":  # before the job's own imports, which take a while
-        context.with_resource(head_start())
-    job = getattr(pickglass, name)
+def _run(job: Any, context: typer.Context, fail_on_findings: bool, **arguments: Any) -> None:
     grading = shared.grading(
         *(arguments.pop(name, None) for name in ("point_limit", "hole_points", "smallest_defect"))
     )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pickglass.pipelines.finish import finish, option_names
+from pickglass.pipelines.finish import finish, get_ready, option_names
 from pickglass.pipelines.monitor import AuditMonitor, on_signals
 from pickglass.pipelines.work import Audit, claim, freeze
 from pickglass.runners import Runner, choose_runner
@@ -72,6 +72,7 @@ def audit(
         with exclusive(run.url), _breaking():
             claim(run, shelf, list(used), command, stages)
             ledger.resume(evaluating)
+            get_ready()
             _inspect(engine, work, ledger, progress)
             facts: dict[str, Any] = {
                 "command": command,

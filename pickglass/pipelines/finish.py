@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import pickglass
 from pickglass.models.grading import Grading
-from pickglass.report.page import write_page
+from pickglass.report.page import templates, write_page
 from pickglass.report.summary import summarise
 from pickglass.schemas import InputError
 from pickglass.storage import files
@@ -91,6 +92,13 @@ def option_names(options: Sequence[str]) -> list[str]:
     return [option.partition("=")[0] for option in options if option.startswith("--")]
 
 
+def get_ready() -> None:
+    """Do ahead of `finish` what does not depend on the run, while the workers start."""
+    templates().get_template("report.html")
+    _versions()
+
+
+@cache
 def _versions() -> dict[str, str]:
     found = {}
     for name in _LIBRARIES:

@@ -27,6 +27,12 @@ class Line:
         """To go with the next message that is sent, which spares waking the supervisor."""
         pickle.dump(message, self._out)
 
+    def report(self, result: tuple[str, str, str | None]) -> None:
+        self.note("done", *result)
+        if not gc.isenabled():  # by now all is imported
+            gc.freeze()
+            gc.enable()
+
     def send(self, *message: object) -> None:
         self.note(*message)
         self._out.flush()
@@ -76,9 +82,7 @@ def main() -> None:
         here, pipeline = embedded.Here(line), embedded.embedded_pipeline(flags=flags)
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))
-        results | "Report" >> beam.Map(lambda result: here.value.note("done", *result))
-        gc.freeze()
-        gc.enable()
+        results | "Report" >> beam.Map(lambda result: here.value.report(result))
         embedded.run(pipeline)
         line.send("ended")
     except (EOFError, BrokenPipeError):  # the supervisor has gone

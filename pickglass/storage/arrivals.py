@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from pickglass.schemas import Row, ScanError
 from pickglass.storage import files, images, scans
-from pickglass.storage.manifests.folders import is_scan
 from pickglass.storage.runs import Run
+from pickglass.storage.sorting import is_scan
 
 POLL = 0.1
 """Seconds between looks."""

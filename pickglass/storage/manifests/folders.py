@@ -16,18 +16,8 @@ from pickglass.storage import files, images
 from pickglass.storage.manifests.annotations import Annotations
 from pickglass.storage.manifests.cells import CLEAN_WORDS, DEFECT_WORDS, word
 from pickglass.storage.manifests.sheet import Sheet
+from pickglass.storage.sorting import is_litter, is_scan
 
-# Formats that cannot be read are listed too: an error row is safer than a skipped scan.
-_SCANS = re.compile(
-    r"\.(png|jpe?g|jfif|bmp|tiff?|webp|gif|heic|avif|jp2|jxl|dcm|raw|p[bgp]m)$", re.I
-)
-_DOCUMENTS = re.compile(
-    r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$",
-    re.I,
-)
-_LITTER = re.compile(
-    r"(^|/)(thumbs\.db$|desktop\.ini$|\.ds_store$|\._|__macosx/|@eadir/|\.pickglass)", re.I
-)
 _OURS = ("pickglass.json", "model.json")
 _MASK_FOLDERS = {"ground_truth", "groundtruth", "masks", "mask", "gt"}
 _MASK_SUFFIX = re.compile(r"[_-](mask|gt)$", re.I)
@@ -43,20 +33,6 @@ _COLUMNS = {
 }
 
 
-def is_scan(folder: str, path: str) -> bool:
-    """By its extension or, if that says nothing, by its content."""
-    if _LITTER.search(path) or _DOCUMENTS.search(path) or path.startswith(".") or "/." in path:
-        return False
-    if _SCANS.search(path):
-        return True
-    fs, inner = files.locate(f"{folder}/{path}")
-    try:
-        images.header(fs.cat_file(inner, end=1 << 24))
-    except (ScanError, OSError) as error:
-        return not str(error).startswith(("not an image", "empty"))
-    return True
-
-
 @dataclass(frozen=True)
 class Place:
     """What the folders above a scan say of it."""
@@ -70,7 +46,7 @@ class Place:
 def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> Sheet:
     """`paths` are relative to `folder`. Runs and models among them are left out."""
     ours = tuple(f"{files.parent(path)}/" for path in paths if files.leaf(path) in _OURS)
-    paths = [path for path in paths if not _LITTER.search(path) and not path.startswith(ours)]
+    paths = [path for path in paths if not is_litter(path) and not path.startswith(ours)]
     if strange := next(
         (path for path in paths if not path.isascii() and re.search("[\ud800-\udfff]", path)), None
     ):

@@ -1,7 +1,7 @@
 """Finding the cloth in a frame: blank margins, roller and selvedge are bands along its edges."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+import scipy  # which imports `ndimage` only if a frame has a margin
 
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
@@ -64,7 +64,9 @@ def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
     total = np.concatenate([[0], texture.cumsum()])
     near = np.maximum(edges - 4 * _NARROWEST, 0)
     before = np.maximum(total[edges] / edges, (total[edges] - total[near]) / (edges - near))
-    beyond = minimum_filter1d(uniform_filter1d(texture, 9), window)[edges + widest + window // 2]
+    beyond = scipy.ndimage.minimum_filter1d(scipy.ndimage.uniform_filter1d(texture, 9), window)[
+        edges + widest + window // 2
+    ]
     edges = edges[before * ratio < beyond]
     if not len(edges):
         return 0
@@ -77,13 +79,13 @@ def _selvedge(level: np.ndarray, texture: np.ndarray, widest: int, repeat: int) 
     reach = widest + max(2 * widest, repeat)
     odd = np.zeros(widest, bool)
     if len(level) > reach:
-        ripple = np.abs(level - uniform_filter1d(level, 9))
+        ripple = np.abs(level - scipy.ndimage.uniform_filter1d(level, 9))
         for profile, slack in (
             (level, 0.03),
             (texture, 0.15),
-            (maximum_filter1d(ripple, 5) + 1, 0.3),
+            (scipy.ndimage.maximum_filter1d(ripple, 5) + 1, 0.3),
         ):
-            profile = uniform_filter1d(profile[:reach], 5)
+            profile = scipy.ndimage.uniform_filter1d(profile[:reach], 5)
             low, high = np.quantile(profile[widest:], [0.03, 0.97])
             room = (high - low) / 4 + slack * low
             odd |= (profile[:widest] < low - room) | (profile[:widest] > high + room)

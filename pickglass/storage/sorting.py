@@ -1,0 +1,37 @@
+"""Telling the scans in a folder from whatever else lies there."""
+
+import re
+
+from pickglass.schemas import ScanError
+from pickglass.storage import files, images
+
+# Formats that cannot be read are listed too: an error row is safer than a skipped scan.
+_SCANS = re.compile(
+    r"\.(png|jpe?g|jfif|bmp|tiff?|webp|gif|heic|avif|jp2|jxl|dcm|raw|p[bgp]m)$", re.I
+)
+_DOCUMENTS = re.compile(
+    r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$",
+    re.I,
+)
+_LITTER = re.compile(
+    r"(^|/)(thumbs\.db$|desktop\.ini$|\.ds_store$|\._|__macosx/|@eadir/|\.pickglass)", re.I
+)
+
+
+def is_litter(path: str) -> bool:
+    """What operating systems leave behind."""
+    return bool(_LITTER.search(path))
+
+
+def is_scan(folder: str, path: str) -> bool:
+    """By its extension or, if that says nothing, by its content."""
+    if is_litter(path) or _DOCUMENTS.search(path) or path.startswith(".") or "/." in path:
+        return False
+    if _SCANS.search(path):
+        return True
+    fs, inner = files.locate(f"{folder}/{path}")
+    try:
+        images.header(fs.cat_file(inner, end=1 << 24))
+    except (ScanError, OSError) as error:
+        return not str(error).startswith(("not an image", "empty"))
+    return True

@@ -99,6 +99,13 @@ def test_peaks_do_not_depend_on_the_garments_thickness(background):
     assert np.abs(points - [61, 41]).max() <= 2
 
 
+def test_searching_in_bands_changes_nothing(monkeypatch):
+    pyramid = Pyramid.of(simulate_xray(3, 5, SHAPE).pixels, 255)
+    whole = find_peaks(pyramid, [0.0] * 3)
+    monkeypatch.setattr("pickglass.models.xray.default.peaks._BAND", 1)
+    np.testing.assert_equal(find_peaks(pyramid, [0.0] * 3), whole)
+
+
 def test_projection_only_darkens_and_says_where():
     scan, kept_clear = simulate_xray(0, 0, SHAPE).pixels, Box(450, 250, 100, 100)
     planted, plants = project(

@@ -2,36 +2,48 @@
 
 import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-import pickglass
 from benchmarks.bench import Bench, Rows
 from benchmarks.speed.ratios import row
-from benchmarks.timing import Cost, command, seconds
-from pickglass.models.threads import one_thread
+from benchmarks.timing import Cost, command
 from pickglass.simulate.fabric import simulate_fabric
+from pickglass.simulate.xray import simulate_xray
 from tests.helpers import save, write_parquet
 
 _TENFOLD = "at most 11x"
 
 
+def _a_scan(bench: Bench, model: Path, pixels: np.ndarray, count: int) -> Cost:
+    """What one such scan adds to an audit."""
+    folder = save(bench.fresh() / "good/scan.png", pixels, compress_level=1).parents[1]
+    return bench.per_scan(folder, model, count)
+
+
 def growth(bench: Bench) -> Rows:
-    """Pixels and findings are timed in the detector alone, where no start-up can hide them."""
-    scans, model = bench.cloth("star", (256, 256))
-    detector = pickglass.load_model(model).detector
-    wide = simulate_fabric(97, "star", shape=(1600, 4000)).pixels
-    tall = np.vstack([wide, wide[::-1]] * 5)
+    scans, model = bench.cloth("star", (4096, 256))
+    strip, sheet = (simulate_fabric(97, "star", shape=(rows, 4096)).pixels for rows in (256, 2560))
+    garment = simulate_xray(97, 2).pixels
+    for what, its_model, usual, large, count in (
+        ("X-ray, 4080x16640", bench.garments[1], garment, np.vstack([garment] * 10), 40),
+        ("fabric, 4096x2560", model, strip, sheet, 80),
+    ):
+        costs = (
+            _a_scan(bench, its_model, large, count),
+            _a_scan(bench, its_model, usual, 10 * count),
+        )
+        yield row(f"Ten times the pixels: {what}", costs[0], "a tenth of it", costs[1], _TENFOLD)
 
-    def inspecting(pixels: np.ndarray) -> float:
-        with one_thread():
-            return seconds(partial(detector.inspect, pixels))
-
-    def holed(count: int) -> np.ndarray:
-        pixels = wide.copy()
-        for x, y in np.random.default_rng(0).integers(0, (4000, 1600), (count, 2)):
+    def holed(count: int) -> Cost:
+        pixels = sheet.copy()
+        for x, y in np.random.default_rng(0).integers(0, (4096, 2560), (count, 2)):
             pixels[y : y + 6, x : x + 6] = 10
-        return pixels
+        return _a_scan(bench, model, pixels, 20)
+
+    yield row("Ten times the findings: 500", holed(500), "50", holed(50), _TENFOLD)
+    scans, model = bench.cloth("star", (256, 256))
 
     def styles(count: int) -> Cost:
         shelf, frame = bench.fresh(), str(next(scans.glob("good/*.png")))
@@ -41,11 +53,6 @@ def growth(bench: Bench) -> Rows:
         manifest = write_parquet(shelf / "m.parquet", rows)
         return command("audit", manifest, "--model", shelf, "-o", bench.fresh())
 
-    audit = command("audit", save(bench.fresh(".bmp"), tall), "--model", model, "-o", bench.fresh())
-    large = Cost(inspecting(tall), audit.megabytes)
-    yield row("Ten times the pixels: 4000x16000", large, "4000x1600", inspecting(wide), _TENFOLD)
-    many, few = inspecting(holed(500)), inspecting(holed(50))
-    yield row("Ten times the findings: 500", many, "50", few, _TENFOLD)
     more, some = styles(400), styles(40)
     work = "Ten times the styles: 400, in turn over 4,000 scans"
     yield row(work, more, f"40, in {some.megabytes:.0f} MB", some, _TENFOLD)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from pickglass.models.fabric.default.weave import regular_weave
 
 TILE = (512, 4096)
 _HALO = 16
+_KEPT_PLANES = 6  # of tiles, which take 17 MB each
 _LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
 
 
@@ -48,17 +50,17 @@ def residual(
             plane -= model
         return seen, expected[0]
 
-    # Lighting is fitted to the whole frame, so there are two passes. A single tile serves both.
-    only = differences(tiles[0][0]) if len(tiles) == 1 else None
+    # Lighting is fitted to the whole frame, so there are two passes. Some tiles serve both.
+    kept = [differences(window) for window, _, _ in tiles[: _KEPT_PLANES // count]]
     halves = np.empty((1 + count, -(-height // 2), -(-width // 2)), np.float32)
-    for window, inner, target in tiles:
-        for half, plane in zip(halves[1:], (only or differences(window))[0], strict=True):
+    for (window, inner, target), known in zip_longest(tiles, kept):
+        for half, plane in zip(halves[1:], (known or differences(window))[0], strict=True):
             half[target] = cv2.pyrDown(plane)[inner]
     lights = [lighting(half, _LIGHT_REACH // 2) for half in halves[1:]]
     for half, light in zip(halves[1:], lights, strict=True):
         half -= light
-    for window, inner, target in tiles:
-        (tone, *_), expected = only or differences(window)
+    for (window, inner, target), known in zip_longest(tiles, kept):
+        (tone, *_), expected = known or differences(window)
         around = tuple(slice(span.start // 2, -(-span.stop // 2)) for span in window)
         light = cv2.resize(lights[0][around], None, fx=2, fy=2)[: len(tone), : tone.shape[1]]
         tone -= light

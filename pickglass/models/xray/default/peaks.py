@@ -14,6 +14,8 @@ from pickglass.models.xray.places import cut
 
 OCTAVES = 3
 _CLOSING = np.ones((9, 9), np.uint8)  # fills objects under 9, 18 and 36 pixels wide, by octave
+_BAND = 2_000_000  # pixels searched at a time, so that they stay in the cache
+_HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing and 2 for its rivals
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,16 @@ def find_peaks(
     """
     found = []
     for octave, (image, floor) in enumerate(zip(pyramid.images, floors, strict=True)):
-        smooth = cv2.GaussianBlur(image, (3, 3), 0)
-        closed = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, _CLOSING)
-        points, strengths = _deepest(cv2.subtract(closed, smooth), closed, pyramid.white, floor)
-        found.append((points << octave, strengths, np.full(len(points), octave)))
+        rows = max(_BAND // image.shape[1], 8 * _HALO)
+        for top in range(0, len(image), rows):
+            first = max(top - _HALO, 0)
+            smooth = cv2.GaussianBlur(image[first : top + rows + _HALO], (3, 3), 0)
+            closed = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, _CLOSING)
+            depth = cv2.subtract(closed, smooth, dst=smooth)
+            points, strengths = _deepest(depth, closed, pyramid.white, floor)
+            points[:, 1] += first
+            own = (points[:, 1] >= top) & (points[:, 1] < top + rows)
+            found.append((points[own] << octave, strengths[own], np.full(own.sum(), octave)))
     points, strengths, octaves = (np.concatenate(part) for part in zip(*found, strict=True))
     return points, strengths, octaves
 

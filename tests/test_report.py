@@ -110,9 +110,8 @@ def test_the_first_screen_and_the_queue(page, run):
 def test_decisions_survive_a_reload_and_feed_fit_and_evaluate(page, run, tmp_path, fabric_model):
     page.goto(f"file://{run}/report.html")
     order = shown(page)
-    for (
-        key
-    ) in "cdckuj1c":  # confirm, dismiss, confirm and undo, then confirm with its finding struck
+    # Confirm, dismiss, confirm and undo, then confirm with its finding struck.
+    for key in "cdckuj1c":
         page.keyboard.press(key)
     page.reload()
     rows = exported(page, "#export-labels", tmp_path / "decisions.csv")

@@ -167,12 +167,13 @@ def test_committing_twice_is_harmless_and_a_lost_item_is_noticed(tmp_path):
         ledger.reconcile()
 
 
-def test_rows_are_owed_a_model_at_a_time_after_the_sample(tmp_path):
+@pytest.mark.parametrize(("models", "changes"), [(2, range(1800, 2001)), (50, range(50, 250))])
+def test_rows_go_by_model_only_when_there_are_many(tmp_path, models, changes):
     ledger = Ledger(Run(str(tmp_path)), pa.schema([]))
-    ledger.enter([Row(str(n), "a.png", "a.png", str(n % 3)) for n in range(2000)], "m.csv")
+    ledger.enter([Row(str(n), "a.png", "a.png", str(n % models)) for n in range(2000)], "m.csv")
     owed = list(ledger.pending())
     assert sorted(int(row.id) for row in owed) == list(range(2000))
-    assert [model for model, _ in groupby(row.model for row in owed)] == list("012012")
+    assert len(list(groupby(row.model for row in owed))) in changes
 
 
 def test_a_bad_stretch_at_the_start_is_not_a_bad_night(tmp_path, fabric_set, fabric_model):

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 
 def main() -> None:
     with ExitStack() as stack:
-        stack.callback(gc.freeze)  # or leaving would sweep all that was imported
         if _is_local_audit(sys.argv[1:]):
             from pickglass.runners.crew import head_start
 
             stack.enter_context(head_start())
+            # Leave without sweeping all that was imported. Torch would report that as a leak,
+            # but a supervisor never imports it.
+            stack.callback(gc.freeze)
         from pickglass.cli.app import run
 
         run()

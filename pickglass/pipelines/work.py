@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pickglass.schemas import Row, ScanError
-from pickglass.storage.models import Shelf
+from pickglass.storage.models import KEPT_LOADED, Shelf
 from pickglass.storage.runs import Run
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Audit:
         )
 
     def warm_up(self) -> None:
-        for name in list(self.shelf.hashes)[:32]:
+        for name in list(self.shelf.hashes)[:KEPT_LOADED]:
             detector = self.shelf.model(name).detector
             with contextlib.suppress(ScanError):
                 detector.inspect(detector.specimen())

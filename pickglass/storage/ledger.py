@@ -6,7 +6,6 @@ Kept on disk, so memory stays flat.
 from __future__ import annotations
 
 import hashlib
-import itertools
 import json
 import pickle
 import sqlite3
@@ -23,6 +22,7 @@ import pyarrow.compute as pc
 from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.tables import RECORD
 from pickglass.storage import files, scans
+from pickglass.storage.models import KEPT_LOADED
 from pickglass.storage.runs import Run, evidence_path, mask_path
 
 PART_ROWS = 2000
@@ -40,11 +40,11 @@ class Ledger:
         self._db = sqlite3.connect("", check_same_thread=False)  # a private file, gone when closed
         self._db.executescript(
             "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, "
-            "part INTEGER, state INTEGER, row BLOB, model TEXT);"
-            "CREATE INDEX by_model ON rows (model);"
+            "part INTEGER, state INTEGER, row BLOB);"
             "CREATE INDEX by_part ON rows (part);"
         )
         self._digest = hashlib.sha256()
+        self._models: set[str | None] = set()
         self.counters: Counter[str] = Counter()
         """The workers' counters, for all that this command has inspected."""
 
@@ -61,10 +61,11 @@ class Ledger:
         """Take in the manifest. Nothing is written to the run yet."""
         for row in rows:
             self._digest.update(repr((row.id, row.image_path, row.model, row.columns)).encode())
+            self._models.add(row.model)
             try:
                 self._db.execute(
-                    "INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?, ?)",
-                    (row.id, _NEW, pickle.dumps(row), row.model or ""),
+                    "INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?)",
+                    (row.id, _NEW, pickle.dumps(row)),
                 )
             except sqlite3.IntegrityError:
                 first = self._rows([row.id])[row.id].number
@@ -83,21 +84,22 @@ class Ledger:
         """The rows still owed, without their pass-through columns.
 
         First comes a sample from all over the manifest, so that a bad stretch at its start is not
-        taken for a bad night. Earlier failures come last. Otherwise they go by model, so that
-        each is loaded once however many there are.
+        taken for a bad night. Earlier failures come last. With more models than a worker keeps
+        loaded, the rest go by model, a stretch of the manifest at a time.
         """
         step = max(self.count()[0] // _SAMPLE, 1)
-        models = self._query("SELECT DISTINCT model FROM rows")
         sql = (
-            "SELECT n, row FROM rows WHERE model = ? AND n > ? AND state = ? AND "
-            "(n % ? = 0) = ? ORDER BY n LIMIT 500"
+            "SELECT n, row FROM rows WHERE n > ? AND state = ? AND "
+            "(n % ? = 0) = ? ORDER BY n LIMIT ?"
         )
-        turns = (_NEW, step, True), (_NEW, step, False), (_FAILED_BEFORE, 1, True)
-        for turn, (model,) in itertools.product(turns, models):
+        for turn in ((_NEW, step, True), (_NEW, step, False), (_FAILED_BEFORE, 1, True)):
             after = 0
-            while batch := self._query(sql, model, after, *turn):
+            while batch := self._query(sql, after, *turn, max(500, 20 * len(self._models))):
                 after = batch[-1][0]
-                yield from (replace(pickle.loads(row), columns={}) for _, row in batch)
+                rows = [replace(pickle.loads(row), columns={}) for _, row in batch]
+                if len(self._models) > KEPT_LOADED and not turn[2]:
+                    rows.sort(key=lambda row: row.model or "")
+                yield from rows
 
     def resume(self, evaluating: bool) -> None:
         """Keep each stored result that still stands for its row, and owe the rest."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pickglass.models.detector import Detector
 
 FORMAT = 1
+KEPT_LOADED = 32
+"""How many of the models that it used last a process keeps."""
 _CARD = "model.json"
 
 
@@ -188,7 +190,7 @@ class Shelf:
         return wanted
 
     def model(self, wanted: str | None) -> Model:
-        """Loaded once in each process, while it is among the last few dozen used."""
+        """Loaded once in each process, while it is among the last `KEPT_LOADED` used."""
         name = self.choose(wanted)
         with _LOADING:
             return _cached(self.url if self.single else f"{self.url}/{name}", self.hashes[name])
@@ -197,7 +199,7 @@ class Shelf:
 _LOADING = threading.Lock()
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=KEPT_LOADED)
 def _cached(url: str, expected: str) -> Model:
     model = load_model(url)
     if model.sha256 != expected:

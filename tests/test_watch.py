@@ -19,8 +19,6 @@ from pickglass.storage.arrivals import Arrivals
 from pickglass.transforms import AlertOnJump, CountWindows, watch
 from tests.helpers import items, start, wait_for
 
-COUNTS = ("scans", "flagged")
-
 
 def next_verdict(process):
     return next(
@@ -68,10 +66,8 @@ def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
     summary = Run.open(tmp_path / "run").summary
     assert list(items(tmp_path / "run")) == ["z.png", "m.png", "sub/a.png"]
     assert (summary["inspected"], summary["kept"], summary["counters"]["verdict/pass"]) == (1, 2, 1)
-    assert [sum(each[key] for each in Run.open(tmp_path / "run").windows) for key in COUNTS] == [
-        3,
-        1,
-    ]
+    windows = Run.open(tmp_path / "run").windows
+    assert [sum(each[key] for each in windows) for key in ("scans", "flagged")] == [3, 1]
 
 
 def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_changes(tmp_path):

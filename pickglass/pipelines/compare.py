@@ -47,8 +47,8 @@ def compare(before: files.PathLike, after: files.PathLike) -> Comparison:
     def pair(name: str, missing: Any) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
         return both[f"{name}_before"].fill_null(missing), both[f"{name}_after"].fill_null(missing)
 
-    verdicts, findings = pair("verdict", "absent"), pair("findings", 0)
-    moved, shift = pc.not_equal(*verdicts), pc.abs(pc.subtract(*pair("score", 0.0)))
+    verdicts, findings, scores = pair("verdict", "absent"), pair("findings", 0), pair("score", 0.0)
+    moved, shift = pc.not_equal(*verdicts), pc.abs(pc.subtract(*scores))
     rescanned = pc.not_equal(both["scan_sha256_before"], both["scan_sha256_after"]).fill_null(False)
     columns = {
         "id": both["id"],
@@ -67,7 +67,7 @@ def compare(before: files.PathLike, after: files.PathLike) -> Comparison:
             "shift": shift,
         }
     )
-    rescored = pc.greater(shift, pc.multiply(pair("score", 0.0)[0], _ROUNDING))
+    rescored = pc.greater(shift, pc.multiply(scores[0], _ROUNDING))
     differs = pc.or_(pc.or_(moved, rescanned), pc.or_(pc.not_equal(*findings), rescored))
     changes = table.filter(differs).sort_by(
         [("moved", "descending"), ("shift", "descending"), ("id", "ascending")]

@@ -64,10 +64,8 @@ def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
     total = np.concatenate([[0], texture.cumsum()])
     near = np.maximum(edges - 4 * _NARROWEST, 0)
     before = np.maximum(total[edges] / edges, (total[edges] - total[near]) / (edges - near))
-    beyond = scipy.ndimage.minimum_filter1d(scipy.ndimage.uniform_filter1d(texture, 9), window)[
-        edges + widest + window // 2
-    ]
-    edges = edges[before * ratio < beyond]
+    smoothest = scipy.ndimage.minimum_filter1d(scipy.ndimage.uniform_filter1d(texture, 9), window)
+    edges = edges[before * ratio < smoothest[edges + widest + window // 2]]
     if not len(edges):
         return 0
     edge = int(edges[-1])

@@ -44,7 +44,10 @@ class Frame:
     def planes(
         self, window: Window = np.s_[:, :], shrink: int = 1, most: int = 3
     ) -> list[np.ndarray]:
-        """float32 log brightness of part of the cloth; and, in colour, two planes of hue."""
+        """float32 log brightness of part of the cloth; and, in colour, two planes of hue.
+
+        Only the first `most` are worked out.
+        """
         part = self.cloth[window]
         if shrink > 1:
             height, width = (-side % shrink for side in part.shape[:2])

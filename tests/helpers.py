@@ -96,13 +96,33 @@ def real_scans(name):
     return folder if folder.is_dir() else pytest.skip(f"the real scans ({name}) are not here")
 
 
-def fit_arrays(*references, method="default", **settings):
-    """Fit a fabric method without files."""
+class ArraySamples:
+    workers = 1
+
+    def __init__(self, samples, labels):
+        self._samples, self.labels = samples, labels
+        self.names = [f"scan {n}" for n in range(len(samples))]
+
+    def __len__(self):
+        return len(self._samples)
+
+    def map(self, task, function, among=None):
+        return [
+            function(n, self._samples[n]) for n in (range(len(self)) if among is None else among)
+        ]
+
+
+def fit_arrays(*references, method="default", defects=(), **settings):
+    """Fit a fabric method without files. `defects` are samples."""
     from pickglass.models.detector import recipe_class
+    from pickglass.schemas import Sample
 
     recipe = recipe_class("fabric", method)(**settings)
     frames = [recipe.normalize(pixels) for pixels in references]
-    return recipe.fit(frames, [recipe.detect_period(frame) for frame in frames])
+    samples = ArraySamples(
+        [*map(Sample, references), *defects], [None] * len(references) + [1] * len(defects)
+    )
+    return recipe.fit(frames, [recipe.detect_period(frame) for frame in frames], samples)
 
 
 def findings(detector, pixels):

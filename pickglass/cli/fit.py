@@ -12,6 +12,10 @@ app = typer.Typer(no_args_is_help=True, help="Make a model.")
 
 Output = Annotated[str, shared.output("MODEL", "The model folder to write.")]
 Chosen = Annotated[Method, typer.Option(help="Ours, or the paper's.")]
+Ignore = Annotated[
+    str | None,
+    typer.Option(metavar="MASK", help="An image the size of the scans. White is never inspected."),
+]
 
 
 def _rate(what: str, most: float | None = None) -> Any:
@@ -22,10 +26,18 @@ def _rate(what: str, most: float | None = None) -> Any:
 def fabric(
     references: Annotated[
         list[str],
-        typer.Argument(metavar="IMAGE...", help="Clean images of one style, or manifests of them."),
+        typer.Argument(
+            metavar="IMAGE...",
+            help="Clean images, or folders or manifests of them. A subfolder is a style.",
+        ),
     ],
     output: Output,
     method: Chosen = Method.DEFAULT,
+    unlabelled: Annotated[
+        bool,
+        typer.Option("--unlabelled", help="They are ordinary production, up to a fifth defective."),
+    ] = False,
+    ignore: Ignore = None,
     split: Split = None,
     only: Only = None,
     workers: Workers = None,
@@ -55,7 +67,9 @@ def fabric(
     arguments = locals().copy()
     with shared.progress_bars() as progress:
         models = pickglass.fit_fabric(**arguments, progress=progress)
-    for model in models:
+    for number, model in enumerate(models):
+        if len(models) > 1:
+            say("\n" * bool(number) + model.name)
         _tell(model)
 
 
@@ -64,6 +78,7 @@ def xray(
     scans: Annotated[list[str], typer.Argument(metavar="INPUT...", help=shared.INPUT_HELP)],
     output: Output,
     method: Chosen = Method.DEFAULT,
+    ignore: Ignore = None,
     split: Split = None,
     only: Only = None,
     workers: Workers = None,

@@ -27,6 +27,11 @@ class Detector(ABC):
     method: ClassVar[str]
     """`default` or `published`."""
 
+    @property
+    @abstractmethod
+    def full_scale(self) -> int:
+        """The value that means white in the scans that it learned from."""
+
     @abstractmethod
     def inspect(self, pixels: Pixels) -> Inspection:
         """All stages, one after the other."""
@@ -51,6 +56,11 @@ class Detector(ABC):
     @abstractmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         """The inverse of `state`."""
+
+    @classmethod
+    def from_card(cls, card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Detector:
+        """From a stored model of any format. A method whose state has changed migrates it here."""
+        return cls.from_state(card["settings"], arrays)
 
 
 class FabricDetector(Detector):
@@ -78,6 +88,12 @@ class FabricDetector(Detector):
 class XrayDetector(Detector):
     kind = "xray"
     exposure: Exposure
+    ignore: np.ndarray | None
+    """bool, the size of a scan: where no object is reported."""
+
+    @property
+    def full_scale(self) -> int:
+        return self.exposure.white
 
     @abstractmethod
     def segment(self, pixels: Pixels) -> Any:
@@ -96,9 +112,8 @@ class XrayDetector(Detector):
 
     def specimen(self) -> Pixels:
         levels = np.array(self.exposure.levels) * self.exposure.white
-        return np.tile(
-            levels.astype(np.uint8 if self.exposure.white == 255 else np.uint16), (100, 1)
-        )
+        scan = np.tile(levels.astype(np.uint8 if self.full_scale == 255 else np.uint16), (100, 1))
+        return scan if self.ignore is None else np.resize(scan, self.ignore.shape)
 
 
 @dataclass
@@ -113,28 +128,50 @@ class Fitted:
     """The same as JSON values."""
 
 
+class Samples(Protocol):
+    """Scans with their labels, too many to hold in memory."""
+
+    workers: int
+    """How many threads fitting may use."""
+    names: Sequence[str]
+    labels: Sequence[int | None]
+    """0 for clean, 1 for defective, and None where the user did not say."""
+
+    def __len__(self) -> int: ...
+
+    def map(
+        self, task: str, function: Callable[[int, Sample], T], among: Sequence[int] | None = None
+    ) -> list[T]:
+        """`function(index, sample)` for every scan, or those `among`, in order.
+
+        Calls may run on several threads. An optional scan that cannot be used gives None.
+        """
+
+
+def spread_over(count: int, most: int) -> list[int]:
+    """Up to `most` of the numbers below `count`, evenly spaced from 0."""
+    taken = min(count, most)
+    return [n * count // taken for n in range(taken)]
+
+
 class FabricRecipe(Protocol):
     """A fabric method's settings, and its stages of fitting."""
+
+    most_frames: ClassVar[int]
+    """How many of the scans it wants to hold at once."""
 
     def normalize(self, pixels: Pixels) -> Any: ...
 
     def detect_period(self, frame: Any) -> Any: ...
 
     def fit(
-        self, frames: Sequence[Any], periods: Sequence[Any], progress: Progress = quietly
-    ) -> Fitted: ...
-
-
-class Samples(Protocol):
-    """Labelled scans, too many to hold in memory."""
-
-    workers: int
-    """How many threads fitting may use."""
-
-    def __len__(self) -> int: ...
-
-    def map(self, task: str, function: Callable[[int, Sample], T]) -> list[T]:
-        """`function(index, sample)` for every scan, in order. Calls may run on several threads."""
+        self,
+        frames: Sequence[Any],
+        periods: Sequence[Any],
+        samples: Samples,
+        progress: Progress = quietly,
+    ) -> Fitted:
+        """`frames` and `periods` are of the first of `samples`, and none is labelled defective."""
 
 
 class XrayRecipe(Protocol):

@@ -14,9 +14,9 @@ _TOLERANCE = np.log([1.15, 1.25, 1.4, 1.08])  # in the order of VITALS
 
 
 def baseline(scans: Sequence[dict[str, float]]) -> dict[str, list[float]]:
-    """Each vital's median over a model's scans, and the deviation of its log."""
+    """Each vital's median over a model's scans, the deviation of its log, and their number."""
     return {
-        name: [float(np.median(values)), float(np.log(values).std())]
+        name: [float(np.median(values)), float(np.log(values).std()), len(values)]
         for name in VITALS
         if (values := [scan[name] for scan in scans])
     }
@@ -24,11 +24,15 @@ def baseline(scans: Sequence[dict[str, float]]) -> dict[str, list[float]]:
 
 def drifted(window: np.ndarray, reference: dict[str, list[float]]) -> list[dict[str, Any]]:
     """The vitals whose median over `window`, (scans, vitals), is off by more than chance."""
-    usual, spread = np.transpose([reference[name] for name in VITALS])
+    usual, spread, *stored = np.transpose([reference[name] for name in VITALS])
+    count = stored[0] if stored else np.where(spread > 0, WINDOW, 1)  # format 1 did not store it
     change = np.median(np.log(window), axis=0) - np.log(usual)
-    chance = np.maximum(spread, np.log(window).std(axis=0) / 2) * (0.5 + 4 / np.sqrt(len(window)))
+    scatter = np.log(window).std(axis=0)
+    chance = np.maximum(spread, scatter / 2) * (0.5 + 4 / np.sqrt(len(window)))
+    # A few references may themselves lie well away from the usual, as any one frame does.
+    limits = np.maximum(_TOLERANCE * (1 + 0.3 / count), chance + 2.5 * scatter / np.sqrt(count))
     return [
         {"vital": name, "ratio": float(np.exp(change[n]))}
         for n, name in enumerate(VITALS)
-        if abs(change[n]) > max(_TOLERANCE[n], chance[n])
+        if abs(change[n]) > limits[n]
     ]

@@ -54,6 +54,12 @@ def evidence(
     return strip, names
 
 
+def close_up(pixels: Pixels, finding: Finding) -> np.ndarray:
+    """One square RGB tile of a finding, outlined."""
+    window = _around(finding, pixels.shape)
+    return _padded(_outlined(_fit(to_bytes(pixels)[window.slices]), finding, window))
+
+
 def _around(box: Box, shape: tuple[int, ...]) -> Box:
     """A square with room around the box, as far as the scan allows."""
     side = max(64, round(1.3 * max(box.width, box.height)))

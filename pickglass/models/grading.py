@@ -57,10 +57,15 @@ def merge(findings: Sequence[Patch], gap: float) -> list[Patch]:
                 max(patch.end, other.end),
                 min(patch.left, other.left),
                 max(patch.right, other.right),
-                patch.label or other.label,
+                _graver(patch.label, other.label),
             )
         reachable.append(patch)
     return sorted(closed + reachable, key=lambda each: each.start)
+
+
+def _graver(first: str | None, second: str | None) -> str | None:
+    """The kind of a defect that joins two findings. A hole has its own rule, so it prevails."""
+    return max(first, second, key=lambda kind: (kind == "hole", kind not in (None, "unknown")))
 
 
 def points(defects: Sequence[Patch], settings: Grading) -> int:

@@ -16,19 +16,23 @@ def white_level(pixels: Pixels) -> int:
     return next(white for white in _WHITES if brightest <= white)
 
 
-def full_scale(pixels: Pixels, white: int) -> int:
+def scale_of(pixels: Pixels, white: int) -> int:
     """The value that means white in this scan, for a model fitted on scans that run to `white`.
 
     A model of a deep scanner holds every deep scan to that scanner's range, so a dark scan is not
     mistaken for one of fewer bits.
     """
-    if pixels.dtype == np.uint8 or white == 255:
-        return white_level(pixels)
-    if (brightest := int(pixels.max())) > white:
+    return white_level(pixels) if pixels.dtype == np.uint8 or white == 255 else white
+
+
+def full_scale(pixels: Pixels, white: int) -> int:
+    """The same, for a method that cannot inspect a scan above that range."""
+    scale = scale_of(pixels, white)
+    if pixels.dtype != np.uint8 and (brightest := int(pixels.max())) > scale:
         raise ScanError(
             f"out of range: it reaches {brightest}, but the model's scanner ends at {white}"
         )
-    return white
+    return scale
 
 
 def to_grey(pixels: Pixels) -> np.ndarray:

@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
-from pickglass.models.levels import to_grey, white_level
+from pickglass.models.levels import scale_of, to_grey
 from pickglass.schemas import Pixels
 
 
-def measure(pixels: Pixels, kind: str) -> dict[str, float]:
-    """From a sample of the scan, so that it costs little beside inspecting it."""
+def measure(pixels: Pixels, kind: str, white: int) -> dict[str, float]:
+    """From a sample of the scan, so that it costs little beside inspecting it.
+
+    `white` is the model's full scale.
+    """
     height, width = pixels.shape[:2]
     if kind == "fabric":  # the middle, clear of margins
         side = min(max(128, min(height, width) // 128 * 64), height, width, 512)
@@ -23,7 +26,7 @@ def measure(pixels: Pixels, kind: str) -> dict[str, float]:
     bright = max(float(ranked[len(ranked) * 9 // 10]), 1.0)
     near, far, ripple = _differences(lines)
     return {
-        "brightness": bright / white_level(pixels),
+        "brightness": bright / scale_of(pixels, white),
         "focus": ((near + 1) / (far + 1)) ** 0.25,
         "noise": (ripple + 0.1) / bright,
         "scale": _wavelength(part)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import apache_beam as beam
 
-from pickglass.models import vitals
 from pickglass.models.metrics import true_objects
 from pickglass.runners.embedded import Here, collect
 from pickglass.schemas import InputError, Row, Sample, ScanError
@@ -23,38 +23,69 @@ T = TypeVar("T")
 class BeamSamples:
     """`Samples` whose every pass is a Beam pipeline."""
 
-    def __init__(self, rows: list[Row], workers: int, progress: Progress) -> None:
+    def __init__(
+        self,
+        rows: list[Row],
+        workers: int,
+        progress: Progress,
+        *,
+        loaded: Sequence[Scan] = (),
+        optional: Callable[[Row], bool] = lambda _: False,
+    ) -> None:
+        """The scans of the first rows may be `loaded` already.
+
+        A bad scan stops the fit unless its row is `optional`.
+        """
         self._rows, self.workers, self._progress = rows, workers, progress
-        self.seen: dict[int, tuple[str, dict[str, float]]] = {}
+        self._loaded, self._optional = loaded, optional
+        repeated = Counter(row.id for row in rows)
+        self.names = [row.id if repeated[row.id] == 1 else files.redact(row.url) for row in rows]
+        self.labels = [row.label for row in rows]
+        self.hashes = {index: str(scan.sha256) for index, scan in enumerate(loaded)}
+        """Of each scan that has been read."""
+        self.errors: dict[int, str] = {}
+        """What is wrong with each optional scan that could not be used."""
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def map(self, task: str, function: Callable[[int, Sample], T]) -> list[T]:
+    def map(
+        self, task: str, function: Callable[[int, Sample], T], among: Sequence[int] | None = None
+    ) -> list[T]:
+        wanted = range(len(self)) if among is None else among
         finished = itertools.count(1)
 
-        def apply(scan: Scan) -> tuple[int, T]:
-            index = scan.row.columns["index"]
-            if index not in self.seen:
-                self.seen[index] = fingerprint(sound(scan), "xray")
+        def apply(index: int, scan: Scan) -> tuple[int, Any]:
             try:
-                result = function(index, _sample(sound(scan)))
+                if scan.error:
+                    raise ScanError(scan.error)
+                self.hashes[index] = str(scan.sha256)
+                return index, function(index, _sample(scan))
             except ScanError as error:
-                raise InputError(f"cannot learn from {scan.row.id}: {error}") from error
-            self._progress(task, next(finished), len(self))
-            return index, result
+                if not self._optional(self._rows[index]):
+                    raise unusable(self.names[index], str(error)) from error
+                self.errors[index] = files.redact(str(error))
+                return index, None
+            finally:
+                self._progress(task, next(finished), len(wanted))
 
-        shared, count = Here((self._rows, apply)), len(self)
+        shared = Here((self._rows, apply))
+        unread = [index for index in wanted if index >= len(self._loaded)]
 
         def build(pipeline: beam.Pipeline) -> beam.PCollection:
-            indices = pipeline | beam.Create(range(count), reshuffle=True)
+            indices = pipeline | beam.Create(unread, reshuffle=True)
             rows = indices | "Rows" >> beam.Map(
                 lambda index: dataclasses.replace(shared.value[0][index], columns={"index": index})
             )
-            return rows | LoadScans() | task >> beam.Map(lambda scan: Here(shared.value[1](scan)))
+            scans = rows | LoadScans()
+            return scans | task >> beam.Map(
+                lambda scan: Here(shared.value[1](scan.row.columns["index"], scan))
+            )
 
-        results = dict(each.value for each in collect(build, self.workers))
-        return [results[index] for index in range(count)]
+        results = dict(apply(n, self._loaded[n]) for n in wanted if n < len(self._loaded))
+        if unread:
+            results.update(each.value for each in collect(build, self.workers))
+        return [results[index] for index in wanted]
 
 
 def _sample(scan: Scan) -> Sample:
@@ -73,12 +104,5 @@ def _sample(scan: Scan) -> Sample:
     return Sample(scan.pixels, boxes)
 
 
-def sound(scan: Scan) -> Scan:
-    if scan.error:
-        raise InputError(files.redact(f"cannot learn from {scan.row.id}: {scan.error}"))
-    return scan
-
-
-def fingerprint(scan: Scan, kind: str) -> tuple[str, dict[str, float]]:
-    assert scan.pixels is not None and scan.sha256  # noqa: PT018
-    return scan.sha256, vitals.measure(scan.pixels, kind)
+def unusable(name: str, cause: str) -> InputError:
+    return InputError(files.redact(f"cannot learn from {name}: {cause}"))

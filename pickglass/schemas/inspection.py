@@ -125,6 +125,8 @@ class Inspection:
     """Draws a box of the scan as it should look, uint8, from detectors that know."""
     proposals: np.ndarray | None = None
     """int (N, 4) x, y, width, height: all that a filter handed to its classifier."""
+    shade: dict[str, float] = field(default_factory=dict)
+    """The item's `shade_` columns, from detectors that measure them."""
 
     def reaching(self, score: float) -> list[Finding]:
         """At the review threshold, these are the findings."""

@@ -39,6 +39,8 @@ TRUTH = pa.struct(
 
 VITALS = ("brightness", "focus", "noise", "scale")
 
+SHADE = ("shade_delta_l", "shade_delta_e", "shade_side_to_side", "shade_side_to_centre")
+
 DETAIL = pa.struct(
     [
         ("url", pa.string()),
@@ -71,6 +73,7 @@ ITEM = pa.schema(
         ("scan_sha256", pa.string()),
         ("model_sha256", pa.string()),
         ("manifest_row", pa.int64()),
+        *((name, pa.float64()) for name in SHADE),
     ]
 )
 

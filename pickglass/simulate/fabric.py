@@ -22,9 +22,19 @@ class Camera:
     stretch: float = 0.01
     exposure: float = 0.08
     vignette: float = 0.1
+    contrast: float = 0.0
+    """The pattern's contrast may fall by this share."""
+    defocus: float = 0.0
+    """The deviation of an added blur, in pixels."""
+    specks: tuple[tuple[int, int], ...] = ()
+    """The x, y of dust on the lens, the same in every frame."""
+    seams: tuple[int, ...] = ()
+    """The columns at which a line sensor's segments meet, which read bright."""
 
 
 ROUGH = Camera(skew=5, stretch=0.05, exposure=0.3, vignette=0.35)
+HANDHELD = Camera(skew=180, stretch=0.1, exposure=0.3, vignette=0.35, contrast=0.33, defocus=1.0)
+BACKGROUNDS = ("white", "black", "roller", "belt", "grating")
 
 
 def simulate_fabric(
@@ -44,7 +54,7 @@ def simulate_fabric(
     sample = Sample(cloth, mask=np.zeros(shape, bool))
     if defect:
         sample = plant_defect(cloth, defect, defect_rng, strength)
-    return Sample(_photograph(sample.pixels, camera, camera_rng), sample.boxes, sample.mask)
+    return Sample(photograph(sample.pixels, camera, camera_rng), sample.boxes, sample.mask)
 
 
 def _weave(
@@ -97,9 +107,17 @@ def _motif(pattern: str, a: np.ndarray, b: np.ndarray, across: int, down: int) -
 
 
 def plant_defect(
-    cloth: np.ndarray, kind: str, rng: np.random.Generator, strength: float | None = None
+    cloth: np.ndarray,
+    kind: str,
+    rng: np.random.Generator,
+    strength: float | None = None,
+    own_yarn: bool = False,
 ) -> Sample:
-    """Any picture of cloth, grey or RGB, with one defect in it, as float32."""
+    """Any picture of cloth, grey or RGB, with one defect in it, as float32.
+
+    With `own_yarn` it has the shade of the pattern's darkest or lightest yarn, as a weaving
+    fault does, and so vanishes where it crosses that yarn.
+    """
     strength = rng.uniform(0.3, 1) if strength is None else strength
     mask = _outline(kind, cloth.shape[:2], rng)
     grain = smooth_field(rng, mask.shape, 2.5)
@@ -119,6 +137,10 @@ def plant_defect(
         "knot": lambda: mean * (1.6 + 0.1 * grain),
         "stain": lambda: 0.6 * cloth,
     }[kind]()
+    if own_yarn and kind != "stain":
+        lighter = flawed[mask].mean() > mean.mean()
+        yarn = np.quantile(cloth, 0.9 if lighter else 0.1, axis=(0, 1))
+        flawed = 0.15 * cloth + 0.85 * yarn * (1 + 0.04 * grain)
     box = Box(*cv2.boundingRect(mask.view(np.uint8)), kind)  # type: ignore[call-arg]
     return Sample((cloth + cover * (flawed - cloth)).astype(np.float32), (box,), mask)
 
@@ -147,15 +169,34 @@ def _outline(kind: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.
     return mask.view(bool)
 
 
-def _photograph(cloth: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
-    height, width = cloth.shape
+def photograph(cloth: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
+    """A float32 picture of cloth, grey or RGB, as a uint8 frame; without skew or stretch."""
+    height, width = cloth.shape[:2]
+    optics = rng.spawn(1)[0]
     y, x = (
         np.linspace(-1, 1, side, dtype=np.float32) - rng.uniform(-0.2, 0.2)
         for side in (height, width)
     )
     light = 1 - rng.uniform(0, camera.vignette) * (y[:, None] ** 2 + x**2) / 2
     light *= rng.uniform(1 - camera.exposure, 1 + camera.exposure)
-    frame = cv2.GaussianBlur(cloth * light, (0, 0), 0.5) + 2 * rng.standard_normal(
-        cloth.shape, np.float32
-    )
+    for column, row in camera.specks:
+        distance = np.hypot(np.arange(height)[:, None] - row, np.arange(width) - column)
+        light *= 1 - 0.3 * np.exp(-((distance / 4) ** 2))
+    light[:, list(camera.seams)] *= 1.25
+    cloth = cloth + optics.uniform(0, camera.contrast) * (cloth.mean(axis=(0, 1)) - cloth)
+    blur = np.hypot(0.5, optics.uniform(0, camera.defocus))
+    frame = cv2.GaussianBlur(cloth * (light if cloth.ndim == 2 else light[..., None]), (0, 0), blur)
+    frame += 2 * rng.standard_normal(cloth.shape, np.float32)
     return np.clip(np.round(frame), 0, 255).astype(np.uint8)
+
+
+def background(kind: str, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """uint8: one of the `BACKGROUNDS` that a camera sees beside the cloth."""
+    levels = {
+        "white": lambda: np.full(shape, 300),
+        "black": lambda: np.full(shape, 8),
+        "roller": lambda: rng.normal(115, 7, (shape[0], 1)) + 6 * smooth_field(rng, shape, 40),
+        "belt": lambda: 90 + 35 * smooth_field(rng, shape, 1),
+        "grating": lambda: np.tile(120 + 70 * np.sin(np.arange(shape[0]) / 1.5), (shape[1], 1)).T,
+    }[kind]()
+    return np.clip(levels + rng.normal(0, 1.5, shape), 0, 255).astype(np.uint8)

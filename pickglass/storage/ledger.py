@@ -23,7 +23,7 @@ from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.tables import RECORD
 from pickglass.storage import files, scans
 from pickglass.storage.models import KEPT_LOADED
-from pickglass.storage.runs import Run, evidence_path, mask_path
+from pickglass.storage.runs import Run, as_records, evidence_path, mask_path
 
 PART_ROWS = 2000
 _SAMPLE = 100
@@ -207,11 +207,7 @@ class Ledger:
 
     def _read(self, part: int) -> pa.Table:
         url = self.run.part_url(part)
-        return (
-            files.read_table(url, RECORD.names).cast(RECORD)
-            if files.exists(url)
-            else RECORD.empty_table()
-        )
+        return as_records(files.read_table(url)) if files.exists(url) else RECORD.empty_table()
 
     def _publish(self, part: int, records: pa.Table) -> None:
         """With the manifest's own columns and row numbers as they now are, in its order."""
@@ -292,7 +288,7 @@ def _read_journal(url: str) -> tuple[pa.Table, dict[str, int]]:
         table = files.read_table(url)
     except pa.ArrowInvalid:  # cut short by a power failure; its rows are still owed
         return RECORD.empty_table(), {}
-    return table.cast(RECORD), json.loads((table.schema.metadata or {}).get(b"counters", "{}"))
+    return as_records(table), json.loads((table.schema.metadata or {}).get(b"counters", "{}"))
 
 
 def _latest(records: pa.Table) -> pa.Table:

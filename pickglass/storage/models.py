@@ -18,7 +18,7 @@ from pickglass.storage import files
 if TYPE_CHECKING:
     from pickglass.models.detector import Detector
 
-FORMAT = 1
+FORMAT = 2
 KEPT_LOADED = 32
 """How many of the models that it used last a process keeps."""
 _CARD = "model.json"
@@ -66,7 +66,7 @@ class Model:
         from pickglass.models.detector import detector_class
 
         kind = detector_class(self.card["kind"], self.card["method"])
-        return kind.from_state(self.card["settings"], safetensors.numpy.load(self.weights()))
+        return kind.from_card(self.card, safetensors.numpy.load(self.weights()))
 
     def weights(self) -> bytes:
         try:

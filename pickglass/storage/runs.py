@@ -23,7 +23,7 @@ from pickglass.schemas import InputError
 from pickglass.schemas.tables import FINDING, RECORD, Record
 from pickglass.storage import files
 
-FORMAT = 1
+FORMAT = 2
 _CARD = "pickglass.json"
 _RESULTS = ("run.json", "metrics.json", "report.html", "hold.csv")
 _MOST_WINDOWS = 10_000
@@ -41,6 +41,15 @@ def mask_path(item: str) -> str:
 
 def evidence_path(item: str) -> str:
     return f"evidence/{_file_name(item)}.jpg"
+
+
+def as_records(table: pa.Table) -> pa.Table:
+    """Stored records as `RECORD`, with nulls in the columns that an earlier format lacked."""
+    columns = [
+        table[each.name] if each.name in table.column_names else pa.nulls(len(table), each.type)
+        for each in RECORD
+    ]
+    return pa.table(columns, RECORD.names).cast(RECORD)
 
 
 def findings_of(records: pa.Table) -> pa.Table:

@@ -79,11 +79,12 @@ class Decide(beam.PTransform):
             "verdict": thresholds.verdict(score).value,
             "score": score,
             "inspected_area": inspection.inspected_area,
+            **inspection.shade,
         }
         record["detail"] |= {
             "segmented": inspection.score_map is not None,
             "candidates": [pack(each) for each in inspection.candidates],
-            "vitals": vitals.measure(pixels, model.detector.kind),
+            "vitals": vitals.measure(pixels, model.detector.kind, model.detector.full_scale),
         }
         missed = self._assess(scan, record)
         if self.pictures and findings and inspection.score_map is not None:

@@ -12,7 +12,9 @@ def outcome(
     """The score map and the findings on the uint8 `scan`, then what became of the spot `at`."""
     assert inspection.score_map is not None
     findings = inspection.reaching(thresholds.review)
-    reasons = "".join(f" Whole frame: {each.label}." for each in findings if each.label)
+    reasons = "".join(
+        f" Whole frame: {each.label}." for each in findings if each.mask is None and each.label
+    )
     steps = [
         Step(
             "Score map",
@@ -31,7 +33,7 @@ def outcome(
         if region := next((each for each in inspection.candidates if each.holds(x, y)), None):
             text = thresholds.account(region.score)
         elif nearby == 0:
-            text = "Not inspected: it lies in a margin."
+            text = "Not inspected: it lies in a margin, or is ignored."
         elif nearby >= thresholds.review:
             text = f"It scores {nearby:.2f}, but too few pixels around it do for an outline."
         else:

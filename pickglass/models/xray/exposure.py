@@ -51,7 +51,9 @@ class Exposure:
     @classmethod
     def learn(cls, scans: Sequence[tuple[int, np.ndarray]]) -> Exposure:
         """From `levels_of` each training scan."""
-        levels = np.array([scan for _, scan in scans])
+        white = max(own for own, _ in scans)
+        # A dim scan of a deep scanner seems to have fewer bits than the others.
+        levels = np.array([scan * (own / white if own > 255 else 1) for own, scan in scans])
         typical = np.median(levels, axis=0)
         if _depth(typical) < 0.02:
             raise InputError(
@@ -59,7 +61,7 @@ class Exposure:
                 "background: they are empty or inverted"
             )
         return cls(
-            white=max(white for white, _ in scans),
+            white=white,
             levels=typical.tolist(),
             belt=[float(levels[:, -2].min()), float(levels[:, -2].max())],
             depth=min(_depth(scan) for scan in levels),

@@ -75,8 +75,11 @@ def to_score(logit: np.ndarray | float, review_logit: float) -> np.ndarray:
     return np.exp2(np.clip(np.subtract(logit, review_logit, dtype=float) / 4, -6, 6))
 
 
-def conclude(found: list[Finding], proposals: np.ndarray, shape: tuple[int, ...]) -> Inspection:
+def conclude(
+    found: list[Finding], proposals: np.ndarray, shape: tuple[int, ...], ignore: np.ndarray | None
+) -> Inspection:
     """The inspection of a scan whose `proposals` were classified as `found`."""
     if len(proposals) > MOST_CROPS:
         found = [*found, Finding.whole_frame(shape, "too many candidates")]
-    return Inspection.of(found, shape[0] * shape[1], proposals=proposals)
+    ignored = 0 if ignore is None else int(np.count_nonzero(ignore))
+    return Inspection.of(found, shape[0] * shape[1] - ignored, proposals=proposals)

@@ -18,7 +18,7 @@ from pickglass.storage.manifests.cells import CLEAN_WORDS, DEFECT_WORDS, word
 from pickglass.storage.manifests.sheet import Sheet
 from pickglass.storage.sorting import is_litter, is_scan
 
-_OURS = ("pickglass.json", "model.json")
+_OURS = {"pickglass.json": ("masks/", "evidence/"), "model.json": ("learned/",)}
 _MASK_FOLDERS = {"ground_truth", "groundtruth", "masks", "mask", "gt"}
 _MASK_SUFFIX = re.compile(r"[_-](mask|gt)$", re.I)
 _SPLITS = {"train", "test", "val", "valid", "validation", "reference"}
@@ -46,12 +46,17 @@ class Place:
 def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> Sheet:
     """`paths` are relative to `folder`. Runs and models among them are left out."""
     ours = tuple(f"{files.parent(path)}/" for path in paths if files.leaf(path) in _OURS)
+    # The folder itself may be a model or a run, whose pictures are not scans either.
+    ours += tuple(inner for card in _OURS if card in paths for inner in _OURS[card])
     paths = [path for path in paths if not is_litter(path) and not path.startswith(ours)]
     if strange := next(
         (path for path in paths if not path.isascii() and re.search("[\ud800-\udfff]", path)), None
     ):
         raise InputError(f"the name {strange!a} is not Unicode: rename the file")
     pictures = {path: None for path in paths if is_scan(folder, path)}
+    if not pictures and not _OURS.keys().isdisjoint(paths):
+        kind = "model" if "model.json" in paths else "run"
+        raise InputError(f"{files.redact(folder)} is a {kind} folder: give the scans instead")
     scans, masks = _pair_masks(list(pictures))
     annotations = Annotations(folder, [path for path in paths if path not in pictures])
     labelled = {
@@ -87,6 +92,13 @@ def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> 
     return Sheet(
         schema, lines, folder, listed=True, skipped=[path for path in paths if path not in used]
     )
+
+
+def style_folder(path: str) -> str | None:
+    """The style that a listed scan's first folder names, unless that is a class or a split."""
+    first, _, rest = path.partition("/")
+    ours = CLEAN_WORDS | DEFECT_WORDS | _SPLITS | {"images"}
+    return first if rest and word(first) not in ours else None
 
 
 def _pages(folder: str, scan: str) -> list[int | None]:

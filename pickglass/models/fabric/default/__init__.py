@@ -2,94 +2,155 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, Self
 
-import cv2
 import numpy as np
 
-from pickglass.models.detector import FabricDetector
-from pickglass.models.fabric.default import probes
-from pickglass.models.fabric.default.bank import Bank, Match
+from pickglass.models import ignore
+from pickglass.models.detector import Detector, FabricDetector
+from pickglass.models.fabric.default import scoring
+from pickglass.models.fabric.default.bank import Bank
+from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.expected import draw_expected
-from pickglass.models.fabric.default.frame import Frame, to_frame
-from pickglass.models.fabric.default.outline import LEVEL, outline
-from pickglass.models.fabric.default.residual import TILE, Residual, residual
-from pickglass.models.fabric.default.style import Style
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.kinds import with_kinds
+from pickglass.models.fabric.default.marks import Marks
+from pickglass.models.fabric.default.outline import outline
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.residual import Residual, residual
+from pickglass.models.fabric.default.scoring import Responses
+from pickglass.models.fabric.default.style import Appearance, Style
+from pickglass.models.fabric.default.tiles import TILE
 from pickglass.models.fabric.default.tolerance import Tolerance
 from pickglass.models.fabric.regions import MOST_FINDINGS
+from pickglass.models.fabric.shade import shade
 from pickglass.schemas import Finding, Inspection, Pixels
 
 
 @dataclass(frozen=True)
 class Scored:
     frame: Frame
-    match: Match | None
     residual: Residual
     scores: np.ndarray
     """At half the cloth's size."""
-    spreads: dict[str, float]
+    appearance: Appearance
 
 
 @dataclass(frozen=True)
 class Model(FabricDetector):
     method = "default"
 
-    white: int
-    colour: bool
-    border: list[int]
-    bank: Bank | None
-    """None for cloth without a pattern."""
-    spreads: dict[str, float]
-    limits: dict[str, float]
+    camera: Camera
+    pattern: Pattern | None
+    """None for plain cloth."""
+    spreads: list[float]
+    """Each probe's usual mean response."""
+    limits: np.ndarray
+    """Shape (probes, 2): the deviations that score 1, for responses below zero and above."""
     style: Style
+    marks: Marks = field(default_factory=Marks)
+    standard: list[list[float]] | None = None
+    """The references' L*, a* and b*: at the left, in the middle and at the right."""
+
+    @property
+    def full_scale(self) -> int:
+        return self.camera.white
+
+    @property
+    def repeat(self) -> int:
+        """A motif's side in the scan's pixels; 0 for plain cloth."""
+        return self.pattern.bank.span if self.pattern else 0
+
+    def specimen(self) -> Pixels:
+        mask = self.camera.ignore
+        shape = (max(256, 2 * self.repeat),) * 2 if mask is None else mask.shape
+        return np.random.default_rng(0).integers(100, 140, shape, np.uint8)
 
     def normalize(self, pixels: Pixels) -> Frame:
-        if self.colour and pixels.ndim == 2:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-        return to_frame(
-            pixels, self.white, self.colour, self.border, self.bank.span if self.bank else 0
+        return self.camera.frame(pixels, self.repeat)
+
+    def score(self, frame: Frame, tile: int = TILE) -> Scored:
+        left = residual(frame, self.pattern, tile)
+        responses = Responses.of(left)
+        scores = scoring.score_map(self.deviations(frame, responses), self.limits)
+        if left.visible is not None:
+            scores *= left.visible
+        return Scored(frame, left, scores, Appearance.of(frame, left, responses))
+
+    def deviations(self, frame: Frame, responses: Responses) -> Iterator[np.ndarray]:
+        """Each probe's response in deviations, with the marks forgiven."""
+        for probe, values in enumerate(responses.deviations(self.spreads)):
+            self.marks.forgive(frame, probe, values, responses.units[probe], self.limits[probe])
+            yield values
+
+    def segment(self, scores: Scored) -> Inspection:
+        frame, cloth = scores.frame, scores.frame.box
+        found = self._candidates(scores)
+        score_map = np.zeros(frame.shape, np.float32)
+        scoring.enlarge(scores.scores, 2, (cloth.height, cloth.width), score_map[cloth.slices])
+        return Inspection(
+            found,
+            found[0].score if found else float(scores.scores.max()),
+            frame.area,
+            score_map,
+            partial(draw_expected, frame, scores.residual),
+            shade=shade(frame.thirds, self.standard) if self.standard else {},
         )
 
-    def score(self, frame: Frame, tile: tuple[int, int] = TILE) -> Scored:
-        match = self.bank.match(frame) if self.bank else None
-        left = residual(frame, self.bank, match, tile)
-        return Scored(frame, match, left, *probes.score_map(left, self.spreads, self.limits))
-
-    def segment(self, scores: Scored, level: float = LEVEL) -> Inspection:
-        frame, cloth = scores.frame, scores.frame.box
-        found = self._candidates(scores, level)
-        score_map = np.zeros(frame.shape, np.float32)
-        probes.enlarge(scores.scores, 2, (cloth.height, cloth.width), score_map[cloth.slices])
-        worst = found[0].score if found else float(scores.scores.max())
-        expected = partial(draw_expected, frame, self.bank, scores.match, scores.residual.light)
-        return Inspection(found, worst, cloth.width * cloth.height, score_map, expected)
-
-    def _candidates(self, scores: Scored, level: float) -> list[Finding]:
-        frame, patterned = scores.frame, self.bank is not None
-        if reason := self.style.objection(
-            Style.of(frame, scores.residual, scores.spreads), patterned
-        ):
+    def _candidates(self, scores: Scored) -> list[Finding]:
+        frame = scores.frame
+        if reason := self.style.objection(scores.appearance, self.pattern is not None):
             return [Finding.whole_frame(frame.shape, reason)]
-        found = outline(scores.scores, scores.residual.planes, patterned, frame.box, level)
+        found = outline(scores.scores, scores.residual, self.repeat, frame)
         areas = [each.area for each in found if each.score >= 1]
-        if len(areas) > MOST_FINDINGS or sum(areas) > 0.6 * frame.box.width * frame.box.height:
+        if len(areas) > MOST_FINDINGS or sum(areas) > 0.6 * frame.area:
             return [Finding.whole_frame(frame.shape, "defective all over")]
-        return found
+        return with_kinds(found, frame, scores.residual)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = vars(self) | {"style": asdict(self.style)}
-        if not self.bank:
-            return settings, {}
-        settings["bank"] = {"shrink": self.bank.shrink, "tolerance": asdict(self.bank.tolerance)}
-        return settings, {"motifs": self.bank.motifs, "basis": self.bank.basis}
+        settings = {
+            "camera": {name: getattr(self.camera, name) for name in _CAMERA},
+            "pattern": None,
+            "spreads": self.spreads,
+            "limits": self.limits.tolist(),
+            "style": asdict(self.style),
+            "standard": self.standard,
+        }
+        arrays = {"mark_places": self.marks.places, "mark_heights": self.marks.heights}
+        if pattern := self.pattern:
+            settings["pattern"] = {
+                "shrink": pattern.bank.shrink,
+                "misfit": pattern.misfit,
+                "tolerance": asdict(pattern.tolerance),
+            }
+            arrays |= {"motifs": pattern.bank.motifs, "basis": pattern.bank.basis}
+        return settings, arrays | ignore.pack(self.camera.ignore)
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        if bank := settings["bank"]:
-            bank = Bank(
-                arrays["motifs"], arrays["basis"], bank["shrink"], Tolerance(**bank["tolerance"])
-            )
-        parts: dict[str, Any] = {"bank": bank, "style": Style(**settings["style"])}
-        return cls(**settings | parts)
+        if pattern := settings["pattern"]:
+            bank = Bank(arrays["motifs"], arrays["basis"], pattern["shrink"])
+            pattern = Pattern(bank, pattern["misfit"], Tolerance(**pattern["tolerance"]))
+        return cls(
+            Camera(**settings["camera"], ignore=ignore.unpack(arrays)),
+            pattern,
+            settings["spreads"],
+            np.array(settings["limits"]),
+            Style(**{end: Appearance(**values) for end, values in settings["style"].items()}),
+            Marks(arrays["mark_places"], arrays["mark_heights"]),
+            settings["standard"],
+        )
+
+    @classmethod
+    def from_card(cls, card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Detector:
+        if card["format"] > 1:
+            return super().from_card(card, arrays)
+        from pickglass.models.fabric.default.migration import from_format_1
+
+        return from_format_1(card, arrays)
+
+
+_CAMERA = ("white", "colour", "border", "margins")

@@ -1,63 +1,131 @@
-"""Limits for the probes from clean cloth alone, for a stated rate of false alarms per area."""
+"""Limits for the probes, from how far clean cloth moves them.
+
+One frame cannot show how far the next may go. So a limit starts from what woven cloth is like in
+general, and follows the style's own frames more closely the more of them there are.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.special import ndtri
 
-from pickglass.models.fabric.default.probes import PROBES, Probe, middle, responses, standardised
-from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.fabric.default.marks import grown
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.probes import PROBES, Probe
 
 FALSE_ALARMS = 0.02
-_FLOORS = {"tone": 3e-4, "grain": 2e-3, "red": 1.5e-3, "blue": 1.5e-3}  # for noiseless references
-_TAIL_CELLS = 12  # the tail is read where this many independent values lie beyond it
-# Real cloth has rare slubs and specks that one reference will not show.
-_LEAST_WEIGHTS = {"tone": 1.15, "grain": 1.35, "red": 1.3, "blue": 1.3}
+MARGIN = 1.1
+"""Limits are this many times what the tails alone give. `benchmarks.cloth margin` chooses it."""
+
+_MOST_FLAWS = 5  # in one frame; if more places stand out as far, that is how the cloth is
+_FLAW = 1.5  # a flaw stands this many times higher than the cloth's own peaks
+_HEADROOM = 1.19  # a limit lies this many times above the highest scores that are usual
+_PRIOR_FRAMES = 3  # what is known of cloth in general counts for as much as this many frames
+_SURE = 1.08  # a known defect should score this much, and its limit clear clean cloth by as much
+
+
+def _heaviness(probe: Probe) -> tuple[float, float]:
+    """How many times further than Gaussian noise cloth usually moves a probe, below and above."""
+    if probe.plane == "grain":
+        return 1.2, 1.45
+    return (1.2, 1.2) if probe.cell < 300 else (1.35, 1.35) if probe.cell < 1500 else (1.6, 1.6)
+
+
+_HEAVINESS = np.array([_heaviness(probe) for probe in PROBES])
+_CELLS = np.array([[probe.cell] for probe in PROBES])
+
+
+def prior_limits(probes: int, false_alarms: float) -> np.ndarray:
+    """Shape (probes, 2): the deviations at which usual cloth raises `false_alarms` a megapixel."""
+    chance = false_alarms / (2 * probes) * _CELLS / 1e6
+    return (-MARGIN * _HEAVINESS * ndtri(chance))[:probes]
+
+
+def usual_peaks(probes: int, area: int) -> np.ndarray:
+    """Shape (probes, 2): how far usual cloth moves each probe somewhere in `area` pixels."""
+    return (-_HEAVINESS * ndtri(np.minimum(_CELLS / area, 0.1)))[:probes]
+
+
+def prominence(peaks: np.ndarray, area: int) -> np.ndarray:
+    """For each cell, the highest of its `peaks` over `usual_peaks`."""
+    return (peaks / usual_peaks(len(peaks), area)[..., None, None]).max(axis=(0, 1))
+
+
+def recurring(prominences: Sequence[np.ndarray]) -> np.ndarray:
+    """The cells that stand out in over half of some frames: the cloth moves, so the camera's."""
+    often = np.mean([each > 0.9 for each in prominences], axis=0) > 0.5
+    return grown(often & (len(prominences) > 1))
+
+
+def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of a frame's most prominent place, and those of the few far above all others."""
+    seen = prominence[prominence > 0]
+    level = max(1.5 * float(np.median(seen)), 1) if len(seen) else 1
+    count, places = cv2.connectedComponents(grown(prominence > level).view(np.uint8))
+    heights = np.zeros(count + _MOST_FLAWS + 1)
+    np.maximum.at(heights, places, prominence * (places > 0))
+    ranked = np.sort(heights)[::-1]
+    height = heights[places]
+    return height >= max(ranked[0], level), height > _FLAW * max(ranked[_MOST_FLAWS], 1)
 
 
 @dataclass(frozen=True)
-class Calibration:
-    spreads: dict[str, float]
-    """Each probe's usual mean response."""
-    weights: dict[str, float]
-    """How many times further out than a Gaussian's its tail is taken to lie."""
+class Tails:
+    """How far one frame moves each probe, away from the camera's marks. Shapes are (probes, 2)."""
 
-    def limits(self, false_alarms: float) -> dict[str, float]:
-        """The deviations at which all probes together raise `false_alarms` a megapixel."""
-        probes = [probe for probe in PROBES if probe.name in self.weights]
-        return {
-            probe.name: self.weights[probe.name]
-            * _gaussian_limit(probe, false_alarms / len(probes))
-            for probe in probes
-        }
+    highest: np.ndarray
+    """In deviations."""
+    heaviness: np.ndarray
+    """With what may be flaws left out too, over `usual_peaks`."""
+
+    @classmethod
+    def of(cls, peaks: np.ndarray, area: int, camera: np.ndarray | None) -> Tails:
+        """From a frame's `peaks`, its cloth's `area`, and the cells of the camera's marks."""
+        if camera is not None and not camera.all():
+            peaks = peaks * ~camera
+        odd = np.logical_or(*flaws(prominence(peaks, area)))
+        rest = (peaks * ~odd).max(axis=(2, 3))
+        return cls(peaks.max(axis=(2, 3)), rest / usual_peaks(len(peaks), area))
+
+    def score(self, limits: np.ndarray) -> float:
+        return float((self.highest / limits).max())
 
 
-def _gaussian_limit(probe: Probe, false_alarms: float) -> float:
-    return -float(ndtri(false_alarms * probe.cell / 1e6 / 2))
-
-
-def calibrate(residuals: Sequence[Residual], masks: Sequence[np.ndarray]) -> Calibration:
-    """From the residuals of clean cloth, each with a half-size mask of flaws to leave out."""
-    spreads, weights = {}, {}
-    for measured in zip(*map(responses, residuals), strict=True):
-        probe = measured[0][0]
-        spreads[probe.name] = max(
-            float(np.mean([middle(spread) for _, _, spread in measured])), _FLOORS[probe.plane]
+def calibrate(
+    frames: Sequence[Tails], pattern: Pattern | None, false_alarms: float = FALSE_ALARMS
+) -> np.ndarray:
+    """Shape (probes, 2): the limits, from frames that are clean or nearly all so."""
+    own = np.log(np.maximum([each.heaviness for each in frames], 0.7)).mean(axis=0).clip(-0.05)
+    # One probe's peak is a noisy measure, and heavy tails are shared, so each leans on the others.
+    weights = np.exp(np.maximum(0.35 * own + 0.45 * own.mean(), own - 0.2))
+    allowance = pattern.allowance if pattern else 1.0
+    weights *= allowance
+    limits = weights * prior_limits(len(own), FALSE_ALARMS)
+    if len(frames) > 2:  # enough to see how frames differ
+        median, high = np.log(
+            np.quantile([each.score(limits) for each in frames], [0.5, 0.8]) + 1e-3
         )
-        step, values = 1 << (probe.octave - 1), []
-        for (_, size, spread), flaws in zip(measured, masks, strict=True):
-            deviations = standardised(size, spread, spreads[probe.name])
-            values.append(deviations[flaws[::step, ::step] == 0])
-        pooled = np.concatenate(values)
-        cells = pooled.size * 4**probe.octave / probe.cell
-        share = min(_TAIL_CELLS / cells, 0.1)
-        heaviness = float(np.quantile(pooled, 1 - share)) / -float(ndtri(share / 2))
-        # A heavy tail grows heavier further out, and a short reference may have hidden one.
-        weights[probe.name] = max(max(heaviness, 1) ** 1.5, _LEAST_WEIGHTS[probe.plane]) * (
-            1 + 4 / cells**0.5
+        needed = median + 1.5 * min(high - median, 0.3) + np.log(_HEADROOM)
+        weights *= np.exp(
+            max(needed, -0.1 - np.log(allowance) / 2) * len(frames) / (len(frames) + _PRIOR_FRAMES)
         )
-        # Whatever the tail's shape, the reference itself is clean.
-        worst = 1.1 * float(pooled.max()) / _gaussian_limit(probe, FALSE_ALARMS / len(PROBES))
-        weights[probe.name] = max(weights[probe.name], worst)
-    return Calibration(spreads, weights)
+    return weights * prior_limits(len(own), false_alarms)
+
+
+def lowered(
+    limits: np.ndarray, defect: np.ndarray, area: int, clean: Sequence[Tails]
+) -> np.ndarray:
+    """The limits, with one lowered if that is what it takes to flag a known defect.
+
+    `defect` is how far it moves each probe. The probe is the one that best tells it from clean
+    cloth, and if none can, nothing changes.
+    """
+    heaviness = np.maximum(np.max([each.heaviness for each in clean], axis=0), 1)
+    room = defect / (heaviness * usual_peaks(len(limits), area))
+    if (defect >= _SURE * limits).any() or room.max() < _SURE**2:
+        return limits
+    return np.where(room == room.max(), np.minimum(defect / _SURE, limits), limits)

@@ -1,90 +1,128 @@
-"""Finding the cloth in a frame: blank margins, roller and selvedge are bands along its edges."""
+"""Finding the cloth in a frame. Background and selvedge are bands along the frame's edges."""
 
+from collections.abc import Sequence
+
+import cv2
 import numpy as np
-import scipy  # which imports `ndimage` only if a frame has a margin
 
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
-_NARROWEST = 6  # a margin of fewer pixels is not one
-_STEP = 0.08  # the cloth's edge changes brightness by this share at least
+_NARROWEST = 6  # pixels; a narrower band is not a margin
 _SELVEDGE = 128  # the widest, in pixels; on small frames, an eighth of the frame
-# How many times smoother than the cloth a margin is. A bar woven into a small frame can be as
-# smooth as a roller, and must stay in view; so only long frames are taken to show one.
-_BLANK, _ROLLER, _LONG = 4.0, 1.5, 1024
+_UNLIKE = 0.35  # textures differ when the log of one of their measures differs by this much
+_WIDE = 1024  # pixels; a frame this wide may reach past the cloth, whatever the references show
 
 
-def find_cloth(grey: np.ndarray, repeat: int = 0) -> Box:
-    """The rectangle of cloth in a uint8 frame whose pattern repeats within `repeat` pixels."""
-    left, right = _span(grey, 0, repeat)
-    top, bottom = _span(grey[:, left:right], 1, repeat)
+def find_cloth(scan: np.ndarray, repeat: int = 0, margins: Sequence[bool] = (True, True)) -> Box:
+    """The rectangle of cloth in a uint8 frame whose pattern repeats within `repeat` pixels.
+
+    `margins` says whether background is expected beside the cloth, and above or below it. Where it
+    is not, an odd band along an edge is a defect, and stays in view.
+    """
+    grey = scan if scan.ndim == 2 else scan[..., 1]  # green will do
+    left, right = _span(grey, repeat, margins[0])
+    top, bottom = _span(grey[:, left:right].T, repeat, margins[1])
     return Box(left, top, right - left, bottom - top)
 
 
-def _span(grey: np.ndarray, axis: int, repeat: int) -> tuple[int, int]:
-    """Where the cloth starts and ends across the columns (axis 0) or the rows (axis 1)."""
-    lines = grey if axis == 0 else grey.T
-    length = lines.shape[1]
-    if min(lines.shape) < 8 * _NARROWEST:
-        return 0, length
-    level, texture = _profiles(np.ascontiguousarray(lines[:: max(1, len(lines) // 64)]))
-    start = _margin(level, texture, repeat)
-    end = length - _margin(level[::-1], texture[::-1], repeat)
-    return (start, end) if end - start >= 4 * _NARROWEST else (0, length)
+def _span(grey: np.ndarray, repeat: int, expected: bool) -> tuple[int, int]:
+    """The columns at which the cloth starts and ends."""
+    height, width = grey.shape
+    if min(height, width) < 8 * _NARROWEST or not (expected or width >= _WIDE):
+        return 0, width
+    rows = np.linspace(0, height - 5, min(48, height - 4)).astype(int)
+    profiles = _profiles(grey[rows[:, None] + np.array([0, 1, 2, 4])])
+    window = min(max(repeat, 15), width // 6) | 1
+    # The middle of the cloth is that of the fine texture, counting the frame's middle for more.
+    weights = np.cumsum((profiles[1:3].min(axis=0) + 1e-6) * _bell(width))
+    middle = int(np.searchsorted(weights, weights[-1] / 2))
+    start = _margin(profiles, middle, window, expected)
+    end = width - _margin(profiles[:, ::-1], width - middle, window, expected)
+    return (start, end) if end - start >= max(8 * _NARROWEST, repeat, width // 3) else (0, width)
 
 
 @kernel(fastmath=True)
-def _profiles(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's brightness, and its mean second difference as a share of that."""
-    level, bends = np.zeros(lines.shape[1], np.float32), np.zeros(lines.shape[1], np.float32)
-    for y in range(len(lines)):
-        line = lines[y].astype(np.float32)
-        level += line
-        for x in range(len(line) - 2):
-            bends[x + 1] += abs(line[x] - line[x + 1] + line[x + 2] - line[x + 1])
-        bends[0] += 2 * abs(line[1] - line[0])
-        bends[-1] += 2 * abs(line[-2] - line[-1])
-    level += 4 * len(lines)
-    return level / np.float32(len(lines)), bends / level
+def _profiles(bands: np.ndarray) -> np.ndarray:
+    """Shape (5, width), from `bands` of shape (N, 4, width) that hold rows y, y+1, y+2 and y+4.
 
-
-def _margin(level: np.ndarray, texture: np.ndarray, repeat: int) -> int:
-    """How many columns to leave out at the start.
-
-    The cloth's edge is a step in brightness, with all before it smoother than any cloth beyond.
+    Each column's brightness; then, as shares of that, its second differences across and down, and
+    its differences over four pixels across and down.
     """
-    length = len(level)
-    ratio = _ROLLER if length >= _LONG else _BLANK
-    if ratio * texture[:_NARROWEST].min() > 2 * texture.sum() / length:  # as in most frames
-        return 0
-    widest, window = min(_SELVEDGE, length // 8), max(repeat, min(_SELVEDGE, length // 8))
-    steps = np.abs(level[4:] - level[:-4]) > _STEP * np.minimum(level[4:], level[:-4])
-    edges = np.flatnonzero(steps[: max(length - widest - window, 0)])
+    width = bands.shape[2]
+    sums = np.zeros((5, width), np.float32)
+    for band in bands:
+        rows = band.astype(np.float32)
+        for x in range(width):
+            sums[0, x] += rows[0, x] + np.float32(4)
+            sums[2, x] += abs(rows[0, x] - rows[1, x] + rows[2, x] - rows[1, x])
+            sums[4, x] += abs(rows[0, x] - rows[3, x])
+        line, fine, coarse = rows[0], sums[1, 2:], sums[3, 2:]
+        for x in range(width - 4):
+            fine[x] += abs(line[x + 1] - line[x + 2] + line[x + 3] - line[x + 2])
+            coarse[x] += abs(line[x] - line[x + 4])
+    for n in (1, 3):
+        sums[n, :2], sums[n, -2:] = sums[n, 2], sums[n, -3]
+    sums[1:] /= sums[0]
+    sums[0] /= len(bands)
+    return sums
+
+
+def _smooth(profiles: np.ndarray, window: int) -> np.ndarray:
+    return cv2.blur(np.ascontiguousarray(profiles), (window, 1))
+
+
+def _bell(width: int) -> np.ndarray:
+    return np.minimum(np.arange(width), np.arange(width)[::-1])
+
+
+def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> int:
+    """How many columns to leave out at the start: a band unlike the cloth, that ends abruptly.
+
+    Shading and lost focus come on slowly, and so are never taken for one.
+    """
+    widest = min(_SELVEDGE, profiles.shape[1] // 8)
+    reach = middle + widest + 4 * window
+    texture = np.log(_smooth(profiles[1:, :reach], window) + 2e-3)
+    gap = window // 2 + 3
+    padded = cv2.copyMakeBorder(texture, 0, 0, gap, gap, cv2.BORDER_REPLICATE)
+    steps = np.abs(padded[:, 2 * gap :] - padded[:, : -2 * gap]).max(axis=0)
+    usual = np.sort(steps[max(middle - 4 * window, 0) :])
+    last = min(middle, len(steps) - widest - 2 * window)
+    edges = np.flatnonzero(steps[:last] > _UNLIKE + 2 * usual[len(usual) // 2])
     edges = edges[edges >= _NARROWEST]
-    total = np.concatenate([[0], texture.cumsum()])
-    near = np.maximum(edges - 4 * _NARROWEST, 0)
-    before = np.maximum(total[edges] / edges, (total[edges] - total[near]) / (edges - near))
-    smoothest = scipy.ndimage.minimum_filter1d(scipy.ndimage.uniform_filter1d(texture, 9), window)
-    edges = edges[before * ratio < smoothest[edges + widest + window // 2]]
     if not len(edges):
         return 0
-    edge = int(edges[-1])
-    return edge + _selvedge(level[edge:], texture[edge:], widest, repeat)
+    near = np.log(_smooth(profiles[:, :reach], 5) + 5e-3)
+    sharpness = np.abs(near[:, edges + 3] - near[:, edges - 3]).sum(axis=0)
+    found: dict[int, float] = {}
+    for _ in range(8):
+        edge, sharpest = int(edges[sharpness.argmax()]), float(sharpness.max())
+        if sharpest < 3 * _UNLIKE:
+            break
+        sharpness[np.abs(edges - edge) <= window] = 0
+        cloth = np.sort(texture[:, edge + widest :][:, : max(widest, 3 * window)])
+        low, high = cloth[:, cloth.shape[1] // 8, None], cloth[:, -1 - cloth.shape[1] // 8, None]
+        band = texture[:, : max(edge - window // 2, 1)]
+        # Unless background is expected, only a smoother band is taken for it.
+        distance = np.maximum(low - band, (band - high) * expected).max(axis=0)
+        if np.median(distance) > _UNLIKE and np.count_nonzero(distance < _UNLIKE / 2) <= window:
+            found[edge] = sharpest
+    if not found:
+        return 0
+    # The selvedge may end abruptly too, but less so than the cloth does.
+    edge = max((each for each in found if each > max(found) - widest), key=found.__getitem__)
+    return edge + _selvedge(profiles[:, edge:], widest, window)
 
 
-def _selvedge(level: np.ndarray, texture: np.ndarray, widest: int, repeat: int) -> int:
+def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:
     """The last of the first `widest` columns that is unlike the cloth beyond, and a few more."""
-    reach = widest + max(2 * widest, repeat)
-    odd = np.zeros(widest, bool)
-    if len(level) > reach:
-        ripple = np.abs(level - scipy.ndimage.uniform_filter1d(level, 9))
-        for profile, slack in (
-            (level, 0.03),
-            (texture, 0.15),
-            (scipy.ndimage.maximum_filter1d(ripple, 5) + 1, 0.3),
-        ):
-            profile = scipy.ndimage.uniform_filter1d(profile[:reach], 5)
-            low, high = np.quantile(profile[widest:], [0.03, 0.97])
-            room = (high - low) / 4 + slack * low
-            odd |= (profile[:widest] < low - room) | (profile[:widest] > high + room)
+    level, texture = profiles[:2, : widest + max(2 * widest, repeat)]
+    ripple = cv2.dilate(np.abs(level - _smooth(level[None], 9)), np.ones((1, 5), np.uint8))[0]
+    measures = _smooth(np.stack([level, texture, ripple + 1]), 5)
+    beyond = np.sort(measures[:, widest:])
+    few = beyond.shape[1] // 32
+    low, high = beyond[:, few, None], beyond[:, -1 - few, None]
+    room = (high - low) / 4 + np.array([[0.03], [0.15], [0.3]]) * low
+    odd = ((measures < low - room) | (measures > high + room))[:, :widest].any(axis=0)
     return int(np.flatnonzero(odd).max(initial=0)) + 2 * _NARROWEST

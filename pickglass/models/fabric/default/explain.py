@@ -1,16 +1,34 @@
-"""The default method's stages, drawn."""
+"""The default method's stages, and what it learned, drawn."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from pickglass.models import drawing
-from pickglass.models.fabric.default import Model, Scored, probes
-from pickglass.models.fabric.default.bank import Bank
+from pickglass.models.fabric.default import Model, Scored
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
+from pickglass.models.fabric.default.marks import CELL, NOTABLE, grown
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.explain import outcome
+from pickglass.models.fabric.regions import regions
 from pickglass.models.levels import to_bytes, to_grey
 from pickglass.schemas import Box, Pixels, Step, Thresholds
+
+_MOST_SHOWN = 48
+
+
+def cloth_step(pixels: Pixels, frame: Frame) -> Step:
+    box, picture = frame.box, drawing.boxed(to_bytes(pixels), [frame.box], drawing.GREEN)
+    if frame.ignored is not None:
+        picture[box.slices][frame.ignored] = drawing.BLUE
+    share = frame.area / (frame.shape[0] * frame.shape[1])
+    text = f"{box.width}x{box.height} from x {box.x}, y {box.y}: {share:.0%} of the frame."
+    return Step("Cloth", text, picture)
 
 
 def lattice_step(frame: Frame, lattice: Lattice) -> Step:
@@ -30,50 +48,120 @@ def lattice_step(frame: Frame, lattice: Lattice) -> Step:
     return Step("Period", f"The cloth has {lattice}.", picture)
 
 
-def motifs_step(bank: Bank | None, dropped: int = 0) -> Step:
-    if not bank:
+def motifs_step(pattern: Pattern | None) -> Step:
+    if not pattern:
         return Step(
             "Motifs", "None: the cloth is a plain weave, and each frame's own weave is subtracted."
         )
-    text = f"{len(bank.motifs):,} motifs of {bank.span} px" + (
-        f"; {dropped} with few supporters were dropped." if dropped else "."
-    )
-    return Step("Motifs", text, drawing.mosaic(list(drawing.stretch(bank.motifs[:36, 0]))))
+    motifs = pattern.bank.motifs
+    text = f"{len(motifs):,} motifs of {pattern.bank.span} px."
+    return Step("Motifs", text, drawing.mosaic(list(drawing.stretch(motifs[:36, 0]))))
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place in a reference that would be flagged, had the model not been told it is clean."""
+
+    box: Box
+    """Its label is `camera` if most frames show it, and otherwise `flaw`."""
+    score: float
+    picture: np.ndarray
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return asdict(self.box) | {"score": round(self.score, 2)}
+
+
+def marks_in(frame: Frame, scores: np.ndarray, camera: np.ndarray) -> list[Mark]:
+    """From the `scores` of a reference's cells, and the cells of the `camera`'s marks."""
+    found = []
+    for place in regions((scores > NOTABLE).view(np.uint8), scores, 1.0):
+        kind = "camera" if camera[place.slices][place.pixels].mean() > 0.5 else "flaw"
+        box = _in_pixels(place, kind)
+        found.append(Mark(box, place.score, _close_up(frame, box)))
+    return found
+
+
+def _in_pixels(cells: Box, label: str) -> Box:
+    return Box(cells.x * CELL, cells.y * CELL, cells.width * CELL, cells.height * CELL, label)
+
+
+def _close_up(frame: Frame, box: Box) -> np.ndarray:
+    side = min(max(96, box.width, box.height), *frame.cloth.shape[:2])
+    x, y = box.centre
+    centre = x - frame.box.x, y - frame.box.y
+    return cv2.resize(cv2.getRectSubPix(frame.cloth, (side, side), centre), (96, 96))
+
+
+def marks_steps(
+    places: dict[str, list[Mark]], frame: Frame, camera: np.ndarray | None
+) -> list[Step]:
+    """The `camera`'s marks, drawn on one `frame`; then each reference's own, by its name."""
+    steps = []
+    if camera is not None and camera.any():
+        cells = regions(grown(camera).view(np.uint8), camera.astype(np.float32), 0)[:_MOST_SHOWN]
+        boxes = [_in_pixels(each, "camera") for each in cells]
+        text = f"Most frames show something at {_listed(boxes)}. It passes there, unless it grows."
+        pictures = drawing.mosaic([_close_up(frame, box) for box in boxes])
+        steps.append(Step("Marks of the camera", text, pictures))
+    flawed = {
+        name: flaws
+        for name, marks in places.items()
+        if (flaws := [mark for mark in marks if mark.box.label == "flaw"])
+    }
+    if flawed:
+        listed = [
+            f"{name} at {_listed([mark.box for mark in marks])}" for name, marks in flawed.items()
+        ]
+        shown = [mark for marks in flawed.values() for mark in marks][:_MOST_SHOWN]
+        text = (
+            f"{'. '.join(listed)}. Each is taken for a harmless flaw or a mark of the camera, and "
+            "passes at that place only. If one is a defect, fit again without its file."
+        )
+        captions = ["{:.0f},{:.0f}".format(*mark.box.centre) for mark in shown]
+        pictures = drawing.mosaic([mark.picture for mark in shown], captions)
+        steps.append(Step("Marks in the references", text, pictures))
+    return steps
+
+
+def _listed(boxes: list[Box]) -> str:
+    places = "; ".join("x {:.0f}, y {:.0f}".format(*box.centre) for box in boxes[:5])
+    return places + (f" and {len(boxes) - 5} more places" if len(boxes) > 5 else "")
 
 
 def explain(
     model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
-    scan, frame = to_bytes(pixels, model.white), model.normalize(pixels)
+    frame = model.normalize(pixels)
     scored = model.score(frame)
     inspection = model.segment(scored)
     assert inspection.expected
-    cloth = (
-        f"{frame.box.width}x{frame.box.height} from x {frame.box.x}, y "
-        f"{frame.box.y}: {frame.share:.0%} of the frame."
-    )
+    expected = "The cloth as it should look, in this frame's light, contrast and focus."
+    if (pose := scored.residual.pose) and pose.degrees:
+        expected += f" The pattern is turned by about {pose.degrees} degrees."
     return [
-        Step("Cloth", cloth, drawing.boxed(scan, [frame.box], drawing.GREEN)),
+        cloth_step(pixels, frame),
         lattice_step(frame, find_lattice(to_grey(frame.cloth))),
-        motifs_step(model.bank),
+        motifs_step(model.pattern),
         Step(
             "Expected cloth",
-            "The cloth as it should look, under this frame's lighting.",
+            expected,
             inspection.expected(Box(0, 0, frame.shape[1], frame.shape[0])),
         ),
         Step(
             "Residual", _strongest(model, scored), drawing.stretch(scored.residual.planes["tone"])
         ),
-        *outcome(scan, inspection, thresholds, at),
+        *outcome(to_bytes(pixels), inspection, thresholds, at),
     ]
 
 
 def _strongest(model: Model, scored: Scored) -> str:
+    responses = Responses.of(scored.residual)
     peaks = {
-        probe.name: probes.standardised(
-            size, spread, model.spreads[probe.name], model.limits[probe.name]
-        ).max()
-        for probe, size, spread in probes.responses(scored.residual)
+        probe.name: max(-values.min() / below, values.max() / above)
+        for probe, values, (below, above) in zip(
+            PROBES, model.deviations(scored.frame, responses), model.limits, strict=False
+        )
     }
     ranked = ", ".join(
         f"{name} {peak:.2f}" for name, peak in sorted(peaks.items(), key=lambda item: -item[1])

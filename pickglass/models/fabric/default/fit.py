@@ -1,152 +1,241 @@
-"""Fitting the default fabric method, from one clean image or several."""
+"""Fitting the default fabric method: from references, ordinary production and known defects."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from pickglass.models import drawing
-from pickglass.models.detector import Fitted
-from pickglass.models.fabric.default import Model
-from pickglass.models.fabric.default.calibration import FALSE_ALARMS
-from pickglass.models.fabric.default.explain import lattice_step, motifs_step
-from pickglass.models.fabric.default.frame import Frame, camera_border, to_frame
+from pickglass.models.detector import Fitted, Samples, spread_over
+from pickglass.models.fabric.default import Model, calibration, explain
+from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
+from pickglass.models.fabric.default.camera import Camera
+from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
-from pickglass.models.fabric.default.lesson import Lesson, learn
-from pickglass.models.fabric.default.style import Style
-from pickglass.models.levels import to_bytes, to_grey, white_level
-from pickglass.schemas import Box, Finding, InputError, Pixels, Step, Thresholds
+from pickglass.models.fabric.default.learning import Learned, Survey, learn
+from pickglass.models.fabric.default.marks import Marks, cells_of
+from pickglass.models.fabric.default.production import clean_among
+from pickglass.models.fabric.default.residual import residual
+from pickglass.models.fabric.default.style import Appearance, Style
+from pickglass.models.fabric.shade import to_lab
+from pickglass.models.levels import white_level
+from pickglass.schemas import Pixels, Sample, ScanError, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 _FINEST = 12  # a shorter period is the weave itself, which needs no motifs
 _PATCH = 1.15  # periods; smaller patches would reproduce a defect
-_LARGEST, _MOST_PIXELS = 9_000_000, 40_000_000  # learned from one reference, and from all
 _RARER = 1e4  # false rejects are this many times rarer than false alarms
+_MOST_MEASURED = 2000  # frames of production; more would not move the limits
+
+CameraCells = dict[tuple[int, ...], np.ndarray]
+"""For each size of scan, the cells of the camera's marks."""
+Surveyor = Callable[[Pixels], tuple[Frame, Survey]]
 
 
 @dataclass(frozen=True)
-class Reference:
-    frame: Frame
-    white: int
-    border: list[int]
+class Measured:
+    """What is kept of each scan that the limits are set by."""
+
+    appearance: Appearance
+    tails: Tails
+    area: int
+    thirds: np.ndarray
 
 
 @dataclass(frozen=True)
 class Recipe:
+    most_frames: ClassVar[int] = 24
+
     false_alarms: float = FALSE_ALARMS
     """The false findings to allow in a megapixel of clean cloth."""
-    trusted: tuple[int, ...] = ()
-    """Which references a person has passed, so that nothing in them is taken for a flaw."""
+    unlabelled: bool = False
+    """Whether scans without a label are ordinary production, rather than references."""
+    ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """bool, the size of a scan: what is never inspected."""
     seed: int = 0
 
-    def normalize(self, pixels: Pixels) -> Reference:
-        white = white_level(pixels)
-        border = camera_border(to_bytes(pixels, white))
-        return Reference(to_frame(pixels, white, True, border, 0), white, border)
+    def normalize(self, pixels: Pixels) -> tuple[Pixels, Frame]:
+        """The scan, and its cloth as far as can be told before the camera is known."""
+        camera = Camera(white_level(pixels), False, [0] * 4, [True] * 2, self.ignore)
+        frame = camera.frame(pixels)
+        if np.ptp(frame.cloth) < 3:
+            raise ScanError("blank: it shows no cloth")
+        return pixels, frame
 
-    def detect_period(self, frame: Reference) -> Lattice:
-        return find_lattice(to_grey(frame.frame.cloth))
+    def detect_period(self, frame: tuple[Pixels, Frame]) -> Lattice:
+        pixels, cloth = frame
+        whole = Camera(white_level(pixels), False, [0] * 4, [False] * 2, self.ignore).frame(pixels)
+        # A wide plain stripe at the edge looks like background until the period is known.
+        views = {each.box: each.cloth for each in (cloth, whole)}.values()
+        return max(map(find_lattice, views), key=lambda lattice: lattice.strength)
 
     def fit(
-        self, frames: Sequence[Reference], periods: Sequence[Lattice], progress: Progress = quietly
+        self,
+        frames: Sequence[tuple[Pixels, Frame]],
+        periods: Sequence[Lattice],
+        samples: Samples,
+        progress: Progress = quietly,
     ) -> Fitted:
-        colour = all(reference.frame.cloth.ndim == 3 for reference in frames)
-        cloths = [
-            _middle_of(reference.frame, colour, _MOST_PIXELS // len(frames)) for reference in frames
-        ]
+        """`frames` and `periods` are of the first few of `samples`, which show the cloth."""
         lattice = sorted(periods, key=lambda each: each.period)[len(periods) // 2]
-        room = min(
-            min(min(size) // 2, max(size) // 3)
-            for size in (each.cloth.shape[:2] for each in cloths)
-        )
-        side = min(round(_PATCH * lattice.period), room) if lattice.period >= _FINEST else 0
-
-        lesson = learn(cloths, [[] for _ in cloths], side, self.seed)
-        flaws = [
-            [] if number in self.trusted else found for number, found in enumerate(lesson.flaws())
+        camera, cloths, side = self._frame(frames, lattice)
+        believed = [
+            label == 0 or (label is None and not self.unlabelled) for label in samples.labels
         ]
-        if any(flaws):
-            lesson = learn(cloths, flaws, side, self.seed)
-        limits, rarer = (
-            lesson.calibration.limits(self.false_alarms / times) for times in (1, _RARER)
-        )
-        thresholds = Thresholds(1.0, max(rarer[name] / limits[name] for name in limits))
+        learned = learn(cloths, side, self.seed)
+        shown = self._clean(_measure_all(dict(enumerate(cloths)), learned), believed, learned)
+        if len(shown) < len(cloths):
+            learned = learn([cloths[n] for n in shown], side, self.seed)
+        pattern, cells = learned.pattern, _camera_cells(learned.surveys)
+        survey = partial(_survey, camera, learned)
+
+        measured = _measure_all({n: cloths[n] for n in shown}, learned)
+        measured |= _measure_rest(samples, survey, cells, believed, measured)
+        defects = [measured.pop(n) for n in list(measured) if samples.labels[n] == 1]
+        clean = [measured[n] for n in self._clean(measured, believed, learned)]
+        tails = [each.tails for each in clean]
+        limits = usual = calibration.calibrate(tails, pattern, self.false_alarms)
+        for defect in defects:
+            limits = calibration.lowered(limits, defect.tails.highest, defect.area, tails)
+        rarer = calibration.calibrate(tails, pattern, self.false_alarms / _RARER)
+        thresholds = Thresholds(1.0, float((rarer / usual).max()))
+
+        references = [n for n, trusted in enumerate(believed) if trusted]
+        marked = samples.map("Finding marks", partial(_mark, survey, cells, limits), references)
+        marks = [*(own for own, _ in marked), *_camera_marks(learned.surveys, cells, limits)]
+        places = {samples.names[n]: each for n, (_, each) in zip(references, marked, strict=True)}
         model = Model(
-            white=max(reference.white for reference in frames),
-            colour=colour,
-            border=np.max([reference.border for reference in frames], axis=0).tolist(),
-            bank=lesson.bank,
-            spreads=lesson.calibration.spreads,
-            limits=limits,
-            style=_style(frames, cloths, lesson),
+            camera,
+            pattern,
+            learned.spreads,
+            limits,
+            Style.of([each.appearance for each in clean]),
+            Marks.joined(marks),
+            np.median([to_lab(each.thirds) for each in clean], axis=0).tolist(),
         )
-        places = [_in_scan(found, cloth) for found, cloth in zip(flaws, cloths, strict=True)]
-        calibrated = (
-            f"Review at 1.00, set for {self.false_alarms:g} false "
-            "alarms in a megapixel of clean cloth; "
-            f"reject at {thresholds.reject:.2f}."
-        )
+        first = cloths[shown[0]]
         steps = [
-            lattice_step(cloths[0], lattice),
-            motifs_step(lesson.bank, lesson.dropped),
-            Step("Thresholds", calibrated),
-            *(
-                _flaw_step(number, cloths[number], found)
-                for number, found in enumerate(places)
-                if found
-            ),
+            explain.cloth_step(frames[shown[0]][0], first),
+            explain.lattice_step(first, lattice),
+            explain.motifs_step(pattern),
+            self._thresholds_step(thresholds, len(clean), int((limits < usual).sum())),
+            *explain.marks_steps(places, first, cells.get(first.shape)),
         ]
         figures = {
             "lattice": lattice.vectors,
-            "motifs": len(lesson.bank.motifs) if lesson.bank else 0,
-            "flaws": [[asdict(box) for box in found] for found in places],
+            "motifs": len(pattern.bank.motifs) if pattern else 0,
+            "marks": {name: [mark.figures for mark in own] for name, own in places.items() if own},
         }
         return Fitted(model, thresholds, steps, figures)
 
+    def _frame(
+        self, frames: Sequence[tuple[Pixels, Frame]], lattice: Lattice
+    ) -> tuple[Camera, list[Frame], int]:
+        """The camera, the cloth in each scan, and the side of a motif."""
+        scans = [pixels for pixels, _ in frames]
+        side = round(_PATCH * lattice.period) if lattice.period >= _FINEST else 0
+        side = min(side, *(min(scan.shape[:2]) // 2 for scan in scans))
+        camera = Camera.learn(scans, self.ignore, side)
+        cloths = [camera.frame(scan, side) for scan in scans]
+        sizes = [each.cloth.shape[:2] for each in cloths]
+        return camera, cloths, min(side, *(min(min(size) // 2, max(size) // 3) for size in sizes))
 
-def _middle_of(frame: Frame, colour: bool, pixels: int) -> Frame:
-    height = min(frame.box.height, math.isqrt(min(pixels, _LARGEST)))
-    width = min(frame.box.width, min(pixels, _LARGEST) // height)
-    top, left = (frame.box.height - height) // 2, (frame.box.width - width) // 2
-    cloth = frame.cloth[top : top + height, left : left + width]
-    if np.ptp(cloth, axis=(0, 1)).max() < 3:
-        raise InputError("a reference is blank: it shows no cloth")
-    return Frame(
-        cloth if colour else to_grey(cloth),
-        Box(frame.box.x + left, frame.box.y + top, width, height),
-        frame.shape,
-    )
+    def _clean(
+        self, measured: dict[int, Measured], believed: list[bool], learned: Learned
+    ) -> list[int]:
+        """The numbers of the references, and of the frames of production that seem clean."""
+        if all(believed[n] for n in measured):
+            return list(measured)
+        found = clean_among(
+            [each.appearance for each in measured.values()],
+            [each.tails for each in measured.values()],
+            learned.pattern,
+        )
+        passed = set(np.array(list(measured))[found].tolist())
+        return [n for n in measured if believed[n] or n in passed]
+
+    def _thresholds_step(self, thresholds: Thresholds, frames: int, lowered: int) -> Step:
+        text = (
+            f"Review at 1.00, set from {frames:,} clean frame{'s' * (frames != 1)} for "
+            f"{self.false_alarms:g} false alarms in a megapixel; reject at {thresholds.reject:.2f}."
+        )
+        if lowered:
+            text += f" Limits lowered to flag the labelled defects: {lowered}."
+        return Step("Thresholds", text)
 
 
-def _style(references: Sequence[Reference], cloths: list[Frame], lesson: Lesson) -> Style:
-    styles = [
-        Style.of(cloth, left, lesson.calibration.spreads)
-        for cloth, left in zip(cloths, lesson.residuals, strict=True)
-    ]
-    return Style(
-        share=min(reference.frame.share for reference in references),
-        light=np.mean([each.light for each in styles], axis=0).tolist(),
-        grain=float(np.mean([each.grain for each in styles])),
-        spot=styles[0].spot,
-        misfit=max(each.misfit for each in styles),
-    )
+def _camera_cells(surveys: Sequence[Survey]) -> CameraCells:
+    return {
+        shape: calibration.recurring([each.prominence for each in surveys if each.shape == shape])
+        for shape in {each.shape for each in surveys}
+    }
 
 
-def _in_scan(flaws: list[Finding], cloth: Frame) -> list[Box]:
-    return [
-        Box(cloth.box.x + 2 * flaw.x, cloth.box.y + 2 * flaw.y, 2 * flaw.width, 2 * flaw.height)
-        for flaw in flaws
-    ]
+def _camera_marks(surveys: Sequence[Survey], cells: CameraCells, limits: np.ndarray) -> list[Marks]:
+    """At the height that they have in most frames, lest a defect that lies on one be learned."""
+    marks = []
+    for shape, places in cells.items():
+        peaks = np.quantile([each.peaks for each in surveys if each.shape == shape], 0.7, axis=0)
+        units = np.median([each.units for each in surveys], axis=0)
+        marks.append(Marks.of(shape, places * peaks, units, limits, places))
+    return marks
 
 
-def _flaw_step(number: int, cloth: Frame, flaws: list[Box]) -> Step:
-    centres = "; ".join("x {:.0f}, y {:.0f}".format(*flaw.centre) for flaw in flaws[:8])
-    inside = [
-        Box(flaw.x - cloth.box.x, flaw.y - cloth.box.y, flaw.width, flaw.height) for flaw in flaws
-    ]
-    return Step(
-        f"Flaws in reference {number + 1}",
-        f"{len(flaws)} found, and left out of the model: at {centres}.",
-        drawing.boxed(cloth.cloth, inside),
-    )
+def _measured(frame: Frame, survey: Survey, cells: CameraCells) -> Measured:
+    tails = Tails.of(survey.peaks, survey.area, cells.get(survey.shape))
+    return Measured(survey.appearance, tails, survey.area, frame.thirds)
+
+
+def _measure_all(frames: dict[int, Frame], learned: Learned) -> dict[int, Measured]:
+    """The frames that `learned` is from, by their numbers."""
+    cells = _camera_cells(learned.surveys)
+    pairs = zip(frames.items(), learned.surveys, strict=True)
+    return {n: _measured(frame, survey, cells) for (n, frame), survey in pairs}
+
+
+def _survey(camera: Camera, learned: Learned, pixels: Pixels) -> tuple[Frame, Survey]:
+    frame = camera.frame(pixels, learned.pattern.bank.span if learned.pattern else 0)
+    return frame, Survey.of(frame, residual(frame, learned.pattern), learned.spreads)
+
+
+def _measure_rest(
+    samples: Samples,
+    survey: Surveyor,
+    cells: CameraCells,
+    believed: list[bool],
+    done: Container[int],
+) -> dict[int, Measured]:
+    """The other references and defects, and production from all over. Boxes narrow a scan down."""
+
+    def measure(_: int, sample: Sample) -> Measured:
+        frame, found = survey(sample.pixels)
+        if sample.boxes:
+            inside = np.zeros(found.peaks.shape[2:], bool)
+            for box in sample.boxes:
+                inside[cells_of(box)] = True
+            found = replace(found, peaks=found.peaks * inside)
+        return _measured(frame, found, cells)
+
+    known = [n for n, label in enumerate(samples.labels) if believed[n] or label == 1]
+    production = sorted(set(range(len(samples))) - set(known))
+    some = [production[n] for n in spread_over(len(production), _MOST_MEASURED)]
+    rest = [n for n in known + some if n not in done]
+    return {
+        n: each
+        for n, each in zip(rest, samples.map("Measuring", measure, rest), strict=True)
+        if each
+    }
+
+
+def _mark(
+    survey: Surveyor, cells: CameraCells, limits: np.ndarray, _: int, sample: Sample
+) -> tuple[Marks, list[explain.Mark]]:
+    """A reference's marks, as the model keeps them and as a person is shown them."""
+    frame, found = survey(sample.pixels)
+    camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:], bool))
+    # What was left out of the limits is a mark, however faint.
+    known = camera | np.logical_or(*calibration.flaws(found.prominence))
+    scores = (found.peaks / limits[..., None, None]).max(axis=(0, 1))
+    marks = Marks.of(found.shape, found.peaks, found.units, limits, known)
+    return marks, explain.marks_in(frame, scores, camera)

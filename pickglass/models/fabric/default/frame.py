@@ -1,22 +1,20 @@
 """A scan as the default method sees it: the cloth alone, in logs, so that exposure only adds."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.cloth import find_cloth
 from pickglass.models.kernels import kernel
-from pickglass.models.levels import to_bytes, to_grey
-from pickglass.schemas import Box, Pixels, ScanError
+from pickglass.schemas import Box
 
 Window: TypeAlias = tuple[slice, slice]
 
-SMALLEST = 48
-DARK = 8.0
-"""Added before the log, lest noise in the blacks outweigh everything else."""
-LOGS = np.log(np.arange(256, dtype=np.float32) + DARK)
+PEDESTAL = 0.25
+"""This share of the cloth's highlights is added before the log, lest its blacks outweigh them."""
 
 # From log red, green and blue to brightness, red against green, and blue against both.
 TO_PLANES = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [-0.5, -0.5, 1]], np.float32)
@@ -30,16 +28,45 @@ class Frame:
     """Where the cloth lies in the scan."""
     shape: tuple[int, ...]
     """The scan's height and width."""
+    ignored: np.ndarray | None = None
+    """bool, the size of the cloth: the pixels that are never inspected."""
+    unit: float = 1.0
+    """What 255 in `cloth` stands for, as a share of the camera's full scale."""
 
     @property
-    def share(self) -> float:
-        """How much of the scan is cloth."""
-        return self.box.width * self.box.height / (self.shape[0] * self.shape[1])
+    def area(self) -> int:
+        """How many pixels are inspected."""
+        ignored = 0 if self.ignored is None else int(np.count_nonzero(self.ignored))
+        return self.box.width * self.box.height - ignored
 
     @property
     def longer_axis(self) -> int:
         """0 for x and 1 for y. A reference is halved across it."""
         return int(self.box.height > self.box.width)
+
+    @cached_property
+    def highlights(self) -> float:
+        """The grey level that a tenth of the cloth is brighter than."""
+        down, across = (1 + side // 41 for side in self.cloth.shape[:2])
+        sample = self.cloth[::down, ::across]
+        grey = np.sort(sample if sample.ndim == 2 else sample @ TO_PLANES[0], axis=None)
+        return max(float(grey[len(grey) * 9 // 10]), 8.0)
+
+    @cached_property
+    def thirds(self) -> np.ndarray:
+        """Shape (3, 3): the mean red, green and blue of the left, middle and right of the cloth.
+
+        The camera's full scale is at 1.
+        """
+        edges = [self.box.width * third // 3 for third in range(4)]
+        means = np.array([cv2.mean(self.cloth[:, left:right]) for left, right in pairwise(edges)])
+        return means[:, [0, 0, 0] if self.cloth.ndim == 2 else [0, 1, 2]] * self.unit / 255
+
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """Shape (256,): the value in `planes` of each grey level. The highlights are at 0."""
+        levels = np.arange(256, dtype=np.float32) / np.float32(self.highlights)
+        return np.log((levels + PEDESTAL) / (1 + PEDESTAL))
 
     def planes(
         self, window: Window = np.s_[:, :], shrink: int = 1, most: int = 3
@@ -55,13 +82,16 @@ class Frame:
             part = cv2.resize(
                 part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
             )
-        return _planes(part, most)
+        if part.ndim == 2:
+            return [cv2.LUT(part, self.logs)]
+        return list(_mix(np.ascontiguousarray(part), self.logs, TO_PLANES[:most]))
 
-
-def _planes(image: np.ndarray, most: int = 3) -> list[np.ndarray]:
-    if image.ndim == 2:
-        return [cv2.LUT(image, LOGS)]
-    return list(_mix(np.ascontiguousarray(image), LOGS, TO_PLANES[:most]))
+    def picture(self, planes: list[np.ndarray]) -> np.ndarray:
+        """The inverse of `planes`: uint8, grey or RGB."""
+        logs = cv2.merge(planes)
+        logs = logs if logs.ndim == 2 else cv2.transform(logs, np.linalg.inv(TO_PLANES))
+        levels = (np.exp(logs) * (1 + PEDESTAL) - PEDESTAL) * self.highlights
+        return np.clip(levels + 0.5, 0, 255).astype(np.uint8)
 
 
 @kernel(fastmath=True)
@@ -81,35 +111,3 @@ def _mix(image: np.ndarray, logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
             for x in range(width):
                 planes[n, y, x] = red * line[0, x] + green * line[1, x] + blue * line[2, x]
     return planes
-
-
-def to_frame(pixels: Pixels, white: int, colour: bool, border: list[int], repeat: int) -> Frame:
-    """Find the cloth inside the camera's own `border` (left, top, right, bottom)."""
-    height, width = pixels.shape[:2]
-    left, top, right, bottom = border
-    if min(height - top - bottom, width - left - right) < max(SMALLEST, repeat):
-        raise ScanError(
-            f"too small: {width}x{height}, and this cloth needs "
-            f"{max(SMALLEST, repeat) + left + right} pixels a side"
-        )
-    scan = to_bytes(pixels, white)[top : height - bottom, left : width - right]
-    grey = to_grey(scan)
-    box = find_cloth(grey, repeat)
-    cloth = (scan if colour else grey)[box.slices]
-    return Frame(cloth, Box(box.x + left, box.y + top, box.width, box.height), (height, width))
-
-
-def camera_border(scan: np.ndarray, widest: int = 12) -> list[int]:
-    """How many lines at the left, top, right and bottom are artefacts, unlike any line of cloth."""
-    if min(scan.shape[:2]) < SMALLEST:
-        return [0, 0, 0, 0]
-    across = np.mean(_planes(scan[:: 1 + len(scan) // 1024]), axis=1)
-    down = np.mean(_planes(scan[:, :: 1 + scan.shape[1] // 1024]), axis=2)
-    border = []
-    for profiles in (across, down, across[:, ::-1], down[:, ::-1]):
-        jumps = np.abs(np.diff(profiles))
-        odd = (
-            jumps[:, :widest] > 2 * jumps[:, widest:-widest].max(axis=1, keepdims=True) + 0.02
-        ).any(axis=0)
-        border.append(int(np.flatnonzero(odd).max(initial=-3)) + 3)
-    return border

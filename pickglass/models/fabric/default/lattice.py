@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from pickglass.models.fabric.default.frame import DARK
+from pickglass.models.fabric.default.frame import PEDESTAL
 
 _WINDOW = 640  # pixels a side that one look at the cloth takes in
 _WEAKEST = 0.3  # the correlation that a repeat must reach, and rise by from the valley before it
@@ -58,7 +58,7 @@ def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
     window = grey[top : top + _WINDOW * shrink, left : left + _WINDOW * shrink]
     window = cv2.resize(window, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     correlation = _autocorrelation(
-        cv2.GaussianBlur(np.log(window + np.float32(DARK)), (0, 0), blur)
+        cv2.GaussianBlur(np.log(window + np.float32(PEDESTAL * window.mean() + 2)), (0, 0), blur)
     )
     reach = len(correlation) // 2
     rays = cv2.warpPolar(

@@ -5,7 +5,9 @@ import numpy as np
 
 from pickglass.models.kernels import kernel
 
-_SHADING = 0.025  # up to this share of brightness, any gentle change is taken for shading
+# In log brightness: the most that lighting may depart from the lens's smooth surface over a few
+# hundred pixels, and over a few dozen. More than that is left in, as a stain would be.
+_UNEVEN, _SHADING = 0.08, 0.05
 
 
 def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
@@ -21,12 +23,12 @@ def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
     coarse = cv2.resize(
         blocks - light, [-(-side // 3) for side in size], interpolation=cv2.INTER_AREA
     )
-    light += cv2.resize(running_median(coarse), size)
+    light += cv2.resize(_running_median(coarse).clip(-_UNEVEN, _UNEVEN), size)
     light += cv2.GaussianBlur(np.clip(blocks - light, -_SHADING, _SHADING), (5, 5), 1.0)
     return _enlarge(light, plane.shape)
 
 
-def running_median(values: np.ndarray) -> np.ndarray:
+def _running_median(values: np.ndarray) -> np.ndarray:
     """Over five by five, mirrored at the edges."""
     return cv2.medianBlur(cv2.copyMakeBorder(values, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[
         2:-2, 2:-2

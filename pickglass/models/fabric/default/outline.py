@@ -1,96 +1,154 @@
 """Drawing defects' outlines. The score map says where to look, but is too blurred to trace."""
 
+from dataclasses import replace
+from functools import reduce
+
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.probes import enlarge
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.fabric.default.scoring import enlarge, quantile
 from pickglass.models.fabric.regions import regions
-from pickglass.schemas import Box, Finding
+from pickglass.schemas import Finding
 from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
 
-LEVEL = 5.0
-"""An outline lies where the grain is this many interquartile ranges above its median, or higher."""
-
 _REACH = 0.55  # a candidate takes in the scores around it down to this
-_FAINT = 0.6  # the share of LEVEL to which a faint defect's outline may sink
-_CREST = 0.7  # what cannot be traced is outlined at this share of its score
-_SIGNED = 0.6  # the same for a signed plane, as a share of that: about 3 deviations
-_HEIGHT = 0.45  # an outline lies no lower than this share of the misfit's local peak
-_HALO = 0.15  # nor than this share of its highest, below which a strong defect has a halo
-_ENOUGH = 0.4  # a sharp view is used if it shows this share of what a blurred one does
-_GAPS, _RUN = np.ones((5, 5), np.uint8), np.ones((1, 11), np.uint8)
+# An outline lies this many interquartile ranges above the median misfit, for grain and for tone,
+_GRAIN_LEVEL, _TONE_LEVEL = 4.0, 2.8
+_FAINT = 0.7  # or for a faint defect, at this share of that;
+_HEIGHT = 0.36  # and no lower than this share of the misfit nearby,
+_HALO = 0.22  # nor than this share of its highest, below which a strong defect has a halo
+_BLURS = (0.6, 1.8, 4.5)  # the views of tone and hue, at half size
+_SHARPER = 1.05  # a view must do this many times better than a sharper one
+_CREST = 0.7  # what no view shows is outlined at this share of its score
+_NEAR = np.ones((5, 5), np.uint8)
 
 
-def outline(
-    scores: np.ndarray,
-    planes: dict[str, np.ndarray],
-    patterned: bool,
-    cloth: Box,
-    level: float = LEVEL,
-) -> list[Finding]:
-    """The candidates within the `cloth`, from its half-size scores and residual planes."""
+def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -> list[Finding]:
+    """The candidates in a `frame`, worst first, from its half-size `scores`.
+
+    `repeat` is the size of a motif in the scan's pixels, or 0 for plain cloth.
+    """
     if scores.max() < LOWEST_KEPT["fabric"]:
         return []
     seeds = regions((scores >= _REACH).view(np.uint8), scores, LOWEST_KEPT["fabric"])
-    hues = [plane for name, plane in planes.items() if name in ("red", "blue")]
-    views = [_misfit([planes["tone"], *hues], blur, _SIGNED * level) for blur in (0.6, 1.8)]
-    if patterned:
-        views.insert(0, _misfit([planes["grain"]], 0.6, level))
-    return [_trace(seed, scores, views, cloth) for seed in seeds]
+    seeds.sort(key=lambda seed: residual.tiles.number_at(2 * seed.x, 2 * seed.y))
+    # `heights` is above 1 within an outline. Seeds that share a defect are joined by it.
+    heights, joined = np.zeros_like(scores), np.zeros(scores.shape, np.uint8)
+    for seed in seeds:
+        around = [max(24, min(side, 64), repeat // 2) for side in (seed.height, seed.width)]
+        rows, columns = (
+            slice(max(span.start - more, 0), span.stop + more)
+            for span, more in zip(seed.slices, around, strict=True)
+        )
+        window, region = (rows, columns), np.zeros(scores[rows, columns].shape, np.uint8)
+        top, left = seed.y - rows.start, seed.x - columns.start
+        region[top : top + seed.height, left : left + seed.width] = seed.pixels
+        height = _trace(residual.unweighted(window), scores[window] * region, repeat)
+        np.maximum(heights[window], height, out=heights[window])
+        joined[window] |= region | (height >= 1)
+    found = (_finding(each, heights, frame) for each in regions(joined, scores, 0))
+    return [each for each in found if each.area]
 
 
-def _misfit(planes: list[np.ndarray], blur: float, level: float) -> np.ndarray:
-    """Each place's distance from the expected cloth, in its furthest plane; 1 at `level`."""
-    furthest = np.zeros_like(planes[0])
-    for plane in planes:
-        size = np.abs(cv2.GaussianBlur(plane, (0, 0), blur))
-        step = 1 + int(np.sqrt(size.size) / 48)
-        sample = np.sort(size[::step, ::step], axis=None)
-        low, median, high = sample[np.array([1, 2, 3]) * (len(sample) // 4)].tolist()
-        size -= median
-        size /= level * max(high - low, 1e-3)
-        np.maximum(furthest, size, out=furthest)
-    return furthest
+def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarray:
+    """The height of the defect under the scores in `seed`, in the view that fits it best.
+
+    `planes` are the grain, the tone and any hues.
+    """
+    region, peak = seed > 0, float(seed.max())
+    core = seed >= min(max(1, peak / 3), _CREST * peak)
+    sound = cv2.dilate(region.view(np.uint8), _NEAR) == 0
+    # A defect vanishes where it crosses threads of its own shade, so such gaps are closed:
+    # narrow ones all round, and those of up to a repeat along a line or a bar.
+    gap = min(max(repeat // 4, 3), 15) | 1
+    closings = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))]
+    along, (*_, width, length) = (1, 1), cv2.boundingRect(core.view(np.uint8))
+    if max(width, length) > 2 * min(width, length):
+        run = max(repeat // 2, 11) | 1
+        along = (run, 1) if width > length else (1, run)
+        closings.append(np.ones(along[::-1], np.uint8))
+    grain = cv2.blur(reduce(_closed, closings, planes[0]), along)
+    signed = [cv2.blur(plane, along) for plane in planes[1:]]
+
+    views = [_misfit(grain, sound, _GRAIN_LEVEL)]
+    for blur in _BLURS:
+        sizes = (np.abs(cv2.GaussianBlur(plane, (0, 0), blur)) for plane in signed)
+        furthest = reduce(cv2.max, (_misfit(size, sound, _TONE_LEVEL) for size in sizes))
+        views.append(reduce(_closed, closings, furthest))
+    heights = [_height(view, core, region) for view in views] + [seed / (_CREST * peak)]
+    excess = [planes[0] - quantile(planes[0][::3, ::3], 0.5), *signed]
+    merits = [_merit(height >= 1, excess) / _SHARPER**n for n, height in enumerate(heights)]
+    return heights[int(np.argmax(merits))] if max(merits) else heights[-1]
 
 
-def _trace(seed: Finding, scores: np.ndarray, views: list[np.ndarray], cloth: Box) -> Finding:
-    """The one finding within a region of high scores, from the sharpest view that shows it."""
-    top, left = max(seed.y - 4, 0), max(seed.x - 4, 0)
-    window = np.s_[top : seed.y + seed.height + 4, left : seed.x + seed.width + 4]
-    region = np.zeros(scores[window].shape, np.uint8)
-    region[seed.y - top :, seed.x - left :][: seed.height, : seed.width] = seed.pixels
-    region = cv2.dilate(region, _GAPS)
-    heights = [_height(view[window], seed) * region for view in views]
-    shown = [np.count_nonzero(height >= 1) for height in heights]
-    height = next(
-        height
-        for height, count in zip(heights, shown, strict=True)
-        if count >= _ENOUGH * max(shown)
-    )
-    crest = scores[window] * region / (_CREST * seed.score)
-    if np.count_nonzero(height >= 1) < 0.5 * np.count_nonzero(crest >= 1):  # too faint to trace
-        height = np.maximum(height, crest)
+def _merit(inside: np.ndarray, planes: list[np.ndarray]) -> float:
+    """How much of the planes' energy an even patch of this shape would explain.
+
+    It falls both when an outline leaves part of a defect out, and when it takes in sound cloth.
+    """
+    mask = inside.view(np.uint8)
+    return cv2.countNonZero(mask) * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes)
+
+
+def _misfit(size: np.ndarray, sound: np.ndarray, level: float) -> np.ndarray:
+    """0 at the median `size` of the `sound` cloth, and 1 at `level` interquartile ranges above."""
+    step = 1 + int(size.size**0.5 / 40)
+    sample = size[::step, ::step][sound[::step, ::step]]
+    sample = np.sort(sample if len(sample) > 50 else size, axis=None)
+    low, median, high = sample[len(sample) // 4 :: len(sample) // 4][:3].tolist()
+    return (size - median) / (level * max(high - low, 1e-3))
+
+
+def _height(misfit: np.ndarray, core: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The misfit with its outline at 1, its holes filled, and no specks apart from the `core`."""
+    peak = cv2.minMaxLoc(misfit, region.view(np.uint8))[1]
+    if peak < _FAINT:
+        return np.zeros_like(misfit)
+    floor = max(_HALO * peak, min(_HEIGHT * peak, 1), _FAINT)
+    height = misfit / np.maximum(_HEIGHT * cv2.dilate(misfit, _NEAR), floor)
+    count, parts = cv2.connectedComponents((height >= 1).view(np.uint8))
+    touching = np.zeros(count, bool)
+    touching[parts[core]], touching[0] = True, False
+    inside = touching[parts].view(np.uint8)
+    contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    filled = cv2.drawContours(inside.copy(), contours, -1, 1, cv2.FILLED)
+    height[filled > inside] = 2
+    return height * cv2.dilate(filled, None) * (filled | (parts == 0))
+
+
+def _closed(image: np.ndarray, element: np.ndarray) -> np.ndarray:
+    """The gap between a defect and the frame's edge is left open."""
+    down, across = (side // 2 for side in element.shape)
+    padded = cv2.copyMakeBorder(image, down, down, across, across, cv2.BORDER_CONSTANT)
+    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, element)
+    return closed[down : down + image.shape[0], across : across + image.shape[1]]
+
+
+def _finding(group: Finding, heights: np.ndarray, frame: Frame) -> Finding:
+    """A half-size `group` of seeds and outlines, as one finding in the scan's pixels."""
+    cloth = frame.box
+    top, left = max(group.y - 1, 0), max(group.x - 1, 0)
+    height = heights[top : group.y + group.height + 1, left : group.x + group.width + 1]
+    own = np.zeros(height.shape, np.uint8)
+    own[group.y - top :, group.x - left :][: group.height, : group.width] = group.pixels
     size = (
-        min(2 * len(height), cloth.height - 2 * top),
+        min(2 * height.shape[0], cloth.height - 2 * top),
         min(2 * height.shape[1], cloth.width - 2 * left),
     )
-    mask = enlarge(height, 2, size) >= 1
+    mask = enlarge(height * cv2.dilate(own, None), 2, size) >= 1
+    if frame.ignored is not None:
+        mask &= ~frame.ignored[2 * top :, 2 * left :][: size[0], : size[1]]
     x, y, columns, rows = cv2.boundingRect(mask.view(np.uint8))
     mask = mask[y : y + rows, x : x + columns]
-    place = cloth.x + 2 * left + x, cloth.y + 2 * top + y, columns, rows
-    return Finding(
-        *place, area=int(np.count_nonzero(mask)), score=min(seed.score, TOP_SCORE), mask=mask
+    return replace(
+        group,
+        x=cloth.x + 2 * left + x,
+        y=cloth.y + 2 * top + y,
+        width=columns,
+        height=rows,
+        area=int(np.count_nonzero(mask)),
+        score=min(group.score, TOP_SCORE),
+        mask=mask,
     )
-
-
-def _height(misfit: np.ndarray, seed: Box) -> np.ndarray:
-    """The misfit with its gaps closed, scaled so that the outline lies at 1."""
-    height = cv2.morphologyEx(misfit, cv2.MORPH_CLOSE, _GAPS)
-    if max(seed.width, seed.height) > 2.5 * min(seed.width, seed.height):
-        # A fault along the warp or weft vanishes where it crosses the pattern's own colour.
-        height = cv2.morphologyEx(
-            height, cv2.MORPH_CLOSE, _RUN if seed.width > seed.height else _RUN.T
-        )
-    peak = float(height.max())
-    floor = max(_HALO * peak, min(_HEIGHT * peak, 1), _FAINT)
-    return height / np.maximum(_HEIGHT * cv2.dilate(height, _GAPS), floor)

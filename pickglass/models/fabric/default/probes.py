@@ -1,21 +1,18 @@
-"""Filters matched to spots, blotches and lines along warp and weft, and their score."""
+"""Filters matched to spots, blotches and lines, and the kinds of defect that each one looks for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.lighting import running_median
-from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.kernels import kernel
 
-_BLOCK = 48  # pixels of the scan; a response's spread is the median over five by five of these
-# The spread that is assumed, as a share of the reference's, whatever the frame's own.
-_SPREADS = (0.7, 2.0)
+_REACH = 7  # samples, either way along a line at any angle
+_DIRECTIONS = np.array([[np.sin(angle), np.cos(angle)] for angle in np.arange(8) * np.pi / 8])
+_LINES = np.round(_DIRECTIONS[:, None] * np.arange(-_REACH, _REACH + 1)[:, None]).astype(int)
 
 
 @dataclass(frozen=True)
@@ -29,11 +26,26 @@ class Probe:
     size: tuple[float, float]
     """The Gaussian's deviation across and down."""
     surround: tuple[float, float] | None = None
+    any_angle: bool = False
+    """Whether it is then averaged along a line, in whichever direction gives most."""
 
     @property
     def cell(self) -> float:
         """The area over which its response is about one independent value."""
         return 2 * np.pi * self.size[0] * self.size[1]
+
+    @property
+    def mean_size(self) -> float:
+        """Its usual mean size over a block of Gaussian noise, in deviations.
+
+        A broad probe has only one value in a block, so for it this is a median.
+        """
+        return 1.7 if self.any_angle else 0.7 if self.cell > 300 else 0.77
+
+    @property
+    def least_spread(self) -> float:
+        """For references without noise. Hue must change by about 3%, which the eye just sees."""
+        return {"tone": 3e-4, "grain": 2e-3}.get(self.plane, 4e-3)
 
     @cached_property
     def _blurs(self) -> tuple[_Blur, _Blur | None]:
@@ -42,10 +54,12 @@ class Probe:
         return own, _Blur.of([side / scale for side in self.surround]) if self.surround else None
 
     def respond(self, image: np.ndarray) -> np.ndarray:
-        """The size of its response to `image`, which is its plane at its octave."""
+        """Its signed response to `image`, which is its plane at its octave."""
         own, surround = self._blurs
-        blurred = own(image)
-        return cv2.absdiff(blurred, surround(blurred), dst=blurred) if surround else np.abs(blurred)
+        response = own(image)
+        if surround:
+            response = cv2.subtract(response, surround(response))
+        return _strongest_line(response, _LINES) if self.any_angle else response
 
 
 @dataclass(frozen=True)
@@ -73,122 +87,59 @@ class _Blur:
         return image
 
 
+@kernel(fastmath=True, error_model="numpy")
+def _strongest_line(image: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """The largest mean along any of `lines`, each a list of y, x offsets.
+
+    Directions are evened out first, since a cloth is streakier along its own threads.
+    """
+    height, width = image.shape
+    stride = width + _REACH  # rows lie end to end, with zeros between, so each sum is one loop
+    padded = np.zeros((height + 2 * _REACH + 2) * stride, np.float32)
+    origin, count = (_REACH + 1) * stride, height * stride
+    for y in range(height):
+        padded[origin + y * stride :][:width] = image[y]
+    sums, best = np.empty(count, np.float32), np.zeros(count, np.float32)
+    usual = np.float32(0)
+    for line in lines:
+        sums[:] = 0
+        for dy, dx in line:
+            shifted = padded[origin + dy * stride + dx :]
+            for k in range(count):
+                sums[k] += shifted[k]
+        size = np.float32(1e-9)
+        for k in range(count):
+            size += abs(sums[k])
+        usual += size / np.float32(lines.size // 2)
+        scale = np.float32(1) / size
+        for k in range(count):
+            value = scale * sums[k]
+            best[k] = value if abs(value) > abs(best[k]) else best[k]
+    return best.reshape(height, stride)[:, :width] * usual
+
+
 PROBES = (
-    Probe("spot", "tone", 1, (1.9, 1.9), (7, 7)),
-    Probe("warp line", "tone", 1, (1.3, 14), (7, 0)),
-    Probe("weft line", "tone", 1, (14, 1.3), (0, 7)),
-    Probe("blob", "tone", 2, (3.6, 3.6), (14, 14)),
-    Probe("blotch", "tone", 3, (8, 8)),
-    Probe("warp bar", "tone", 3, (6, 32)),
-    Probe("weft bar", "tone", 3, (32, 6)),
     Probe("rough spot", "grain", 1, (3.4, 3.4)),
     Probe("rough warp", "grain", 2, (2.5, 14), (10, 0)),
     Probe("rough weft", "grain", 2, (14, 2.5), (0, 10)),
     Probe("rough patch", "grain", 2, (7, 7)),
+    Probe("rough line", "grain", 2, (2.2, 2.2), (10, 10), any_angle=True),
+    Probe("spot", "tone", 1, (1.9, 1.9), (7, 7)),
+    Probe("warp line", "tone", 1, (1.3, 14), (7, 0)),
+    Probe("weft line", "tone", 1, (14, 1.3), (0, 7)),
+    Probe("blob", "tone", 2, (3.6, 3.6), (14, 14)),
+    Probe("line", "tone", 2, (2.2, 2.2), (8, 8), any_angle=True),
+    Probe("blotch", "tone", 3, (8, 8)),
+    Probe("warp bar", "tone", 3, (6, 32)),
+    Probe("weft bar", "tone", 3, (32, 6)),
+    Probe("patch", "tone", 3, (18, 18)),
     *(
         Probe(f"{hue} {name}", hue, octave, (size, size))
         for hue in ("red", "blue")
         for name, octave, size in (("spot", 1, 2), ("blotch", 3, 6))
     ),
 )
-"""Each plane's are in the order of their octaves."""
+"""In the order of a residual's planes, and of their octaves. Grey cloth uses the first 14.
 
-
-def typical(values: np.ndarray, octave: int) -> np.ndarray:
-    """Block by block, the median of the means of the blocks around."""
-    return running_median(_block_means(values, _BLOCK >> octave))
-
-
-@kernel(fastmath=True)
-def _block_means(values: np.ndarray, block: int) -> np.ndarray:
-    """Of as many whole blocks as fit, about the middle."""
-    height, width = values.shape
-    tall, wide = min(block, height), min(block, width)
-    top, left = height % tall // 2, width % wide // 2
-    means = np.empty((height // tall, width // wide), np.float32)
-    for row in range(len(means)):
-        sums = np.zeros(width, np.float32)
-        for y in range(top + row * tall, top + (row + 1) * tall):
-            for x in range(width):
-                sums[x] += values[y, x]
-        for column in range(means.shape[1]):
-            means[row, column] = sums[left + column * wide :][:wide].sum() / (tall * wide)
-    return means
-
-
-@kernel()
-def _faded(image: np.ndarray, rim: int) -> np.ndarray:
-    """The outermost `rim` lines count for less, since only one side of them can be seen."""
-    height, width = image.shape
-    down, across = np.ones(height, np.float32), np.ones(width, np.float32)
-    for ramp in (down, across):
-        for line in range(min(rim, len(ramp))):
-            ramp[line] *= 0.45 + 0.55 * line / rim
-            ramp[-1 - line] *= 0.45 + 0.55 * line / rim
-    faded = np.empty((height, width), np.float32)
-    for y in range(height):
-        for x in range(width):
-            faded[y, x] = image[y, x] * down[y] * across[x]
-    return faded
-
-
-def responses(residual: Residual) -> Iterator[tuple[Probe, np.ndarray, np.ndarray]]:
-    """Each probe that applies, the size of its response, and the `typical` size of that."""
-    for name, image in residual.planes.items():
-        if name == "grain":  # as a share of the grain nearby, and by its root, to be less skewed
-            image = cv2.sqrt(image)
-            image = image / cv2.resize(typical(image, 1) + 1e-4, image.shape[::-1]) - 1
-        image, octave = _faded(image, residual.rim), 1
-        for probe in (probe for probe in PROBES if probe.plane == name):
-            while octave < probe.octave:
-                padded = cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
-                image, octave = cv2.pyrDown(padded)[1:-1, 1:-1], octave + 1
-            size = probe.respond(image)
-            yield probe, size, typical(size, octave)
-
-
-def standardised(
-    size: np.ndarray, spread: np.ndarray, usual: float, limit: float = 1.0
-) -> np.ndarray:
-    """A response in deviations, over `limit`.
-
-    The frame is its own reference, within bounds: a frame that is bad all over must still show.
-    """
-    scale = _scale(spread, _SPREADS[0] * usual, _SPREADS[1] * usual, 1.2533 * limit)
-    return cv2.multiply(size, cv2.resize(scale, size.shape[::-1]), dst=size)
-
-
-@kernel()
-def _scale(spread: np.ndarray, low: float, high: float, factor: float) -> np.ndarray:
-    if spread.size <= 64:  # too few blocks to trust any one of them
-        spread = (spread + np.float32(middle(spread))) / np.float32(2)
-    return (1 / (factor * np.minimum(np.maximum(spread, low), high))).astype(np.float32)
-
-
-@kernel()
-def middle(values: np.ndarray) -> float:
-    """The median, quickly, of a small array."""
-    return float(np.sort(values.ravel())[values.size // 2])
-
-
-def enlarge(
-    image: np.ndarray, factor: int, shape: tuple[int, ...], out: np.ndarray | None = None
-) -> np.ndarray:
-    """Undo `pyrDown`s: sample i comes back to `factor * i`."""
-    mapping = np.array([[factor, 0, 0], [0, factor, 0]], np.float32)
-    return cv2.warpAffine(image, mapping, shape[::-1], out, borderMode=cv2.BORDER_REPLICATE)
-
-
-def score_map(
-    residual: Residual, spreads: dict[str, float], limits: dict[str, float]
-) -> tuple[np.ndarray, dict[str, float]]:
-    """At half size, the highest of the responses over their limits; and the frame's own spreads."""
-    best: dict[int, np.ndarray] = {}
-    found = {}
-    for probe, size, spread in responses(residual):
-        found[probe.name] = middle(spread)
-        scores = standardised(size, spread, spreads[probe.name], limits[probe.name])
-        best[probe.octave] = cv2.max(scores, best.get(probe.octave, scores), dst=scores)
-    for octave in (2, 1):
-        cv2.max(best[octave], enlarge(best[octave + 1], 2, best[octave].shape), dst=best[octave])
-    return best[1], found
+Models store a row for each, in this order: a change here is a new model format.
+"""

@@ -1,97 +1,110 @@
-"""How the cloth differs from what is expected of it, worked out in tiles and kept at half size."""
+"""How the cloth differs from what is expected of it, kept at half size."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
 
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.bank import Bank, Match
 from pickglass.models.fabric.default.frame import Frame, Window
-from pickglass.models.fabric.default.lighting import lighting
-from pickglass.models.fabric.default.weave import regular_weave
-
-TILE = (512, 4096)
-_HALO = 16
-_KEPT_PLANES = 6  # of tiles, which take 17 MB each
-_LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.pose import Pose
+from pickglass.models.fabric.default.tiles import TILE, Tile, Tiles, halved, within
+from pickglass.models.kernels import kernel
 
 
 @dataclass(frozen=True)
 class Residual:
     planes: dict[str, np.ndarray]
     """At half size: `grain`, the size of the difference before any averaging; `tone`, the signed
-    difference; and in colour, `red` and `blue`."""
-    light: list[np.ndarray]
-    """At a quarter size, for each plane: what lighting adds to the expected cloth."""
+    difference; and in colour, `red` and `blue`. Each is weighted by how far it can be trusted."""
+    visible: np.ndarray | None
+    """At half size, 0 where the frame is ignored and 1 elsewhere; None if nothing is."""
     rim: int
     """How many half-size lines along the edges are seen from one side only, and so less surely."""
     misfit: float
-    """The usual `Match.misfit`; 0 without motifs."""
+    """The usual `Match.misfit` of the worst tile; 0 without motifs."""
+    contrast: float
+    """The pattern's, over that of the motifs; 1 without motifs."""
+    pose: Pose | None
+    """None without motifs."""
+    tiles: Tiles
+
+    def unweighted(self, window: Window) -> list[np.ndarray]:
+        """The `planes` within a half-size window, with a pattern's edges counting in full."""
+        planes = [plane[window] for plane in self.planes.values()]
+        if self.pose:
+            height, width = self.tiles.frame.cloth.shape[:2]
+            rows, columns = window
+            difference = self.tiles.difference(
+                np.s_[
+                    2 * rows.start : min(2 * rows.stop, height),
+                    2 * columns.start : min(2 * columns.stop, width),
+                ]
+            )
+            planes[:2] = _grain(difference), cv2.pyrDown(difference)
+        return planes
 
 
 def residual(
-    frame: Frame, bank: Bank | None, match: Match | None, tile: tuple[int, int] = TILE
+    frame: Frame, pattern: Pattern | None, tile: int = TILE, pose: Pose | None = None
 ) -> Residual:
-    """The frame less its lighting, and less the motifs that it matched or, with none, its weave."""
-    height, width = frame.cloth.shape[:2]
-    count = 1 if frame.cloth.ndim == 2 else 3
-    tiles = list(_tiles(height, width, tile))
-
-    def differences(window: Window) -> tuple[list[np.ndarray], np.ndarray]:
-        seen = frame.planes(window)
-        expected = (
-            bank.render(match, window, count) if bank and match else [regular_weave(frame, window)]
-        )
-        for plane, model in zip(seen, expected, strict=False):
-            plane -= model
-        return seen, expected[0]
-
-    # Lighting is fitted to the whole frame, so there are two passes. Some tiles serve both.
-    kept = [differences(window) for window, _, _ in tiles[: _KEPT_PLANES // count]]
-    halves = np.empty((1 + count, -(-height // 2), -(-width // 2)), np.float32)
-    for (window, inner, target), known in zip_longest(tiles, kept):
-        for half, plane in zip(halves[1:], (known or differences(window))[0], strict=True):
-            half[target] = cv2.pyrDown(plane)[inner]
-    lights = [lighting(half, _LIGHT_REACH // 2) for half in halves[1:]]
-    for half, light in zip(halves[1:], lights, strict=True):
-        half -= light
-    for (window, inner, target), known in zip_longest(tiles, kept):
-        (tone, *_), expected = known or differences(window)
-        around = tuple(slice(span.start // 2, -(-span.stop // 2)) for span in window)
-        light = cv2.resize(lights[0][around], None, fx=2, fy=2)[: len(tone), : tone.shape[1]]
-        tone -= light
-        if bank:
-            weights = bank.tolerance.discount(
-                tone, np.ascontiguousarray(expected), np.ascontiguousarray(light)
-            )
-            halves[1][target] = cv2.pyrDown(tone)[inner]
-            if count > 1:
-                halves[2:, *target] *= np.ascontiguousarray(weights[::2, ::2][inner])
-        halves[0][target] = cv2.pyrDown(np.abs(cv2.GaussianBlur(tone, (3, 3), 0.7)))[inner]
-    planes = dict(zip(("grain", "tone", "red", "blue"), halves, strict=False))
+    """The frame less its lighting, and less its pattern or, with none, its regular weave."""
+    tiles = Tiles(frame, pattern, tile, pose)
+    names = ("grain", "tone", "red", "blue")[: 2 if frame.cloth.ndim == 2 else 4]
+    planes = np.empty((len(names), *(-(-side // 2) for side in frame.cloth.shape[:2])), np.float32)
+    matches = []
+    for number, (owned, window) in enumerate(zip(tiles.owned, tiles.windows, strict=True)):
+        weighted = _weighted(tiles[number], frame, window, pattern)
+        for plane, part in zip(planes, weighted, strict=True):
+            plane[halved(owned)] = part[halved(within(owned, window))]
+        if match := tiles[number].rendering.match:
+            matches.append(match)
+    misfit = max((each.usual for each in matches), default=0.0)
     return Residual(
-        planes,
-        [light[::2, ::2].copy() for light in lights],
-        bank.span // 3 if bank else 3,
-        match.usual if match else 0.0,
+        dict(zip(names, planes, strict=True)),
+        None if frame.ignored is None else np.float32(1) - frame.ignored[::2, ::2],
+        pattern.bank.span // 3 if pattern else 3,
+        misfit,
+        matches[len(matches) // 2].contrast if matches else 1.0,
+        tiles[number].rendering.pose,
+        tiles,
     )
 
 
-def _tiles(
-    height: int, width: int, tile: tuple[int, int]
-) -> Iterator[tuple[Window, Window, Window]]:
-    """Each tile with its halo; then, at half size, the tile within that and within the frame."""
+def _weighted(
+    tile: Tile, frame: Frame, window: Window, pattern: Pattern | None
+) -> list[np.ndarray]:
+    """A tile's grain, tone and hues, at half size."""
+    difference, (tone, *hues) = tile.difference, tile.halves
+    if hues:
+        trust = _hue_trust(frame.cloth[window], frame.highlights)
+    if pattern:
+        difference, weights = pattern.tolerance.discount(
+            difference, tile.rendering.expected[0], tile.lights[0], frame.logs[-1]
+        )
+        tone = cv2.pyrDown(difference)
+        if hues:
+            trust *= np.minimum(weights[::2, ::2], 1)
+    return [_grain(difference), tone, *(hue * trust for hue in hues)]
 
-    def spans(length: int, step: int) -> Iterator[tuple[slice, slice, slice]]:
-        for start in range(0, length, step):
-            first, end = max(start - _HALO, 0), min(start + step, length)
-            inner = slice((start - first) // 2, -(-(end - first) // 2))
-            yield slice(first, min(end + _HALO, length)), inner, slice(start // 2, -(-end // 2))
 
-    for rows in spans(height, tile[0]):
-        for columns in spans(width, tile[1]):
-            yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])
+def _grain(difference: np.ndarray) -> np.ndarray:
+    smooth = cv2.GaussianBlur(difference, (3, 3), 0.7)
+    return cv2.pyrDown(np.abs(smooth, out=smooth))
+
+
+@kernel(fastmath=True)
+def _hue_trust(cloth: np.ndarray, highlights: float) -> np.ndarray:
+    """At half size, from 0 to 1. Hue means little in the dark, or where a channel clips."""
+    trust = np.empty(((len(cloth) + 1) // 2, (cloth.shape[1] + 1) // 2), np.float32)
+    scale = np.float32(1 / (0.6 * highlights))
+    for y in range(trust.shape[0]):
+        line = cloth[2 * y]
+        for x in range(trust.shape[1]):
+            most = np.float32(max(line[2 * x, 0], line[2 * x, 1], line[2 * x, 2]))
+            trust[y, x] = min(
+                most * scale, (np.float32(260) - most) / np.float32(20), np.float32(1)
+            )
+    return trust

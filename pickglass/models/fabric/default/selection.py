@@ -10,12 +10,12 @@ from scipy import sparse
 from pickglass.models.fabric.default.bank import COMPONENTS, Bank
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lighting import lighting
-from pickglass.models.fabric.patches import gather
+from pickglass.models.fabric.default.pose import Pose, square
 
 _SIDE = 32  # motifs of larger repeats are shrunk to about this many pixels
 _MOTIFS, _PATCHES = 448, 4000  # from each half of the references
 _LIKES = 8
-_POSES = 12
+_HUE = 0.012  # hue that tone predicts to within this needs no motifs
 _SKEW, _STRETCH = 6.0, 0.06
 
 
@@ -26,7 +26,6 @@ class Selected:
     halves: list[np.ndarray]
     basis: np.ndarray
     shrink: int
-    dropped: int
 
     def bank(self, half: int | None = None) -> Bank:
         return Bank(
@@ -37,32 +36,62 @@ class Selected:
 
 
 def select_motifs(
-    frames: Sequence[Frame], flaws: Sequence[np.ndarray], side: int, rng: np.random.Generator
+    frames: Sequence[Frame],
+    flaws: Sequence[np.ndarray],
+    poses: Sequence[Pose],
+    side: int,
+    rng: np.random.Generator,
 ) -> Selected:
-    """Motifs `side` pixels of the scan wide, clear of each frame's mask of `flaws`."""
+    """Motifs `side` pixels of the scan wide, clear of each frame's mask of `flaws`.
+
+    Each frame's cloth lies in its own one of `poses`, and the motifs lie upright.
+    """
     shrink = -(-side // _SIDE)
     side = side // shrink
     count = -(-2 * _PATCHES // len(frames))
     drawn = [
-        _draw(frame, flaw, side, shrink, count, rng)
-        for frame, flaw in zip(frames, flaws, strict=True)
+        _draw(frame, flaw, pose, side, shrink, count, rng)
+        for frame, flaw, pose in zip(frames, flaws, poses, strict=True)
     ]
     patches, half = (np.concatenate(part) for part in zip(*drawn, strict=True))
     # Hue takes part in matching only where it carries the pattern.
     spread = patches[::16].std(axis=(2, 3)).mean(axis=0)
+    if len(spread) > 1 and spread[1:].sum() <= spread[0] and _hue_follows_tone(patches[::16]):
+        patches, spread = patches[:, :1], spread[:1]
     flat = patches.reshape(len(patches), -1)
     matched = flat[:, : side**2 * (len(spread) if spread[1:].sum() > spread[0] else 1)]
-    basis = _principal_components(matched[:: 1 + len(flat) // 2000], side, rng)
+    basis = principal_components(matched[:: 1 + len(flat) // 2000], side, rng)
     codes = matched @ basis
     halves = [
         _average_likes(flat, codes, np.flatnonzero(half == which), rng) for which in (False, True)
     ]
-    motifs = [motifs.reshape(-1, *patches.shape[1:]) for motifs, _ in halves]
-    return Selected(motifs, basis, shrink, sum(dropped for _, dropped in halves))
+    motifs = [motifs.reshape(-1, *patches.shape[1:]) for motifs in halves]
+    return Selected(motifs, basis, shrink)
+
+
+def _hue_follows_tone(patches: np.ndarray) -> bool:
+    """Whether hue adds nothing to the pattern, once its noise is blurred away."""
+    side = patches.shape[-1]
+    tone, *hues = (plane.reshape(-1, side) for plane in patches.swapaxes(0, 1))
+    *terms, red, blue = (_centred(plane, side) for plane in (tone, tone * tone, *hues))
+    left = np.linalg.lstsq(np.transpose(terms), np.transpose([red, blue]))[0]
+    return bool((np.transpose([red, blue]) - np.transpose(terms) @ left).std(axis=0).max() < _HUE)
+
+
+def _centred(rows: np.ndarray, side: int) -> np.ndarray:
+    """Patches that are stacked as `rows`, a little blurred, and each less its own mean."""
+    patches = cv2.blur(rows, (3, 3)).reshape(-1, side * side)
+    return (patches - patches.mean(axis=1, keepdims=True)).ravel()
 
 
 def _draw(
-    frame: Frame, flaws: np.ndarray, side: int, shrink: int, count: int, rng: np.random.Generator
+    frame: Frame,
+    flaws: np.ndarray,
+    pose: Pose,
+    side: int,
+    shrink: int,
+    count: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Patches of the evenly lit cloth in slightly different poses, and which half each is from."""
     planes = [plane - lighting(plane, 2 * side, cell=side) for plane in frame.planes(shrink=shrink)]
@@ -76,28 +105,25 @@ def _draw(
     )
     if min(half.mean() for half in np.array_split(clean[inner, inner], 2, axis=1 - along)) < 0.2:
         clean[:] = True  # too little would be left, so dropping rare motifs must do
-    patches, halves = [], []
-    for _ in range(_POSES):
-        pose = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-_SKEW, _SKEW), 1)
-        pose *= rng.uniform(1 - _STRETCH, 1 + _STRETCH, (2, 1))
-        corners = rng.integers(0, (width - side + 1, height - side + 1), (6 * count // _POSES, 2))
-        places = (corners + side / 2) @ pose[:, :2].T + pose[:, 2]
-        whole = ((places >= 0.55 * side) & (places < np.array([width, height]) - 0.55 * side)).all(
-            axis=1
-        )
-        whole[whole] = clean[places[whole, 1].astype(int), places[whole, 0].astype(int)]
-        keep = np.flatnonzero(whole)[: count // _POSES]
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        posed = (
-            cv2.warpAffine(plane, pose, (width, height), flags=flags, borderMode=cv2.BORDER_REFLECT)
-            for plane in planes
-        )
-        patches.append(np.stack([gather(plane, corners[keep], side) for plane in posed], axis=1))
-        halves.append(places[keep, along] >= (width, height)[along] / 2)
-    return np.concatenate(patches).reshape(-1, len(planes), side, side), np.concatenate(halves)
+    # Each patch is skewed and stretched in its own way, and lies wholly within the frame.
+    tries, size = 6 * count, np.array([width, height])
+    angles = np.radians(rng.uniform(-_SKEW, _SKEW, tries))
+    turns = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]])
+    stretches = rng.uniform(1 - _STRETCH, 1 + _STRETCH, (tries, 1, 2))
+    matrices = pose.matrix @ turns.transpose(2, 0, 1) * stretches
+    reach = np.minimum(np.abs(matrices).sum(axis=2) * side / 2, (size - 1) / 2)
+    places = reach + rng.random((tries, 2)) * (size - 1 - 2 * reach)
+    keep = np.argsort(~clean[places[:, 1].astype(int), places[:, 0].astype(int)], kind="stable")
+    matrices, places = matrices[keep[:count]], places[keep[:count]]
+    x, y = (np.float32(matrices) @ square(side) + np.float32(places[..., None])).swapaxes(0, 1)
+    patches = [
+        cv2.remap(plane, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT) for plane in planes
+    ]
+    second = places[:, along] > np.median(places[:, along])
+    return np.stack(patches, axis=1).reshape(-1, len(planes), side, side), second
 
 
-def _principal_components(patches: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+def principal_components(patches: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     """By subspace iteration. Each plane's mean is left out, so matching ignores the lighting."""
     planes = patches.reshape(len(patches), -1, side**2)
     centred = (planes - planes.mean(axis=2, keepdims=True)).reshape(len(patches), -1)
@@ -110,8 +136,8 @@ def _principal_components(patches: np.ndarray, side: int, rng: np.random.Generat
 
 def _average_likes(
     patches: np.ndarray, codes: np.ndarray, among: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, int]:
-    """Motifs, and how many were dropped for having few supporters, as those of a flaw have."""
+) -> np.ndarray:
+    """Motifs, less those with few supporters, as a flaw's have."""
     codes = codes[among]
     seeds = codes[rng.permutation(len(among))[:_MOTIFS]]
     distances = (seeds**2).sum(axis=1)[:, None] - 2 * seeds @ codes.T + (codes**2).sum(axis=1)
@@ -122,4 +148,4 @@ def _average_likes(
     likes = sparse.csr_array(
         (likes.data, among[likes.indices], likes.indptr), (likes.shape[0], len(patches))
     )
-    return (likes @ patches) / likes.sum(axis=1)[:, None], int((~kept).sum())
+    return (likes @ patches) / likes.sum(axis=1)[:, None]

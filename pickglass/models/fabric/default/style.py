@@ -2,53 +2,96 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
-from pickglass.models.fabric.default.probes import middle, typical
+from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.fabric.default.scoring import Responses, quantile
+
+_EXPOSURE, _CONTRAST, _TEXTURE = 2.0, 2.0, 2.5  # the factors by which a frame may differ
+_HUE = 0.25
+_SPOT = [probe.name for probe in PROBES].index("spot")
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """A frame in a few numbers. A defect that covers half of it changes them little."""
+
+    share: float
+    """How much of the scan is cloth."""
+    brightness: float
+    """The mean, with the camera's full scale at 1."""
+    red: float
+    """The log of red over green."""
+    blue: float
+    """The log of blue over both."""
+    grain: float
+    """The usual size of what the expected cloth does not explain."""
+    spot: float
+    """The same, with the weave blurred away."""
+    misfit: float
+    """How unlike the motifs its patches usually are, whatever their contrast."""
+    contrast: float
+    """Its pattern's, over that of the motifs."""
+
+    @classmethod
+    def of(cls, frame: Frame, residual: Residual, responses: Responses) -> Appearance:
+        return cls(
+            frame.box.width * frame.box.height / (frame.shape[0] * frame.shape[1]),
+            *light(frame.thirds.mean(axis=0)),
+            quantile(responses.grain, 0.35) ** 2,
+            quantile(responses.blocks[_SPOT], 0.35),
+            residual.misfit,
+            residual.contrast,
+        )
+
+
+def light(colour: np.ndarray) -> tuple[float, float, float]:
+    """The brightness and two hues of a mean red, green and blue."""
+    red, green, blue = np.log(colour + 0.03).tolist()
+    return float(colour @ [0.299, 0.587, 0.114]), red - green, blue - (red + green) / 2
 
 
 @dataclass(frozen=True)
 class Style:
-    """A frame in a few numbers."""
+    """The range of the references' appearance."""
 
-    share: float
-    """How much of it is cloth."""
-    light: list[float]
-    """Its log brightness and hues."""
-    grain: float
-    """The usual size of what the motifs do not explain."""
-    spot: float
-    """The same, with the weave blurred away."""
-    misfit: float
-    """How unlike the motifs its patches usually are."""
+    least: Appearance
+    most: Appearance
 
     @classmethod
-    def of(cls, frame: Frame, residual: Residual, spreads: dict[str, float]) -> Style:
-        light = [middle(light[::8, ::8].copy()) for light in residual.light]
-        return cls(
-            frame.share,
-            light,
-            middle(typical(residual.planes["grain"], 1)),
-            spreads["spot"],
-            residual.misfit,
-        )
+    def of(cls, frames: Sequence[Appearance], trimmed: float = 0.0) -> Style:
+        """Leaving out the `trimmed` share of the frames at either end of each range."""
+        ends = np.quantile([astuple(each) for each in frames], [trimmed, 1 - trimmed], axis=0)
+        return cls(*(Appearance(*end) for end in ends.tolist()))
 
-    def objection(self, frame: Style, patterned: bool) -> str | None:
+    def objection(self, frame: Appearance, patterned: bool) -> str | None:
         """Why `frame` cannot be this style, if it cannot."""
-        exposure, *hues = np.subtract(frame.light, self.light)
-        grain = (frame.grain + 2e-3) / (self.grain + 2e-3)
-        spot = (frame.spot + 1e-3) / (self.spot + 1e-3)
-        if frame.share < min(0.45, 0.6 * self.share):
+
+        def beyond(name: str, floor: float = 0.0) -> float:
+            """The frame's value over the nearest in the references' range."""
+            value = getattr(frame, name)
+            return (value + floor) / (self._nearest(name, value) + floor)
+
+        if frame.share < min(0.45, 0.6 * self.least.share):
             return "too little cloth"
-        if not np.log(0.5) < exposure < np.log(2):
-            return "too dark" if exposure < 0 else "too bright"
-        if np.linalg.norm(hues) > 0.25:
+        if not 1 / _EXPOSURE < (exposure := beyond("brightness", 0.03)) < _EXPOSURE:
+            return "too dark" if exposure < 1 else "too bright"
+        red, blue = self._nearest("red", frame.red), self._nearest("blue", frame.blue)
+        if np.hypot(frame.red - red, frame.blue - blue) > _HUE:
             return "another colour"
-        too_smooth = not patterned and min(grain, spot) < 1 / 2.5
-        if too_smooth or max(grain, spot) > 2.5 or frame.misfit > 0.15 + 2 * self.misfit:
-            return "another style, or blank"
-        return None
+        if patterned:  # judged by its pattern, since the grain comes and goes with the focus
+            alike = frame.misfit <= 0.15 + 2 * self.most.misfit
+            alike &= 1 / _CONTRAST < beyond("contrast", 1e-3) < _CONTRAST
+            alike &= beyond("grain", 5e-3) < 2 * _TEXTURE
+        else:
+            textures = beyond("grain", 2e-3), beyond("spot", 1e-3)
+            alike = min(textures) > 1 / _TEXTURE and max(textures) < _TEXTURE
+        return None if alike else "another style, or blank"
+
+    def _nearest(self, name: str, value: float) -> float:
+        return min(max(value, getattr(self.least, name)), getattr(self.most, name))

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pickglass.models.fabric.default.frame import LOGS
 from pickglass.models.kernels import kernel
 
 _SHIFT = 0.12  # a misfit as of a shift by this many of a motif's pixels is a usual one
 _LEVELS, _PER_UNIT = 64, 12.0  # the table of shades, over log brightness about the mean
+SHADES = (np.arange(_LEVELS) + 0.5 - _LEVELS / 2) / _PER_UNIT
+"""The log brightness at each entry of `Tolerance.shades`."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,18 @@ class Tolerance:
     def _table(self) -> np.ndarray:
         return np.array(self.shades, np.float32)
 
-    def discount(self, tone: np.ndarray, expected: np.ndarray, light: np.ndarray) -> np.ndarray:
-        """Weigh the misfit `tone` in place, forgiving what the sensor clips; return the weights."""
-        return _discount(tone, expected, light, np.float32(self.slack**2), self._table, LOGS[-1])
+    def discount(
+        self, tone: np.ndarray, expected: np.ndarray, light: np.ndarray, white: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The misfit `tone` weighted, with what `white` clips forgiven; and the weights."""
+        return _discount(
+            tone,
+            np.ascontiguousarray(expected),
+            light,
+            np.float32(self.slack**2),
+            self._table,
+            white,
+        )
 
 
 @kernel(error_model="numpy")
@@ -54,12 +64,13 @@ def _discount(
     slack: float,
     shades: np.ndarray,
     white: float,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     height, width = tone.shape
     trust, steep = np.empty((height, width), np.float32), np.empty(width, np.float32)
+    weighted = np.empty_like(trust)
     for y in range(height):
         above, here, below = expected[max(y - 1, 0)], expected[y], expected[min(y + 1, height - 1)]
-        weights, misfits, lights = trust[y], tone[y], light[y]
+        weights, misfits, lights, line = trust[y], tone[y], light[y], weighted[y]
         steep[0], steep[-1] = 2 * (here[1] - here[0]), 2 * (here[-1] - here[-2])
         for x in range(width - 2):
             steep[x + 1] = here[x + 2] - here[x]
@@ -72,5 +83,5 @@ def _discount(
         for x in range(width):
             down = below[x] - above[x]
             weights[x] /= np.sqrt(np.float32(1) + slack * (steep[x] * steep[x] + down * down))
-            misfits[x] = (misfits[x] + max(here[x] + lights[x] - white, np.float32(0))) * weights[x]
-    return trust
+            line[x] = (misfits[x] + max(here[x] + lights[x] - white, np.float32(0))) * weights[x]
+    return weighted, trust

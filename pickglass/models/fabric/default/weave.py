@@ -9,7 +9,6 @@ from functools import cache
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.kernels import kernel
 
 _BLOCK, _OVERLAP = 160, 16
@@ -17,23 +16,20 @@ _HOP = _BLOCK - _OVERLAP
 _SLOWEST = 1 / 14  # cycles a pixel; slower changes are not the weave, and are left in
 
 
-def regular_weave(frame: Frame, window: Window) -> np.ndarray:
-    """The weave within `window`, in log brightness. Blocks lie on one grid for the whole frame."""
-    rows, columns = window
-    top, left = (span.start // _HOP * _HOP - _OVERLAP for span in window)
-    down, across = (
-        -(-(span.stop - start) // _HOP) for span, start in zip(window, (top, left), strict=True)
-    )
+def regular_weave(tone: np.ndarray) -> np.ndarray:
+    """The weave in a plane of log brightness."""
+    height, width = tone.shape
+    down, across = (-(-(side + _OVERLAP) // _HOP) for side in tone.shape)
     weave = np.zeros((down * _HOP + _OVERLAP, across * _HOP + _OVERLAP), np.float32)
     for y in range(0, down * _HOP, _HOP):
         for x in range(0, across * _HOP, _HOP):
-            weave[y : y + _BLOCK, x : x + _BLOCK] += _block(frame, top + y, left + x)
-    return weave[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+            weave[y : y + _BLOCK, x : x + _BLOCK] += _block(tone, y - _OVERLAP, x - _OVERLAP)
+    return weave[_OVERLAP : _OVERLAP + height, _OVERLAP : _OVERLAP + width]
 
 
-def _block(frame: Frame, top: int, left: int) -> np.ndarray:
+def _block(tone: np.ndarray, top: int, left: int) -> np.ndarray:
     taper, fast = _tables()
-    seen = frame.planes(np.s_[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK], most=1)[0]
+    seen = tone[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK]
     block = np.zeros((_BLOCK, _BLOCK), np.float32)
     block[max(-top, 0) :, max(-left, 0) :][: len(seen), : seen.shape[1]] = seen - cv2.mean(seen)[0]
     # OpenCV packs a real block's spectrum, with the pairs for its inner columns side by side.

@@ -34,6 +34,10 @@ class Model(FabricDetector):
     stride: int
     layers: list[Layer]
 
+    @property
+    def full_scale(self) -> int:
+        return self.white
+
     def normalize(self, pixels: Pixels) -> np.ndarray:
         return equalise(to_bytes(to_grey(pixels), self.white))
 

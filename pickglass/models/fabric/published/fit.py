@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import cv2
 import numpy as np
 
-from pickglass.models.detector import Fitted
+from pickglass.models.detector import Fitted, Samples
 from pickglass.models.fabric.patches import gather
 from pickglass.models.fabric.published import Model
 from pickglass.models.fabric.published.distance import quantise
@@ -31,6 +32,8 @@ class Reference:
 
 @dataclass(frozen=True)
 class Recipe:
+    most_frames: ClassVar[int] = 200
+
     similarity: float = 0.7
     """The cosine at which a patch supports a motif rather than starting one."""
     patch_size: int | None = None
@@ -52,6 +55,7 @@ class Recipe:
         self,
         frames: Sequence[Reference],
         periods: Sequence[tuple[int, int]],
+        samples: Samples,
         progress: Progress = quietly,
     ) -> Fitted:
         across, down = np.median(periods, axis=0).astype(int).tolist()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pickglass.models.detector import XrayDetector
+from pickglass.models.ignore import inspected, pack, unpack
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import network
 from pickglass.models.xray.default.decide import merge
@@ -49,10 +50,14 @@ class Model(XrayDetector):
     panel: network.Panel
     kinds: list[str]
     review_logit: float
+    ignore: np.ndarray | None = None
 
     def segment(self, pixels: Pixels) -> tuple[Pyramid, np.ndarray]:
         pyramid = Pyramid.of(*self.exposure.check(pixels))
-        points, logits = self.filter.rank(pyramid, find_peaks(pyramid, self.filter.floors)[0])
+        peaks = find_peaks(pyramid, self.filter.floors)[0]
+        points, logits = self.filter.rank(
+            pyramid, peaks[inspected(self.ignore, peaks, pixels.shape)]
+        )
         return pyramid, points[self.filter.keep(points, logits)]
 
     def crop(
@@ -72,7 +77,7 @@ class Model(XrayDetector):
                 boxes.tolist(), outputs[leaders], scores.tolist(), strict=True
             )
         ]
-        return conclude(found, np.hstack([points, np.ones_like(points)]), shape)
+        return conclude(found, np.hstack([points, np.ones_like(points)]), shape, self.ignore)
 
     def _kind(self, output: np.ndarray) -> str | None:
         return self.kinds[output[5:].argmax()] if self.kinds else None
@@ -88,7 +93,7 @@ class Model(XrayDetector):
         }
         return settings, networks.weights(self.filter.screen, "screen.") | networks.weights(
             self.panel, "panel."
-        )
+        ) | pack(self.ignore)
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -100,4 +105,5 @@ class Model(XrayDetector):
             networks.restore(network.Panel(judges), arrays, "panel."),
             settings["kinds"],
             settings["review_logit"],
+            unpack(arrays),
         )

@@ -3,11 +3,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
-from pickglass.models.levels import to_grey, white_level
+from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import Filter, Model
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, PLANTED, Examples, Lode, Miner
@@ -49,8 +50,13 @@ class Recipe:
             raise InputError(
                 f"fitting needs at least {self.folds} scans, and there are {len(samples)}"
             )
-        levels, floors = zip(*samples.map("Measuring the scanner", _survey), strict=True)
+        levels, floors = zip(
+            *samples.map("Measuring the scanner", partial(_survey, 255)), strict=True
+        )
         exposure = Exposure.learn(levels)
+        if len({white for white, _ in levels}) > 1:  # the dimmer scans were taken at too few bits
+            surveys = samples.map("Measuring again", partial(_survey, exposure.white))
+            floors = tuple(floors for _, floors in surveys)
         miner = Miner(exposure.white, np.median(floors, axis=0).tolist(), None, 0, 0, False, ())
         screen = self._train_screen(samples, miner)
         miner = self._miner(
@@ -168,6 +174,6 @@ class Recipe:
         return float(max(for_recall, *clean[self.crops * len(lodes) :][:1], -np.inf))
 
 
-def _survey(_: int, sample: Sample) -> tuple[tuple[int, np.ndarray], list[float]]:
+def _survey(white: int, _: int, sample: Sample) -> tuple[tuple[int, np.ndarray], list[float]]:
     grey = to_grey(sample.pixels)
-    return levels_of(grey), affordable_floors(Pyramid.of(grey, white_level(grey)))
+    return levels_of(grey), affordable_floors(Pyramid.of(grey, scale_of(grey, white)))

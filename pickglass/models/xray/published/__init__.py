@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from pickglass.models.detector import XrayDetector
+from pickglass.models.ignore import inspected, pack, unpack
 from pickglass.models.xray import networks
 from pickglass.models.xray.exposure import Exposure
 from pickglass.models.xray.places import conclude, to_score
@@ -33,10 +34,13 @@ class Model(XrayDetector):
     filter: Filter
     design: network.Design
     network: nn.Module
+    ignore: np.ndarray | None = None
 
     def segment(self, pixels: Pixels) -> Segmented:
         grey, white = self.exposure.check(pixels)
-        return Segmented(grey, white, *self.filter.candidates(grey, white))
+        boxes, areas = self.filter.candidates(grey, white)
+        wanted = inspected(self.ignore, centres(boxes), grey.shape)
+        return Segmented(grey, white, boxes[wanted], areas[wanted])
 
     def crop(self, objects: Segmented) -> tuple[Segmented, np.ndarray]:
         return objects, network.crops(objects.grey, objects.white, centres(objects.boxes))
@@ -50,7 +54,7 @@ class Model(XrayDetector):
                 objects.boxes.tolist(), objects.areas.tolist(), scores.tolist(), strict=True
             )
         ]
-        return conclude(found, objects.boxes, objects.grey.shape)
+        return conclude(found, objects.boxes, objects.grey.shape, self.ignore)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {
@@ -58,10 +62,16 @@ class Model(XrayDetector):
             "filter": asdict(self.filter),
             "design": asdict(self.design),
         }
-        return settings, networks.weights(self.network, "")
+        return settings, networks.weights(self.network, "") | pack(self.ignore)
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         design = network.Design(**settings["design"])
         trained = networks.restore(design.build(), arrays, "")
-        return cls(Exposure(**settings["exposure"]), Filter(**settings["filter"]), design, trained)
+        return cls(
+            Exposure(**settings["exposure"]),
+            Filter(**settings["filter"]),
+            design,
+            trained,
+            unpack(arrays),
+        )

@@ -1,0 +1,178 @@
+"""Learning what clean cloth is like from a few frames: its pattern, and its usual misfit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pickglass.models.detector import spread_over
+from pickglass.models.fabric.default import calibration, marks
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.pose import UPRIGHT, Pose, find_pose
+from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.residual import Residual, residual
+from pickglass.models.fabric.default.scoring import Responses
+from pickglass.models.fabric.default.selection import Selected, select_motifs
+from pickglass.models.fabric.default.style import Appearance
+from pickglass.models.fabric.default.tiles import TILE
+from pickglass.models.fabric.default.tolerance import Tolerance
+from pickglass.schemas import Box
+
+# Motifs are used if they leave less than this share of the cloth's unevenness. Some motif
+# resembles any patch, so they leave about two thirds even of cloth that has no pattern.
+_WORTH = 0.56
+_MOST_FRAMES = 8  # that motifs are drawn from
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One frame, measured without limits."""
+
+    shape: tuple[int, ...]
+    area: int
+    appearance: Appearance
+    peaks: np.ndarray
+    """See `marks.peaks`."""
+    units: np.ndarray
+    """See `Responses.units`."""
+
+    @classmethod
+    def of(cls, frame: Frame, left: Residual, spreads: Sequence[float]) -> Survey:
+        responses = Responses.of(left)
+        deviations = responses.deviations(spreads)
+        appearance = Appearance.of(frame, left, responses)
+        return cls(
+            frame.shape, frame.area, appearance, marks.peaks(frame, deviations), responses.units
+        )
+
+    @property
+    def prominence(self) -> np.ndarray:
+        return calibration.prominence(self.peaks, self.area)
+
+
+@dataclass(frozen=True)
+class Learned:
+    pattern: Pattern | None
+    spreads: list[float]
+    surveys: list[Survey]
+    """Of the frames, each part of which was matched only to motifs drawn from elsewhere."""
+
+
+def learn(frames: Sequence[Frame], side: int, seed: int) -> Learned:
+    """With motifs `side` pixels wide if they help, and none if `side` is 0."""
+    learned = _learn(frames, [None] * len(frames), side, seed)
+    if learned.pattern:  # a flaw must not become a motif, or it would pass anywhere
+        flaws = [calibration.flaws(survey.prominence)[1] for survey in learned.surveys]
+        if any(cells.any() for cells in flaws):
+            return _learn(frames, flaws, side, seed)
+    return learned
+
+
+def _learn(
+    frames: Sequence[Frame], flaws: Sequence[np.ndarray | None], side: int, seed: int
+) -> Learned:
+    chosen = spread_over(len(frames), _MOST_FRAMES)
+    parts = [_middle(frames[n], side) for n in chosen]
+    pattern, halves = None, list[Pattern]()
+    if side:
+        unwanted = [_unwanted(part, flaws[n]) for part, n in zip(parts, chosen, strict=True)]
+        selected, poses = _select(parts, unwanted, side, np.random.default_rng(seed))
+        pattern, halves = _patterns(selected, parts, poses)
+
+    def left_of(number: int) -> Residual:
+        if pattern and number in chosen:
+            return _held_out(frames[number], halves, poses[chosen.index(number)])
+        return residual(frames[number], pattern)
+
+    residuals = {number: left_of(number) for number in chosen}
+    spreads = np.median(
+        [Responses.of(left).spreads for left in residuals.values()], axis=0
+    ).tolist()
+    spreads = [max(each, probe.least_spread) for each, probe in zip(spreads, PROBES, strict=False)]
+    surveys = [
+        Survey.of(frame, residuals.get(number) or left_of(number), spreads)
+        for number, frame in enumerate(frames)
+    ]
+    return Learned(pattern, spreads, surveys)
+
+
+def _middle(frame: Frame, side: int) -> Frame:
+    """As much of the middle as one tile holds, or eight motifs each way if that is more."""
+    pixels = max(TILE, (8 * side) ** 2)
+    height = min(frame.box.height, max(math.isqrt(pixels), pixels // frame.box.width))
+    width = min(frame.box.width, pixels // height)
+    part = Box((frame.box.width - width) // 2, (frame.box.height - height) // 2, width, height)
+    return replace(
+        frame,
+        cloth=frame.cloth[part.slices],
+        box=replace(part, x=frame.box.x + part.x, y=frame.box.y + part.y),
+        ignored=None if frame.ignored is None else frame.ignored[part.slices],
+    )
+
+
+def _unwanted(frame: Frame, flaws: np.ndarray | None) -> np.ndarray:
+    """uint8, the size of the cloth: where no motif should be drawn from."""
+    mask = np.zeros(frame.cloth.shape[:2], bool) if frame.ignored is None else frame.ignored
+    if flaws is not None:
+        rows, columns = (
+            np.arange(span.start, span.stop) // marks.CELL for span in frame.box.slices
+        )
+        mask = mask | flaws[np.ix_(rows, columns)]
+    return mask * np.uint8(255)
+
+
+def _select(
+    frames: list[Frame], unwanted: list[np.ndarray], side: int, rng: np.random.Generator
+) -> tuple[Selected, list[Pose]]:
+    """Motifs from all frames, once the first one's have shown how each of the others lies."""
+    selected, poses = select_motifs(frames[:1], unwanted[:1], [UPRIGHT], side, rng), [UPRIGHT]
+    if len(frames) > 1:
+        bank = selected.bank()
+        poses += [find_pose(bank, each.planes(shrink=bank.shrink), 0) for each in frames[1:]]
+        selected = select_motifs(frames, unwanted, poses, side, rng)
+    return selected, poses
+
+
+def _patterns(
+    selected: Selected, frames: list[Frame], poses: list[Pose]
+) -> tuple[Pattern | None, list[Pattern]]:
+    """The pattern, if motifs explain the cloth better than its weave does; and each half of it."""
+    halves = [Pattern(selected.bank(half)) for half in (0, 1)]
+    left = [_held_out(frame, halves, pose) for frame, pose in zip(frames, poses, strict=True)]
+    gains = [
+        _unevenness(each) / _unevenness(residual(frame, None))
+        for each, frame in zip(left, frames, strict=True)
+    ]
+    if np.median(gains) >= _WORTH:
+        return None, []
+    pattern = Pattern(selected.bank(), float(np.median([each.misfit for each in left])))
+    typical = int(np.argsort(gains)[(len(gains) - 1) // 2])
+    expected = pattern.render(frames[typical], np.s_[:, :], poses[typical]).expected[0]
+    tolerance = Tolerance.learn(
+        left[typical].planes["grain"][::2, ::2].ravel(),
+        expected[::4, ::4].ravel(),
+        pattern.bank.shrink,
+    )
+    pattern = replace(pattern, tolerance=tolerance)
+    return pattern, [replace(pattern, bank=half.bank) for half in halves]
+
+
+def _held_out(frame: Frame, halves: list[Pattern], pose: Pose) -> Residual:
+    """Each half of a frame set against the motifs of the other half, which never saw it."""
+    by_first, by_second = (residual(frame, half, pose=pose) for half in halves)
+    height, width = by_first.planes["tone"].shape
+    first = np.s_[: height // 2] if frame.longer_axis else np.s_[:, : width // 2]
+    for name, plane in by_first.planes.items():
+        plane[first] = by_second.planes[name][first]
+    return by_first
+
+
+def _unevenness(left: Residual) -> float:
+    """What is left of the tone and hues once the yarn is blurred away."""
+    planes = (plane for name, plane in left.planes.items() if name != "grain")
+    return 1e-9 + sum(float(np.abs(cv2.GaussianBlur(each, (0, 0), 1)).mean()) for each in planes)

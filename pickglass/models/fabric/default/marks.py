@@ -1,0 +1,164 @@
+"""What stands out in the references, remembered by its place: a speck on the lens, or a flaw.
+
+A mark is kept for each probe and sign that it moves. So a stronger thing at the same place is still
+found, as is a thing of another shape or shade, and no other place is affected.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.kernels import kernel
+from pickglass.schemas import Box
+
+CELL = 16
+"""Places are kept on a grid of this many pixels."""
+NOTABLE = 0.8
+"""What scores this much in a reference is a mark."""
+
+_MOVED = 0.35  # at a mark, a probe is moved by it if it reaches this share of its limit
+# It may then reach this many times its height in the reference, plus this share of its limit.
+_GROWTH, _NOISE = 1.2, 0.4
+_ANY = -1  # in place of a row and a frame's height, for a mark that runs down the whole frame
+
+
+def peaks(frame: Frame, deviations: Iterable[np.ndarray]) -> np.ndarray:
+    """Shape (probes, 2, rows, columns): the furthest below and above zero in each cell."""
+    grids = []
+    for probe, values in zip(PROBES, deviations, strict=False):
+        grids.append(np.zeros((2, *(-(-side // CELL) for side in frame.shape)), np.float32))
+        _pool(values, 1 << probe.octave, frame.box.x, frame.box.y, grids[-1])
+    return np.stack(grids)
+
+
+@kernel(fastmath=True)
+def _pool(values: np.ndarray, step: int, left: int, top: int, grid: np.ndarray) -> None:
+    height, width = values.shape
+    low, high = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for y in range(height):
+        for x in range(width):
+            low[x], high[x] = max(low[x], -values[y, x]), max(high[x], values[y, x])
+        row = (top + y * step) // CELL
+        if y == height - 1 or (top + (y + 1) * step) // CELL > row:
+            for x in range(width):
+                column = (left + x * step) // CELL
+                grid[0, row, column] = max(grid[0, row, column], low[x])
+                grid[1, row, column] = max(grid[1, row, column], high[x])
+            low[:], high[:] = 0, 0
+
+
+def cells_of(box: Box) -> tuple[slice, slice]:
+    rows, columns = (
+        slice(max(span.start, 0) // CELL, -(-span.stop // CELL)) for span in box.slices
+    )
+    return rows, columns
+
+
+def grown(cells: np.ndarray) -> np.ndarray:
+    """A bool grid with each cell's neighbours."""
+    return cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+
+@dataclass(frozen=True)
+class Marks:
+    places: np.ndarray = field(default_factory=lambda: np.empty((0, 6), np.int32))
+    """Shape (N, 6): probe, sign (0 below, 1 above), the scan's height and width, row, column."""
+    heights: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.float32))
+    """Shape (N, 2): how far the mark moved the probe there, in deviations and in `Responses.units`.
+
+    The second is for a calmer frame, in which the same speck stands out further.
+    """
+
+    @classmethod
+    def of(
+        cls,
+        shape: Sequence[int],
+        peaks: np.ndarray,
+        units: np.ndarray,
+        limits: np.ndarray,
+        known: np.ndarray,
+    ) -> Marks:
+        """From a reference's `peaks` and `units`, and the cells `known` to hold marks."""
+        scores = peaks / limits[..., None, None]
+        moved = (grown(scores.max(axis=(0, 1)) > NOTABLE) | known) & (scores > _MOVED)
+        # A line camera's marks are columns, and show unevenly along their length.
+        running = moved.mean(axis=2) > 0.5
+        probe, sign, row, column = np.nonzero(moved & ~running[:, :, None])
+        spots = np.broadcast_arrays(probe, sign, shape[0], shape[1], row, column)
+        probe, sign, column = np.nonzero(running)
+        columns = np.broadcast_arrays(probe, sign, _ANY, shape[1], _ANY, column)
+        places = np.hstack([spots, columns]).T.astype(np.int32)
+        heights = np.concatenate([peaks[moved & ~running[:, :, None]], peaks.max(axis=2)[running]])
+        return cls(
+            places, np.column_stack([heights, heights * units[places[:, 0]]]).astype(np.float32)
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable[Marks]) -> Marks:
+        """Each place once, at its greatest height."""
+        parts = [cls(), *parts]
+        places, which = np.unique(
+            np.concatenate([part.places for part in parts]), axis=0, return_inverse=True
+        )
+        heights = np.zeros((len(places), 2), np.float32)
+        np.maximum.at(heights, which.ravel(), np.concatenate([part.heights for part in parts]))
+        return cls(places, heights)
+
+    @cached_property
+    def _by_probe(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {
+            probe: (self.places[own], self.heights[own])
+            for probe in set(self.places[:, 0].tolist())
+            for own in [self.places[:, 0] == probe]
+        }
+
+    def forgive(
+        self, frame: Frame, probe: int, values: np.ndarray, unit: float, limits: np.ndarray
+    ) -> None:
+        """Scale a probe's deviations in place, so that its `limits` hold at the marks too."""
+        if marks := self._by_probe.get(probe):
+            step, box = 1 << PROBES[probe].octave, frame.box
+            _forgive(values, step, box.x, box.y, *frame.shape, *marks, unit, limits)
+
+
+@kernel()
+def _forgive(
+    values: np.ndarray,
+    step: int,
+    left: int,
+    top: int,
+    height: int,
+    width: int,
+    places: np.ndarray,
+    heights: np.ndarray,
+    unit: float,
+    limits: np.ndarray,
+) -> None:
+    rows, columns = -(-height // CELL), -(-width // CELL)
+    shares = np.ones((rows, columns, 2), np.float32)
+    for n in range(len(places)):
+        _, sign, own_height, own_width, row, column = places[n]
+        if own_width != width or (own_height != height and own_height != _ANY):
+            continue
+        reached = max(heights[n, 0], min(heights[n, 1] / unit, 2 * heights[n, 0]))
+        share = limits[sign] / (_GROWTH * reached + _NOISE * limits[sign])
+        # A cell either way, since a mark's peak wanders with the cloth behind it.
+        for y in range(max(row - 1, 0), rows if row == _ANY else min(row + 2, rows)):
+            for x in range(max(column - 1, 0), min(column + 2, columns)):
+                shares[y, x, sign] = min(shares[y, x, sign], share)
+    for row in range(rows):
+        for column in range(columns):
+            below, above = shares[row, column, 0], shares[row, column, 1]
+            if min(below, above) == 1:
+                continue
+            y0, x0 = -((top - row * CELL) // step), -((left - column * CELL) // step)
+            for y in range(max(y0, 0), min(y0 + CELL // step, values.shape[0])):
+                for x in range(max(x0, 0), min(x0 + CELL // step, values.shape[1])):
+                    values[y, x] *= above if values[y, x] > 0 else below

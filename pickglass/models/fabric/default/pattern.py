@@ -1,0 +1,58 @@
+"""What a model knows of a pattern, and that pattern as a frame should show it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.adaptation import adapt
+from pickglass.models.fabric.default.bank import Bank, Match
+from pickglass.models.fabric.default.frame import Frame, Window
+from pickglass.models.fabric.default.pose import Pose, find_pose, posed
+from pickglass.models.fabric.default.tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """Part of a frame, and the cloth expected there. Planes are at the scan's size."""
+
+    seen: list[np.ndarray]
+    expected: list[np.ndarray]
+    """Without the frame's lighting. Plain cloth has no planes of hue."""
+    match: Match | None = None
+    pose: Pose | None = None
+
+
+@dataclass(frozen=True)
+class Pattern:
+    bank: Bank
+    misfit: float = 0.0
+    """The usual `Match.misfit` of clean cloth that the motifs were not drawn from."""
+    tolerance: Tolerance = field(default_factory=Tolerance)
+
+    @property
+    def allowance(self) -> float:
+        """The factor on the limits for the next frame's own stretch, which moves the edges of a
+        large repeat by more pixels than those of a small one."""
+        return 1 + 0.14 * math.log2(self.bank.shrink)
+
+    def render(self, frame: Frame, window: Window, pose: Pose | None = None) -> Rendering:
+        """The cloth is taken to lie in `pose`, or else in the one that suits it best."""
+        shrink = self.bank.shrink
+        small = frame.planes(window, shrink)
+        pose = pose or find_pose(self.bank, small, 1.2 * self.misfit + 0.005)
+        bank = posed(self.bank, pose)
+        match = bank.match(small)
+        expected = adapt(small, bank.render(match), bank.side)
+        if shrink == 1:
+            return Rendering(small, expected, match, pose)
+        seen = frame.planes(window)
+        height, width = seen[0].shape
+        large = [
+            cv2.resize(plane, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_CUBIC)
+            for plane in expected
+        ]
+        return Rendering(seen, [plane[:height, :width] for plane in large], match, pose)

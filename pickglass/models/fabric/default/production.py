@@ -1,0 +1,31 @@
+"""Telling the clean frames of ordinary production from the rest, without labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pickglass.models.fabric.default.calibration import Tails, calibrate
+from pickglass.models.fabric.default.pattern import Pattern
+from pickglass.models.fabric.default.style import Appearance, Style
+
+_DOUBTED = 0.25  # a little more than the share that may be defective
+
+
+def clean_among(
+    appearances: Sequence[Appearance], tails: Sequence[Tails], pattern: Pattern | None
+) -> list[int]:
+    """Which frames are clean.
+
+    The quietest three quarters are taken to be. Any other that passes their limits joins them,
+    and the limits are worked out again.
+    """
+    style = Style.of(appearances, trimmed=_DOUBTED)
+    alike = [n for n, each in enumerate(appearances) if not style.objection(each, bool(pattern))]
+    alike = alike or list(range(len(tails)))
+    limits = calibrate([tails[n] for n in alike], pattern)
+    ranked = sorted(alike, key=lambda n: tails[n].score(limits))
+    clean = ranked[: int(np.ceil(len(ranked) * (1 - _DOUBTED)))]
+    for _ in range(4):
+        limits = calibrate([tails[n] for n in clean], pattern)
+        clean = [n for n in alike if tails[n].score(limits) < 1] or ranked[:1]
+    return clean

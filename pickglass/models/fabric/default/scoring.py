@@ -1,0 +1,208 @@
+"""From a residual to each probe's response in deviations, and from those to a score map."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+
+from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.kernels import kernel
+
+_BLOCK = 24  # pixels of the scan
+_BROAD = 20  # a response's spread is its median over a square of this many blocks a side,
+_ROUGHER = 0.85  # or this share of that over five by five, where the cloth is rougher
+_SPREADS = (0.7, 3.0)  # as a share of the references', whatever the frame's own
+_ROUGH = np.array([probe.plane == "grain" for probe in PROBES])
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Of the probes that apply to a residual, in the order of `PROBES`."""
+
+    values: list[np.ndarray]
+    """Signed, each at its probe's octave."""
+    blocks: np.ndarray
+    """Shape (probes, rows, columns): their mean absolute value in each block."""
+    grain: np.ndarray
+    """Shape (rows, columns): the same for the root of the grain."""
+
+    @classmethod
+    def of(cls, residual: Residual) -> Responses:
+        shape, visible = residual.planes["tone"].shape, residual.visible
+        grid = tuple(max(round(2 * side / _BLOCK), 1) for side in shape)
+        if visible is not None:  # beside what is ignored, as at the frame's edge, less can be seen
+            nearby = cv2.blur(visible, (2 * residual.rim + 1,) * 2)
+            visible = visible * np.clip(1.1 * nearby - 0.1, 0, 1)
+        # Grain counts as a share of the grain nearby, and by its root, to be less skewed.
+        root = cv2.sqrt(residual.planes["grain"])
+        grain = _means(root, *grid)
+        root /= cv2.resize(_square_medians(grain) + 1e-4, shape[::-1])
+        root -= 1
+        values = []
+        for name, image in (residual.planes | {"grain": root}).items():
+            image, octave = _faded(image if visible is None else image * visible, residual.rim), 1
+            for probe in (probe for probe in PROBES if probe.plane == name):
+                while octave < probe.octave:
+                    padded = cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
+                    image, octave = cv2.pyrDown(padded)[1:-1, 1:-1], octave + 1
+                values.append(probe.respond(image))
+        blocks = np.array([_means(each, *grid) for each in values])
+        return cls(values, blocks if visible is None else _seen(blocks, visible), grain)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """Each probe's usual absolute value over the frame."""
+        return np.array([_median(each.ravel()) for each in self.blocks])
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """What one deviation of each probe is in the scan, but for a constant."""
+        rough = _ROUGH[: len(self.values)]
+        return self.spreads * np.where(rough, _median(self.grain.ravel()), 1) + 1e-6
+
+    def deviations(self, usual: Sequence[float]) -> Iterator[np.ndarray]:
+        """The values over their spread nearby, given each probe's `usual` spread in the references.
+
+        The frame is its own reference, within bounds: a frame that is bad all over must still show.
+        """
+        count, rows, columns = self.blocks.shape
+        padded = self.blocks[:, _mirrored(rows)][:, :, _mirrored(columns)]
+        local = cv2.medianBlur(padded.reshape(-1, columns + 4), 5).reshape(padded.shape)
+        for n, (probe, values) in enumerate(zip(PROBES[:count], self.values, strict=True)):
+            broad = cv2.resize(_square_medians(self.blocks[n]), (columns, rows))
+            rougher = _ROUGHER * (probe.octave < 3)
+            scale = _scale(broad, local[n], rougher, usual[n], probe.mean_size)
+            large = cv2.resize(scale, values.shape[::-1])
+            yield cv2.multiply(large, values, dst=large)
+
+
+@lru_cache(maxsize=64)
+def _mirrored(length: int) -> np.ndarray:
+    """The indices of an axis, with two more mirrored at each end."""
+    return np.pad(np.arange(length), 2, "reflect")
+
+
+@kernel(error_model="numpy")
+def _scale(
+    broad: np.ndarray, local: np.ndarray, rougher: float, usual: float, mean_size: float
+) -> np.ndarray:
+    """For each block, one over its deviation. `local` has two more blocks at each edge."""
+    scale = np.empty_like(broad)
+    for y in range(broad.shape[0]):
+        for x in range(broad.shape[1]):
+            spread = max(broad[y, x], rougher * local[y + 2, x + 2], _SPREADS[0] * usual)
+            scale[y, x] = mean_size / min(spread, _SPREADS[1] * usual)
+    return scale
+
+
+def _seen(blocks: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    """Block means as if nothing were ignored."""
+    shares = _means(visible, *blocks.shape[1:])
+    enough = shares >= shares.max() / 2
+    blocks = blocks / np.maximum(shares, 1e-3)
+    return np.where(enough, blocks, np.median(blocks[:, enough], axis=1)[:, None, None])
+
+
+@kernel()
+def _square_medians(blocks: np.ndarray) -> np.ndarray:
+    """Over broad squares that overlap by half, and are moved inwards at the edges."""
+    (height, width), side = blocks.shape, _BROAD
+    rows, columns = (
+        1 if height <= side else -(-2 * height // side),
+        1 if width <= side else -(-2 * width // side),
+    )
+    medians = np.empty((rows, columns), np.float32)
+    for row in range(rows):
+        top = max(min((2 * row + 1) * height // (2 * rows) - side // 2, height - side), 0)
+        for column in range(columns):
+            left = max(min((2 * column + 1) * width // (2 * columns) - side // 2, width - side), 0)
+            square = blocks[top : top + side, left : left + side].copy().ravel()
+            medians[row, column] = _median(square)
+    return medians
+
+
+@kernel(fastmath=True)
+def _median(values: np.ndarray) -> float:
+    """Of values that are not negative, to within 1%. Counting is far quicker than sorting."""
+    low, high = np.float32(0), np.float32(2 * values.mean())
+    for _ in range(9):
+        middle, below = (low + high) / np.float32(2), np.float32(0)
+        for n in range(len(values)):
+            below += np.float32(values[n] <= middle)
+        low, high = (low, middle) if 2 * below > len(values) else (middle, high)
+    return float(high)
+
+
+@kernel(fastmath=True)
+def _means(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """The mean absolute value in each block of a grid that covers the array."""
+    height, width = values.shape
+    means, sums = np.empty((rows, columns), np.float32), np.empty(width, np.float32)
+    for row in range(rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        sums[:] = 0
+        for y in range(top, bottom):
+            for x in range(width):
+                sums[x] += abs(values[y, x])
+        for column in range(columns):
+            left, right = column * width // columns, (column + 1) * width // columns
+            total = np.float32(0)
+            for x in range(left, right):
+                total += sums[x]
+            means[row, column] = total / ((bottom - top) * (right - left))
+    return means
+
+
+@kernel()
+def _faded(image: np.ndarray, rim: int) -> np.ndarray:
+    """The outermost `rim` lines count for less, since only one side of them can be seen."""
+    height, width = image.shape
+    down, across = np.ones(height, np.float32), np.ones(width, np.float32)
+    for ramp in (down, across):
+        for line in range(min(rim, len(ramp))):
+            ramp[line] *= 0.45 + 0.55 * line / rim
+            ramp[-1 - line] *= 0.45 + 0.55 * line / rim
+    faded = np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            faded[y, x] = image[y, x] * down[y] * across[x]
+    return faded
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """Of a small array, without interpolation, and far quicker than NumPy's."""
+    return float(np.sort(values, axis=None)[int(values.size * share)])
+
+
+def enlarge(
+    image: np.ndarray, factor: int, shape: tuple[int, ...], out: np.ndarray | None = None
+) -> np.ndarray:
+    """Undo `pyrDown`s: sample i comes back to `factor * i`."""
+    mapping = np.array([[factor, 0, 0], [0, factor, 0]], np.float32)
+    return cv2.warpAffine(image, mapping, shape[::-1], out, borderMode=cv2.BORDER_REPLICATE)
+
+
+def score_map(deviations: Iterator[np.ndarray], limits: np.ndarray) -> np.ndarray:
+    """At half size, the highest of the probes' `deviations` over their limits.
+
+    `limits` has shape (probes, 2): for responses below zero, and above.
+    """
+    best: dict[int, np.ndarray] = {}
+    for probe, values, (below, above) in zip(PROBES, deviations, limits.tolist(), strict=False):
+        if probe.octave not in best:
+            best[probe.octave] = np.zeros_like(values)
+        _raise(best[probe.octave].ravel(), values.ravel(), -1 / below, 1 / above)
+    for octave in (2, 1):
+        cv2.max(best[octave], enlarge(best[octave + 1], 2, best[octave].shape), dst=best[octave])
+    return best[1]
+
+
+@kernel(fastmath=True)
+def _raise(best: np.ndarray, values: np.ndarray, below: float, above: float) -> None:
+    for k in range(len(best)):
+        best[k] = max(best[k], values[k] * np.float32(below), values[k] * np.float32(above))

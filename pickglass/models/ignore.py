@@ -1,0 +1,34 @@
+"""The user's mask of what is never inspected."""
+
+import numpy as np
+
+from pickglass.schemas import ScanError
+
+
+def check_size(ignore: np.ndarray | None, shape: tuple[int, ...]) -> None:
+    """A mask says nothing of a scan of another size, so such a scan cannot be inspected."""
+    if ignore is not None and ignore.shape != shape[:2]:
+        raise ScanError(
+            f"wrong size: it is {shape[1]}x{shape[0]}, and the mask of what to "
+            f"ignore is {ignore.shape[1]}x{ignore.shape[0]}"
+        )
+
+
+def pack(ignore: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The mask as a model's arrays: its bits, and its shape."""
+    if ignore is None:
+        return {}
+    return {"ignore": np.packbits(ignore), "ignore_shape": np.array(ignore.shape)}
+
+
+def unpack(arrays: dict[str, np.ndarray]) -> np.ndarray | None:
+    if "ignore" not in arrays:
+        return None
+    height, width = arrays["ignore_shape"].tolist()
+    return np.unpackbits(arrays["ignore"], count=height * width).reshape(height, width).view(bool)
+
+
+def inspected(ignore: np.ndarray | None, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """bool (N,): which of the x, y `points` of a scan of this `shape` are not ignored."""
+    check_size(ignore, shape)
+    return np.ones(len(points), bool) if ignore is None else ~ignore[points[:, 1], points[:, 0]]

@@ -12,7 +12,7 @@ import logging
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Without its Google extras, importing Beam warns of BigQuery: once from every worker.
 logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("apitools not found"))

@@ -11,6 +11,7 @@ from pickglass.schemas import Box
 _NARROWEST = 6  # pixels; a narrower band is not a margin
 _SELVEDGE = 128  # the widest, in pixels; on small frames, an eighth of the frame
 _UNLIKE = 0.35  # textures differ when the log of one of their measures differs by this much
+_BLANK = 4.0  # grey levels; pixels of cloth differ by this much, and those of a blank by less
 _WIDE = 1024  # pixels; a frame this wide may reach past the cloth, whatever the references show
 
 
@@ -34,8 +35,9 @@ def _span(grey: np.ndarray, repeat: int, expected: bool) -> tuple[int, int]:
     rows = np.linspace(0, height - 5, min(48, height - 4)).astype(int)
     profiles = _profiles(grey[rows[:, None] + np.array([0, 1, 2, 4])])
     window = min(max(repeat, 15), width // 6) | 1
-    # The middle of the cloth is that of the fine texture, counting the frame's middle for more.
-    weights = np.cumsum((profiles[1:3].min(axis=0) + 1e-6) * _bell(width))
+    # The cloth lies about the middle of what is not blank, counting the frame's middle for more.
+    texture = np.minimum(profiles[0] * profiles[3:].max(axis=0), _BLANK) ** 3
+    weights = np.cumsum((texture + 1e-6) * np.minimum(np.arange(width), np.arange(width)[::-1]))
     middle = int(np.searchsorted(weights, weights[-1] / 2))
     start = _margin(profiles, middle, window, expected)
     end = width - _margin(profiles[:, ::-1], width - middle, window, expected)
@@ -72,10 +74,6 @@ def _smooth(profiles: np.ndarray, window: int) -> np.ndarray:
     return cv2.blur(np.ascontiguousarray(profiles), (window, 1))
 
 
-def _bell(width: int) -> np.ndarray:
-    return np.minimum(np.arange(width), np.arange(width)[::-1])
-
-
 def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> int:
     """How many columns to leave out at the start: a band unlike the cloth, that ends abruptly.
 
@@ -101,12 +99,7 @@ def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> i
         if sharpest < 3 * _UNLIKE:
             break
         sharpness[np.abs(edges - edge) <= window] = 0
-        cloth = np.sort(texture[:, edge + widest :][:, : max(widest, 3 * window)])
-        low, high = cloth[:, cloth.shape[1] // 8, None], cloth[:, -1 - cloth.shape[1] // 8, None]
-        band = texture[:, : max(edge - window // 2, 1)]
-        # Unless background is expected, only a smoother band is taken for it.
-        distance = np.maximum(low - band, (band - high) * expected).max(axis=0)
-        if np.median(distance) > _UNLIKE and np.count_nonzero(distance < _UNLIKE / 2) <= window:
+        if _is_background(profiles[1:, :reach], edge, widest, window, expected):
             found[edge] = sharpest
     if not found:
         return 0
@@ -115,8 +108,30 @@ def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> i
     return edge + _selvedge(profiles[:, edge:], widest, window)
 
 
+def _is_background(
+    profiles: np.ndarray, edge: int, selvedge: int, window: int, expected: bool
+) -> bool:
+    """Whether the columns before `edge` are unlike any stretch of the cloth past the selvedge.
+
+    Unless background is `expected`, only a smoother band is taken for it.
+    """
+    width = min(edge - 3, window)  # a narrow band is set against stretches as narrow
+    band, cloth = (
+        np.log(_smooth(part, width) + 2e-3)
+        for part in (
+            profiles[:, : edge - 3],
+            profiles[:, edge + selvedge :][:, : max(selvedge, 3 * window)],
+        )
+    )
+    cloth.sort()
+    few = cloth.shape[1] // 16 * (width == window)
+    low, high = cloth[:, few, None], cloth[:, -1 - few, None]
+    distance = np.maximum(low - band, (band - high) * expected).max(axis=0)
+    return np.median(distance) > _UNLIKE and np.count_nonzero(distance < _UNLIKE / 2) <= window
+
+
 def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:
-    """The last of the first `widest` columns that is unlike the cloth beyond, and a few more."""
+    """How many of the first `widest` columns are unlike the cloth beyond, and a few more."""
     level, texture = profiles[:2, : widest + max(2 * widest, repeat)]
     ripple = cv2.dilate(np.abs(level - _smooth(level[None], 9)), np.ones((1, 5), np.uint8))[0]
     measures = _smooth(np.stack([level, texture, ripple + 1]), 5)
@@ -125,4 +140,5 @@ def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:
     low, high = beyond[:, few, None], beyond[:, -1 - few, None]
     room = (high - low) / 4 + np.array([[0.03], [0.15], [0.3]]) * low
     odd = ((measures < low - room) | (measures > high + room))[:, :widest].any(axis=0)
-    return int(np.flatnonzero(odd).max(initial=0)) + 2 * _NARROWEST
+    # Something odd far from the edge, with sound cloth between, is no part of the selvedge.
+    return int(np.cumsum(odd - 0.2).argmax()) + 2 * _NARROWEST

@@ -86,12 +86,15 @@ class Frame:
             return [cv2.LUT(part, self.logs)]
         return list(_mix(np.ascontiguousarray(part), self.logs, TO_PLANES[:most]))
 
+    def levels(self, logs: np.ndarray) -> np.ndarray:
+        """The grey levels that have these `logs`."""
+        return (np.exp(logs) * (1 + PEDESTAL) - PEDESTAL) * self.highlights
+
     def picture(self, planes: list[np.ndarray]) -> np.ndarray:
         """The inverse of `planes`: uint8, grey or RGB."""
         logs = cv2.merge(planes)
         logs = logs if logs.ndim == 2 else cv2.transform(logs, np.linalg.inv(TO_PLANES))
-        levels = (np.exp(logs) * (1 + PEDESTAL) - PEDESTAL) * self.highlights
-        return np.clip(levels + 0.5, 0, 255).astype(np.uint8)
+        return np.clip(self.levels(logs) + 0.5, 0, 255).astype(np.uint8)
 
 
 @kernel(fastmath=True)

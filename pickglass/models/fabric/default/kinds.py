@@ -5,14 +5,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.schemas import Finding
 
-_LONG, _SHORTEST = 3.5, 24  # a line is this many times longer than wide, and this many pixels long
+_LONG, _LONGER = 3.5, 6.0  # length over width: of a thin line, and of a broad one that stops short
 _ALONG = 15  # degrees; within this, a line follows the warp or the weft
-_SMALL = 14  # pixels; a knot is no wider
-_STARK = 0.45  # in log brightness, the least by which a hole differs from the cloth
+_SMALL = 14  # pixels; a knot, or a thin line, is no wider
+_STARK = 1.6  # a hole is at least this many times darker or brighter than the cloth
+_KEPT = 0.75  # through a stain, at least this share of the cloth's texture shows
 _WIDEST = 512  # pixels; of a larger finding, only the middle is looked at
 
 
@@ -32,19 +33,20 @@ def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
     """The warp runs down the first reference, and turns with the pattern."""
     assert finding.mask is not None
     length, width, degrees = _axes(finding.mask)
-    if length >= max(_LONG * width, _SHORTEST):
+    crosses = finding.width > 0.9 * frame.box.width or finding.height > 0.9 * frame.box.height
+    if length >= max((_LONG if width <= _SMALL or crosses else _LONGER) * width, 2 * _SMALL):
         degrees -= residual.pose.warp_turn if residual.pose else 0
         from_weft = abs((degrees + 90) % 180 - 90)
         if from_weft <= _ALONG:
             return "weft bar"
         return "warp line" if from_weft >= 90 - _ALONG else "slanted line"
-    shift, even, kept = _effect(finding, frame, residual)
-    solid = finding.area > 0.6 * np.pi / 4 * length * width
-    if length <= _SMALL and (shift > 0 or abs(shift) < _STARK):
+    brightness, even, kept = _effect(finding, frame, residual)
+    solid = finding.area > 0.7 * np.pi / 4 * length * width
+    if length <= _SMALL and brightness > 1 / _STARK:
         return "knot"
-    if solid and abs(shift) >= _STARK and kept < 0.6:
+    if solid and not 1 / _STARK < brightness < _STARK and (kept < _KEPT or length < 2 * _SMALL):
         return "hole"
-    return "stain" if even and (solid or shift < 0) else "unknown"
+    return "stain" if even and kept >= _KEPT and (solid or brightness < 1) else "unknown"
 
 
 def _axes(mask: np.ndarray) -> tuple[float, float, float]:
@@ -60,17 +62,42 @@ def _axes(mask: np.ndarray) -> tuple[float, float, float]:
 
 
 def _effect(finding: Finding, frame: Frame, residual: Residual) -> tuple[float, bool, float]:
-    """Within the finding: the change of log brightness; whether a change of tone or hue goes one
-    way throughout; and how much of the cloth's texture still shows, from 0 to about 1."""
-    assert finding.mask is not None
-    down, across = (max(side - _WIDEST, 0) // 2 for side in finding.mask.shape)
-    mask = finding.mask[down : down + _WIDEST, across : across + _WIDEST]
-    top, left = finding.y - frame.box.y + down, finding.x - frame.box.x + across
-    window = np.s_[top : top + mask.shape[0], left : left + mask.shape[1]]
-    inner = cv2.erode(mask.view(np.uint8), None, iterations=2, borderValue=0).view(bool)
-    inner = inner if np.count_nonzero(inner) >= 12 else mask if mask.any() else ~mask
+    """What the finding does to the cloth, in three figures.
+
+    Its brightness over the expected; whether a change of tone or hue goes one way throughout; and
+    how much of the cloth's texture still shows in it, from 0 to about 1.
+    """
+    window, mask = _surroundings(finding, frame)
+    inner = cv2.erode(mask, None, iterations=3)
+    inner = inner if cv2.countNonZero(inner) >= 12 else mask
+    outer = 1 - cv2.dilate(mask, None, iterations=3)
     seen, expected = frame.planes(window), residual.tiles.expected(window)
-    changes = [cv2.blur(a - b, (5, 5))[inner] for a, b in zip(seen, expected, strict=True)]
-    even = any(abs(change.mean()) > max(change.std(), 0.02) for change in changes)
-    own, due = ((each[0] - cv2.blur(each[0], (7, 7)))[inner] for each in (seen, expected))
-    return float(changes[0].mean()), even, float(own @ due / (due @ due + 1e-6))
+    changes = (cv2.blur(a - b, (5, 5)) for a, b in zip(seen, expected, strict=True))
+    even = any(
+        abs(mean.item()) > max(spread.item(), 0.02)
+        for mean, spread in (cv2.meanStdDev(change, mask=inner) for change in changes)
+    )
+    own, due = (frame.levels(planes[0]) for planes in (seen, expected))
+    brightness = (cv2.mean(own, inner)[0] + 1) / (cv2.mean(due, inner)[0] + 1)
+    own, due = (each - cv2.blur(each, (5, 5)) for each in (own, due))
+    inside, outside = (
+        cv2.mean(own * due, where)[0] / (cv2.mean(due * due, where)[0] + 1e-6)
+        for where in (inner, outer)
+    )
+    return brightness, even, inside / brightness / (outside if outside > 0.2 else 1)
+
+
+def _surroundings(finding: Finding, frame: Frame) -> tuple[Window, np.ndarray]:
+    """A window of the cloth around the finding, and the finding's uint8 mask within it."""
+    x, y = finding.x - frame.box.x, finding.y - frame.box.y
+    rows, columns = (
+        slice(max(start + cut - 12, 0), min(start + side - cut + 12, end))
+        for start, side, end in zip(
+            (y, x), (finding.height, finding.width), frame.cloth.shape, strict=False
+        )
+        for cut in [max(side - _WIDEST, 0) // 2]
+    )
+    shift = np.array([[1, 0, x - columns.start], [0, 1, y - rows.start]], np.float32)
+    size = columns.stop - columns.start, rows.stop - rows.start
+    mask = cv2.warpAffine(np.uint8(finding.pixels), shift, size, flags=cv2.INTER_NEAREST)
+    return (rows, columns), mask

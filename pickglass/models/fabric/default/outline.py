@@ -1,5 +1,6 @@
 """Drawing defects' outlines. The score map says where to look, but is too blurred to trace."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -20,7 +21,8 @@ _FAINT = 0.7  # or for a faint defect, at this share of that;
 _HEIGHT = 0.36  # and no lower than this share of the misfit nearby,
 _HALO = 0.22  # nor than this share of its highest, below which a strong defect has a halo
 _BLURS = (0.6, 1.8, 4.5)  # the views of tone and hue, at half size
-_SHARPER = 1.05  # a view must do this many times better than a sharper one
+_PRICE = 2.0  # of a pixel of edge, in the variance of the sound cloth's tone
+_SPECK = 0.06  # a part of an outline with less than this share of the largest's area is dropped
 _CREST = 0.7  # what no view shows is outlined at this share of its score
 _NEAR = np.ones((5, 5), np.uint8)
 
@@ -33,7 +35,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
     if scores.max() < LOWEST_KEPT["fabric"]:
         return []
     seeds = regions((scores >= _REACH).view(np.uint8), scores, LOWEST_KEPT["fabric"])
-    seeds.sort(key=lambda seed: residual.tiles.number_at(2 * seed.x, 2 * seed.y))
+    seeds.sort(key=lambda seed: (seed.score < 1, residual.tiles.number_at(2 * seed.x, 2 * seed.y)))
     # `heights` is above 1 within an outline. Seeds that share a defect are joined by it.
     heights, joined = np.zeros_like(scores), np.zeros(scores.shape, np.uint8)
     for seed in seeds:
@@ -46,8 +48,11 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         top, left = seed.y - rows.start, seed.x - columns.start
         region[top : top + seed.height, left : left + seed.width] = seed.pixels
         height = _trace(residual.unweighted(window), scores[window] * region, repeat)
+        region |= height >= 1
+        if seed.score < 1 and (cv2.dilate(region, None) & joined[window]).any():
+            continue  # what falls short is no part of a finding beside it
         np.maximum(heights[window], height, out=heights[window])
-        joined[window] |= region | (height >= 1)
+        joined[window] |= region
     found = (_finding(each, heights, frame) for each in regions(joined, scores, 0))
     return [each for each in found if each.area]
 
@@ -60,36 +65,48 @@ def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarra
     region, peak = seed > 0, float(seed.max())
     core = seed >= min(max(1, peak / 3), _CREST * peak)
     sound = cv2.dilate(region.view(np.uint8), _NEAR) == 0
-    # A defect vanishes where it crosses threads of its own shade, so such gaps are closed:
-    # narrow ones all round, and those of up to a repeat along a line or a bar.
-    gap = min(max(repeat // 4, 3), 15) | 1
-    closings = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))]
-    along, (*_, width, length) = (1, 1), cv2.boundingRect(core.view(np.uint8))
+    excess = [planes[0] - quantile(planes[0][::3, ::3], 0.5), *planes[1:]]
+    noise = cv2.meanStdDev(planes[1], mask=sound.view(np.uint8))[1].item() ** 2
+
+    runs, (*_, width, length) = [(1, 1)], cv2.boundingRect(core.view(np.uint8))
     if max(width, length) > 2 * min(width, length):
         run = max(repeat // 2, 11) | 1
-        along = (run, 1) if width > length else (1, run)
-        closings.append(np.ones(along[::-1], np.uint8))
-    grain = cv2.blur(reduce(_closed, closings, planes[0]), along)
-    signed = [cv2.blur(plane, along) for plane in planes[1:]]
+        runs = runs[: not repeat] + [(run, 1) if width > length else (1, run)]
+    views = (view for run in runs for view in _views(planes, sound, repeat, run))
+    heights = [_height(view, core, region) for view in views if view.max() >= _FAINT]
+    heights = [each for each in heights if each.max() >= 1] + [seed / (_CREST * peak)]
+    return max(heights, key=lambda height: _merit(height >= 1, excess, noise))
 
-    views = [_misfit(grain, sound, _GRAIN_LEVEL)]
+
+def _views(
+    planes: list[np.ndarray], sound: np.ndarray, repeat: int, run: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    """The misfit in grain, and in tone or hue at each blur; averaged over `run`, a width and height.
+
+    A defect vanishes where it crosses threads of its own shade, so such gaps are closed: narrow
+    ones all round, and those of up to a repeat along a line or a bar.
+    """
+    gap = min(max(repeat // 4, 3), 15) | 1
+    closings = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))]
+    closings += [np.ones(run[::-1], np.uint8)] * (max(run) > 1)
+    yield _misfit(cv2.blur(reduce(_closed, closings, planes[0]), run), sound, _GRAIN_LEVEL)
+    signed = [cv2.blur(plane, run) for plane in planes[1:]]
     for blur in _BLURS:
         sizes = (np.abs(cv2.GaussianBlur(plane, (0, 0), blur)) for plane in signed)
         furthest = reduce(cv2.max, (_misfit(size, sound, _TONE_LEVEL) for size in sizes))
-        views.append(reduce(_closed, closings, furthest))
-    heights = [_height(view, core, region) for view in views] + [seed / (_CREST * peak)]
-    excess = [planes[0] - quantile(planes[0][::3, ::3], 0.5), *signed]
-    merits = [_merit(height >= 1, excess) / _SHARPER**n for n, height in enumerate(heights)]
-    return heights[int(np.argmax(merits))] if max(merits) else heights[-1]
+        yield reduce(_closed, closings, furthest)
 
 
-def _merit(inside: np.ndarray, planes: list[np.ndarray]) -> float:
+def _merit(inside: np.ndarray, planes: list[np.ndarray], noise: float) -> float:
     """How much of the planes' energy an even patch of this shape would explain.
 
     It falls both when an outline leaves part of a defect out, and when it takes in sound cloth.
+    A ragged outline gains by following the noise, so each pixel of its edge has a price.
     """
     mask = inside.view(np.uint8)
-    return cv2.countNonZero(mask) * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes)
+    area = cv2.countNonZero(mask)
+    edge = area - cv2.countNonZero(cv2.erode(mask, None))
+    return area * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes) - _PRICE * noise * edge
 
 
 def _misfit(size: np.ndarray, sound: np.ndarray, level: float) -> np.ndarray:
@@ -111,7 +128,8 @@ def _height(misfit: np.ndarray, core: np.ndarray, region: np.ndarray) -> np.ndar
     count, parts = cv2.connectedComponents((height >= 1).view(np.uint8))
     touching = np.zeros(count, bool)
     touching[parts[core]], touching[0] = True, False
-    inside = touching[parts].view(np.uint8)
+    areas = np.bincount(parts.ravel()) * touching
+    inside = (areas > _SPECK * areas.max())[parts].view(np.uint8)
     contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     filled = cv2.drawContours(inside.copy(), contours, -1, 1, cv2.FILLED)
     height[filled > inside] = 2

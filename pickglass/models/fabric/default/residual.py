@@ -44,7 +44,7 @@ class Residual:
                 ]
             )
             planes[:2] = _grain(difference), cv2.pyrDown(difference)
-        return planes
+        return planes if self.visible is None else [each * self.visible[window] for each in planes]
 
 
 def residual(

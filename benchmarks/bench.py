@@ -22,7 +22,8 @@ Rows = Iterator[list[object]]
 
 
 class Bench:
-    def __init__(self, folder: Path, xray_model: Path | None) -> None:
+    def __init__(self, folder: Path, xray_model: Path | None, data: Path) -> None:
+        self.data = data
         self.folder, self._xray_model, self._runs = folder, xray_model, itertools.count()
         shutil.rmtree(folder / "runs", ignore_errors=True)
         (folder / "runs").mkdir()
@@ -103,5 +104,5 @@ def run_parts(
     )
     settings = arguments.parse_args()
     with workspace(settings.keep) as folder:
-        bench = Bench(folder, settings.xray_model)
+        bench = Bench(folder, settings.xray_model, settings.data.resolve())
         table(header, (row for name in settings.parts for row in by_name[name](bench)))

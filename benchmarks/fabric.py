@@ -1,6 +1,9 @@
 """The default fabric method beside the published one and PatchCore, from one reference."""
 
-from collections.abc import Iterator
+import runpy
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,27 +11,43 @@ from typing import Any
 import cv2
 import numpy as np
 import pyarrow.parquet as pq
-from sklearn.metrics import precision_recall_curve, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 import pickglass
 from benchmarks.common import parser, table, workspace
 from pickglass.models.fabric.default.cloth import find_cloth
+from pickglass.models.levels import to_grey
 from pickglass.models.rates import Confusion
-from pickglass.schemas import Inspection, Sample
+from pickglass.schemas import Sample
 from pickglass.schemas.candidates import paint
-from pickglass.simulate.fabric import DEFECTS, PERIODS, ROUGH, plant_defect, simulate_fabric
+from pickglass.simulate.fabric import (
+    DEFECTS,
+    HANDHELD,
+    PERIODS,
+    ROUGH,
+    Camera,
+    photograph,
+    plant_defect,
+    simulate_fabric,
+)
 from pickglass.storage.images import decode, decode_mask
 from tests.helpers import findings, fit_arrays, write_parquet
 
+Case = tuple[np.ndarray, list[Sample], int]
+"""A reference, defective frames, and their period."""
+
 METHODS = ("default", "published", "patchcore")
-PHOTOS = (
-    "gingham_green/checkered_00061",
-    "gingham_green/checkered_00062",
-    "stripe_beige/striped_00055",
-    "stripe_navy/striped_00069",
-    "stripe_navy/striped_00071",
-    "check_brown/checkered_00077",
-)
+PHOTOS = {
+    "patterns/gingham_check_diff_2k.jpg": (239, 26),
+    "patterns/gingham_green/checkered_00061.png": (78, 36),
+    "patterns/stripe_beige/striped_00054.png": (91, 44),
+    "patterns/stripe_navy/striped_00069.png": (57, 28),
+    "cloth/tilda-check/good/*": (67, 30),
+    "cloth/tilda-stripe/good/*": (48, 24),
+    "cloth/mesh/good/*": (99, 28),
+}
+"""Each photo's period in pixels, and the period that it is shrunk to."""
+CHANGING = Camera(exposure=0.15, vignette=0.15, contrast=0.33, defocus=0.9)
 
 
 def weaves(data: Path, folder: Path, method: str, choice: int) -> list[object]:
@@ -98,99 +117,77 @@ def _patchcore_on_weave(reference: dict, test: list[dict]) -> tuple[int, int, fl
     )
 
 
-def _f1(samples: list[Sample], inspections: list[Inspection]) -> float:
-    confusions = (
-        Confusion.of(sample.mask, paint(inspection.reaching(1), sample.mask.shape))
-        for sample, inspection in zip(samples, inspections, strict=True)
+def outlines(name: str, case: Case, peer: Callable | None) -> list[object]:
+    """Pooled pixel F1: of the default, of the published method, and of the `peer`."""
+    reference, samples, period = case
+
+    def f1(segment: Callable[[np.ndarray], np.ndarray]) -> float:
+        found = (Confusion.of(sample.mask, segment(sample.pixels)) for sample in samples)
+        return sum(found, Confusion()).f_score(1)
+
+    def by(method: str) -> float:
+        detector = fit_arrays(reference, method=method).detector
+        return f1(lambda pixels: paint(findings(detector, pixels), pixels.shape))
+
+    theirs = f1(lambda pixels: peer(reference, pixels, period)) if peer else ""
+    return [name, by("default"), by("published"), theirs]
+
+
+def simulated_case(pattern: str) -> Case:
+    samples = [simulate_fabric((71, n), pattern, DEFECTS[n % 7]) for n in range(42)]
+    return simulate_fabric(70, pattern).pixels, samples, max(PERIODS[pattern])
+
+
+def photo_case(path: Path, period: int, shrunk: int) -> Case:
+    """The left of a photo is the reference. Half of the defects in the rest are of its own yarn."""
+    rng, grey = np.random.default_rng(73), to_grey(decode(path.read_bytes()))
+    grey = np.tile(grey, (2, 2)) if min(grey.shape) > 2000 else grey[14:-30, 14:-14]
+    cloth = cv2.resize(
+        grey, None, fx=shrunk / period, fy=shrunk / period, interpolation=cv2.INTER_AREA
     )
-    return sum(confusions, Confusion()).f_score(1)
-
-
-def _best_f1(samples: list[Sample], maps: list[np.ndarray]) -> float:
-    precision, recall, _ = precision_recall_curve(
-        np.ravel([sample.mask[::2, ::2] for sample in samples]),
-        np.ravel([each[::2, ::2] for each in maps]),
-    )
-    return float(np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9)))
-
-
-def outlines(
-    name: str, cases: list[tuple[np.ndarray, list[Sample]]], methods: list[str]
-) -> list[object]:
-    """Pooled pixel F1, averaged over the cases, each a reference and its defective frames."""
-    figures = np.full((len(cases), 4), np.nan)
-    peer = _patchcore() if "patchcore" in methods else None
-    for row, (reference, samples) in zip(figures, cases, strict=True):
-        detector = fit_arrays(reference).detector
-        scored = [detector.score(detector.normalize(sample.pixels)) for sample in samples]
-        inspections = [detector.segment(each) for each in scored]
-        row[0] = _f1(samples, inspections)
-        levels = (
-            _f1(samples, [detector.segment(each, level) for each in scored])
-            for level in (2, 3, 4, 6, 8, 12)
-        )
-        row[1] = max(row[0], _best_f1(samples, [each.score_map for each in inspections]), *levels)
-        if "published" in methods:
-            published = fit_arrays(reference, method="published").detector
-            row[2] = _f1(samples, [published.inspect(sample.pixels) for sample in samples])
-        if peer:
-            peer.fit(reference)
-            row[3] = _best_f1(samples, [peer.score(sample.pixels)[1] for sample in samples])
-    return [name, *figures.mean(axis=0)]
-
-
-def simulated_cases(pattern: str) -> list[tuple[np.ndarray, list[Sample]]]:
-    return [
-        (
-            simulate_fabric((70, choice), pattern).pixels,
-            [simulate_fabric((71, choice, n), pattern, DEFECTS[n % 7]) for n in range(21)],
-        )
-        for choice in range(3)
+    cloth = cloth[:256] * np.float32(200 / np.quantile(cloth, 0.97))
+    left, right = np.hsplit(cloth, [int(0.42 * cloth.shape[1])])
+    planted = [
+        plant_defect(right[:, :256], DEFECTS[n % 7], rng, rng.uniform(0.6, 1), own_yarn=n >= 21)
+        for n in range(42)
     ]
+    samples = [replace(each, pixels=photograph(each.pixels, CHANGING, rng)) for each in planted]
+    return photograph(left, CHANGING, rng), samples, shrunk
 
 
-def photo_cases(data: Path) -> Iterator[tuple[np.ndarray, list[Sample]]]:
-    """At half size, the left half of a photo is the reference; faint defects go in the right."""
-    for name in PHOTOS:
-        photo = cv2.resize(
-            decode((data / f"{name}.png").read_bytes())[12:-12, 12:-12],
-            None,
-            fx=0.5,
-            fy=0.5,
-            interpolation=cv2.INTER_AREA,
+def kinds() -> Iterator[list[object]]:
+    detectors = {name: fit_arrays(simulate_fabric(70, name).pixels).detector for name in PERIODS}
+    for defect in DEFECTS:
+        named = Counter(
+            found[0].label
+            for name, detector in detectors.items()
+            for n in range(10)
+            if (
+                found := findings(
+                    detector, simulate_fabric((74, n), name, defect, 0.6 + n / 25).pixels
+                )
+            )
         )
-        reference, rest = np.hsplit(photo, 2)
-        planted = (
-            plant_defect(rest, DEFECTS[n % 7], np.random.default_rng(n), 0.5) for n in range(14)
-        )
-        yield (
-            reference.copy(),
-            [
-                Sample(each.pixels.clip(0, 255).astype(np.uint8), each.boxes, each.mask)
-                for each in planted
-            ],
-        )
+        yield [defect, ", ".join(f"{count} {kind}" for kind, count in named.most_common())]
 
 
 def false_alarms(pattern: str) -> list[object]:
     detectors = [
         fit_arrays(simulate_fabric((70, choice), pattern).pixels).detector for choice in range(3)
     ]
-    frames = (simulate_fabric((72, n), pattern, camera=ROUGH).pixels for n in range(1500))
-    return [
-        pattern,
-        f"{sum(bool(findings(detectors[n % 3], frame)) for n, frame in enumerate(frames))} "
-        "of 1,500",
-    ]
+    row: list[object] = [pattern]
+    for camera in (ROUGH, HANDHELD):
+        frames = (simulate_fabric((72, n), pattern, camera=camera).pixels for n in range(600))
+        row.append(sum(bool(findings(detectors[n % 3], frame)) for n, frame in enumerate(frames)))
+    return row
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("parts", nargs="*", default=["weaves", "outlines", "alarms"])
+    arguments.add_argument("parts", nargs="*", default=["weaves", "outlines", "kinds", "alarms"])
+    arguments.add_argument("--peer", help="a Python file with `segment(reference, scan, period)`")
     arguments.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    arguments.add_argument(
-        "--references", nargs="+", type=int, default=[1, 8, 15], help="of weaves"
-    )
+    arguments.add_argument("--references", nargs="+", type=int, default=[1], help="of weaves")
     settings = arguments.parse_args()
     data = settings.data.resolve()
     if "weaves" in settings.parts:
@@ -205,22 +202,17 @@ def main() -> None:
                 rows,
             )
     if "outlines" in settings.parts:
-        sets = {
-            f"Simulated {pattern}": simulated_cases(pattern)
-            for pattern in PERIODS
-            if pattern != "plain"
-        }
-        sets["Planted in photos"] = list(photo_cases(data / "patterns"))
-        header = [
-            "Pixel F1",
-            "Default",
-            "Default, best threshold",
-            "Published",
-            "PatchCore, best threshold",
-        ]
-        table(header, (outlines(name, cases, settings.methods) for name, cases in sets.items()))
+        peer = settings.peer and runpy.run_path(settings.peer)["segment"]
+        cases = {f"Simulated {name}": simulated_case(name) for name in PERIODS if name != "plain"}
+        cases |= {name: photo_case(next(data.glob(name)), *sizes) for name, sizes in PHOTOS.items()}
+        table(
+            ["Pixel F1", "Default", "Published", "Peer"],
+            (outlines(name, case, peer) for name, case in cases.items()),
+        )
+    if "kinds" in settings.parts:
+        table(["Simulated", "Named"], kinds())
     if "alarms" in settings.parts:
-        table(["Simulated, rough camera", "Clean frames flagged"], map(false_alarms, PERIODS))
+        table(["Of 600 clean frames", "Rough camera", "Handheld"], map(false_alarms, PERIODS))
 
 
 if __name__ == "__main__":

@@ -199,7 +199,7 @@ def test_a_run_is_never_mixed_into_or_overwritten(tmp_path, fabric_set, fabric_m
         ("weights*", lambda data: data[:-9], "does not match its hash"),
         ("model.json", lambda data: data[:99], "damaged"),
         ("model.json", lambda data: data.replace(b'"review": 1.0', b'"review": 9.0'), "checksum"),
-        ("model.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer"),
+        ("model.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "newer"),
     ],
 )
 def test_damaged_and_newer_models_are_refused(

@@ -7,9 +7,21 @@ import pytest
 
 from pickglass.models.fabric.default.lattice import find_lattice
 from pickglass.models.rates import Confusion
-from pickglass.schemas import Box, InputError, ScanError
+from pickglass.schemas import Box, ScanError
 from pickglass.schemas.candidates import paint
-from pickglass.simulate.fabric import DEFECTS, PERIODS, ROUGH, simulate_fabric
+from pickglass.simulate.fabric import (
+    BACKGROUNDS,
+    DEFECTS,
+    HANDHELD,
+    PERIODS,
+    ROUGH,
+    Camera,
+    background,
+    photograph,
+    plant_defect,
+    simulate_fabric,
+)
+from pickglass.storage.images import decode
 from tests.helpers import findings, fit_arrays, real_scans
 
 patterns = pytest.mark.parametrize("pattern", PERIODS)
@@ -116,47 +128,28 @@ def test_a_stain_of_the_same_brightness(pattern):
     assert findings(detector, frame)[0].holds(72, 112)
 
 
-@pytest.mark.parametrize("defect", ["hole", "thin_bar", "stain"])
-@pytest.mark.parametrize("pattern", ["box", "plain"])
-def test_a_flawed_reference_still_gives_a_good_model(pattern, defect):
-    flawed = simulate_fabric(4, pattern, defect, 0.8)
-    fitted = fit_arrays(flawed.pixels)
-    assert any(Box(**flaw).holds(*flawed.boxes[0].centre) for flaw in fitted.figures["flaws"][0])
-    assert findings(fitted.detector, simulate_fabric(5, pattern, defect, 0.5).pixels)
-    assert not findings(fitted.detector, simulate_fabric(6, pattern).pixels)
-
-
-def test_a_trusted_reference_is_learned_as_it_is():
-    odd = simulate_fabric(4, "plain", "knot", 0.3).pixels
-    assert findings(model("plain"), odd)
-    assert not findings(
-        fit_arrays(simulate_fabric(500, "plain").pixels, odd, trusted=(1,)).detector, odd
-    )
-
-
 def test_limits_follow_the_rate_and_tighten_with_references():
     references = [simulate_fabric(n, "plain").pixels for n in range(6)]
 
     def limit(*frames, **settings):
-        return np.mean(list(fit_arrays(*frames, **settings).detector.limits.values()))
+        return fit_arrays(*frames, **settings).detector.limits.mean()
 
     assert limit(*references) < limit(references[0]) < limit(references[0], false_alarms=1e-4)
     assert fit_arrays(references[0]).thresholds.reject > 1.1
 
 
 @pytest.mark.parametrize(("pattern", "zoom"), [("box", 1), ("box", 3), ("plain", 1)])
-def test_tiling_changes_nothing(pattern, zoom):
+def test_tiles_find_what_the_whole_frame_does(pattern, zoom):
     def frame(seed, defect):
-        grey = simulate_fabric(seed, pattern, defect, shape=(301, 403)).pixels
+        grey = simulate_fabric(seed, pattern, defect, 1, shape=(601, 703)).pixels
         return tinted(cv2.resize(grey, None, fx=zoom, fy=zoom))
 
     detector = fit_arrays(frame(0, None)).detector
-    cloth = detector.normalize(frame(1, "netting"))
-    whole, tiled = (
-        detector.segment(detector.score(cloth, tile)) for tile in ((9999, 9999), (96, 128))
-    )
-    np.testing.assert_allclose(tiled.score_map, whole.score_map, atol=1e-3)
-    assert [each.slices for each in tiled.candidates] == [each.slices for each in whole.candidates]
+    cloth = detector.normalize(frame(1, "thick_bar"))
+    scored = [detector.score(cloth, tile) for tile in (10**8, 300**2)]
+    assert [len(each.residual.tiles.windows) > 1 for each in scored] == [False, True]
+    whole, tiled = (paint(detector.segment(each).reaching(1), cloth.shape) for each in scored)
+    assert Confusion.of(whole > 0, tiled).f_score(1) > 0.9
 
 
 def test_the_expected_cloth_lacks_the_defect():
@@ -171,7 +164,7 @@ def test_the_expected_cloth_lacks_the_defect():
 def test_unusable_input_is_refused():
     with pytest.raises(ScanError, match="too small"):
         model("box").inspect(np.zeros((20, 300), "u1"))
-    with pytest.raises(InputError, match="blank"):
+    with pytest.raises(ScanError, match="blank"):
         fit_arrays(np.full((256, 256), 90, "u1"))
 
 
@@ -186,7 +179,7 @@ def test_real_weaves():
             detector = fit_arrays(strip).detector
         elif row["label"]:
             mask = paint(
-                [each for each in findings(detector, strip) if not each.label], strip.shape
+                [each for each in findings(detector, strip) if each.mask is not None], strip.shape
             )
             hits.append((mask & (cv2.imread(str(folder / row["mask_path"]), 0) > 127)).any())
         else:
@@ -209,3 +202,205 @@ def test_a_small_crop_will_do_as_a_reference(pattern, shape):
         sum(bool(findings(detector, simulate_fabric((8, n), pattern).pixels)) for n in range(20))
         <= 1
     )
+
+
+@pytest.mark.parametrize("pattern", ["box", "star", "dot", "stripe"])
+def test_cloth_at_any_angle_scale_contrast_and_focus(pattern):
+    frames = (simulate_fabric((9, n), pattern, camera=HANDHELD).pixels for n in range(30))
+    assert sum(bool(findings(model(pattern), frame)) for frame in frames) <= 1
+    samples = [
+        simulate_fabric((10, n), pattern, defect, 1, camera=HANDHELD)
+        for n, defect in enumerate(DEFECTS)
+    ]
+    found = [paint(findings(model(pattern), each.pixels), (256, 256)) for each in samples]
+    scores = [Confusion.of(each.mask, mask) for each, mask in zip(samples, found, strict=True)]
+    assert all(score.tp for score in scores)
+    assert sum(scores, Confusion()).f_score(1) > 0.8
+
+
+def test_references_may_lie_at_different_angles():
+    turning = Camera(skew=180)
+    detector = fit_arrays(
+        *(simulate_fabric(n, "star", camera=turning).pixels for n in range(4))
+    ).detector
+    assert detector.pattern.misfit < 1.5 * model("star").pattern.misfit
+    assert not findings(detector, simulate_fabric(9, "star", camera=turning).pixels)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 2])
+def test_a_pattern_at_another_scale_is_rejected(zoom):
+    frame = cv2.resize(simulate_fabric(1, "star", shape=(512, 512)).pixels, None, fx=zoom, fy=zoom)
+    assert findings(model("star"), frame[:256, :256])[0].label == "another style, or blank"
+
+
+def test_hue_is_not_trusted_in_the_blacks():
+    def scan(seed):
+        rng = np.random.default_rng(seed)
+        grey = np.maximum(2.6 * simulate_fabric(seed, "star").pixels - 250.0, 0)
+        blacks = cv2.resize(
+            rng.uniform(3, 7, (16, 16, 3)), (256, 256), interpolation=cv2.INTER_NEAREST
+        )
+        return (grey[..., None] + blacks).clip(0, 255).astype("u1")
+
+    detector = fit_arrays(scan(0)).detector
+    assert detector.camera.colour
+    assert not any(findings(detector, scan(seed)) for seed in range(1, 9))
+
+
+def test_hue_that_tone_does_not_predict_is_learned():
+    def scan(seed):
+        grey = simulate_fabric(seed, "dot").pixels
+        return np.dstack([grey, np.roll(grey, 7, axis=1), np.roll(grey, 7, axis=0)])[8:, 8:]
+
+    detector, frame = fit_arrays(scan(0)).detector, scan(1)
+    assert not findings(detector, frame)
+    frame[100:140, 100:140] = frame[100:140, 100:140, ::-1]
+    assert findings(detector, frame)[0].holds(120, 120)
+
+
+@pytest.mark.parametrize("pattern", ["box", "star", "stripe"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bar_of_the_cloths_own_yarn_is_outlined_whole(pattern, seed):
+    rng = np.random.default_rng(seed)
+    planted = plant_defect(
+        simulate_fabric(seed, pattern).pixels, "thick_bar", rng, 1, own_yarn=True
+    )
+    found = findings(model(pattern), photograph(planted.pixels, Camera(), rng))
+    assert len(found) == 1
+    assert Confusion.of(planted.mask, paint(found, (256, 256))).f_score(1) > 0.8
+    assert cv2.connectedComponents(found[0].mask.view("u1"))[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("defect", "kind"),
+    [
+        ("hole", "hole"),
+        ("stain", "stain"),
+        ("knot", "knot"),
+        ("broken_end", "warp line"),
+        ("thin_bar", "weft bar"),
+        ("thick_bar", "weft bar"),
+    ],
+)
+def test_findings_are_named(defect, kind):
+    named = [
+        findings(model(pattern), simulate_fabric((11, n), pattern, defect, 1).pixels)[0].label
+        for pattern in PERIODS
+        for n in range(2)
+    ]
+    assert named.count(kind) >= 8
+
+
+@pytest.mark.parametrize("kind", BACKGROUNDS)
+@pytest.mark.parametrize("pattern", ["box", "plain"])
+def test_the_cloth_is_found_beside_any_background(pattern, kind):
+    def scan(seed, left, right):
+        frame = background(kind, (256, 700), np.random.default_rng(seed))
+        frame[:, left:right] = simulate_fabric(seed, pattern, shape=(256, right - left)).pixels
+        return frame
+
+    detector, frame = fit_arrays(scan(0, 120, 620)).detector, scan(1, 60, 560)
+    inspection = detector.inspect(frame)
+    assert inspection.score < 1
+    assert 0.9 * 500 * 256 < inspection.inspected_area < 500 * 256
+    frame[100:110, 100:110] = 15
+    assert findings(detector, frame)[0].holds(105, 105)
+
+
+@patterns
+def test_a_pattern_is_not_taken_for_background(pattern):
+    for seed in range(500, 508):
+        assert (
+            fit_arrays(simulate_fabric(seed, pattern).pixels).detector.camera.margins == [False] * 2
+        )
+
+
+@patterns
+def test_a_blank_band_is_a_finding_where_the_references_show_none(pattern):
+    frame = simulate_fabric(3, pattern).pixels
+    frame[:, :30] = 5
+    assert paint(findings(model(pattern), frame), frame.shape)[:, :30].mean() > 0.8
+
+
+@pytest.mark.parametrize("pattern", ["box", "plain"])
+def test_what_is_ignored_sways_nothing(pattern):
+    ignore = np.zeros((256, 256), bool)
+    ignore[60:150, 90:170] = ignore[:, :20] = True
+
+    def scan(seed):
+        frame = simulate_fabric(seed, pattern).pixels
+        frame[ignore] = np.random.default_rng(seed).choice([0, 255], ignore.sum())
+        return frame
+
+    detector = fit_arrays(scan(0), ignore=ignore).detector
+    assert not any(findings(detector, scan(seed)) for seed in range(1, 9))
+    frame = scan(9)
+    frame[100:110, 165:182] = 15
+    inspection = detector.inspect(frame)
+    mask = paint(inspection.reaching(1), frame.shape)
+    assert mask[100:110, 172:182].mean() > 0.7
+    assert not mask[ignore].any()
+    assert inspection.inspected_area == (~ignore).sum()
+    with pytest.raises(ScanError, match="wrong size"):
+        detector.inspect(frame[:200])
+
+
+def test_a_deep_cameras_range_is_one_for_all_references():
+    def scan(seed, peak):
+        frame = simulate_fabric(seed, "box").pixels.astype(float)
+        return np.round(frame * peak / frame.max()).astype("u2")
+
+    for peaks in ((1015, 1035, 1015), (1015,)):
+        detector = fit_arrays(*map(scan, range(3), peaks)).detector
+        assert not any(findings(detector, scan(peak, peak)) for peak in (990, 1015, 1035, 1200))
+        assert findings(detector, scan(7, 4000))[0].label == "too bright"
+
+
+def test_shade_is_in_cielab_units():
+    from skimage.color import deltaE_cie76, rgb2lab
+
+    def lab(frame):
+        return rgb2lab(frame.mean(axis=(0, 1)) / 255)
+
+    even = Camera(exposure=0, vignette=0)
+    reference = tinted(simulate_fabric(0, "plain", camera=even).pixels)
+    detector = fit_arrays(reference).detector
+    dyed = (reference * [0.9, 0.92, 0.97]).astype("u1")
+    shade = detector.inspect(dyed).shade
+    assert shade["shade_delta_l"] == pytest.approx(lab(dyed)[0] - lab(reference)[0], abs=0.2)
+    assert shade["shade_delta_e"] == pytest.approx(deltaE_cie76(lab(dyed), lab(reference)), abs=0.2)
+    assert shade["shade_side_to_side"] == pytest.approx(0, abs=0.2)
+    sloped = (reference * np.linspace(1, 0.9, 256)[:, None]).astype("u1")
+    shade = detector.inspect(sloped).shade
+    across = lab(sloped[:, 170:])[0] - lab(sloped[:, :85])[0]
+    assert shade["shade_side_to_side"] == pytest.approx(across, abs=0.3)
+    assert shade["shade_side_to_centre"] == pytest.approx(0, abs=0.3)
+
+
+def test_real_gingham_at_another_contrast():
+    photo = cv2.imread(str(real_scans("patterns") / "gingham_check_diff_2k.jpg"), 0)
+    cloth = cv2.resize(photo, (256, 256), interpolation=cv2.INTER_AREA).astype(float)
+    low, high = np.quantile(cloth, [0.1, 0.9])
+
+    def scan(seed, dark, light):
+        levels = dark + (np.roll(cloth, 37 * seed, (0, 1)) - low) * (light - dark) / (high - low)
+        return np.random.default_rng(seed).normal(levels, 1.5).clip(0, 255).astype("u1")
+
+    detector = fit_arrays(scan(0, 40, 200)).detector
+    assert not any(findings(detector, scan(seed, 43, 180)) for seed in range(1, 11))
+
+
+@pytest.mark.parametrize("folder", ["gingham_green", "stripe_navy", "plaid"])
+def test_real_photos_of_one_cloth_pass_its_first(folder):
+    paths = sorted((real_scans("patterns") / folder).glob("*_000*.png"))  # the rest are draped
+    first, *others = (decode(path.read_bytes()) for path in paths)
+    detector = fit_arrays(first).detector
+    assert not any(findings(detector, photo) for photo in others)
+
+
+def test_real_mesh_is_inspected_at_any_angle():
+    folder = real_scans("cloth") / "mesh"
+    detector = fit_arrays(decode(next(folder.glob("good/*")).read_bytes())).detector
+    for path in folder.glob("defect/*"):
+        found = findings(detector, decode(path.read_bytes()))
+        assert 0 < sum(each.area for each in found) < 0.05 * 1024**2

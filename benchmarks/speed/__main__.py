@@ -1,10 +1,12 @@
 """Each feature's time beside its peer or its floor. Keep the machine idle."""
 
 from benchmarks.bench import run_parts
-from benchmarks.speed.audits import fabric, start_up, xray
+from benchmarks.speed.audits import fabric, real_cloth, start_up, xray
 from benchmarks.speed.growth import growth, many_items
 from benchmarks.speed.kernels import kernels, stack
 from benchmarks.speed.ratios import HEADER
 
 if __name__ == "__main__":
-    run_parts(__doc__, HEADER, xray, fabric, stack, kernels, start_up, growth, many_items)
+    run_parts(
+        __doc__, HEADER, xray, fabric, real_cloth, stack, kernels, start_up, growth, many_items
+    )

@@ -4,9 +4,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import cv2
+
 import pickglass
 from benchmarks import bare
 from benchmarks.bench import Bench, Rows
+from benchmarks.cloth import styles
 from benchmarks.speed.ratios import row
 from benchmarks.timing import Cost, command, cost_of, seconds
 from pickglass.runners.base import cores
@@ -38,6 +41,25 @@ def fabric(bench: Bench) -> Rows:
         yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
         if count == 12_000:
             yield from _other_ways(bench, scans, model, count, ours)
+
+
+def real_cloth(bench: Bench) -> Rows:
+    """Each style's clean frames, with one in ten defective; or, for want of clean ones, all."""
+    for name, rows in styles(bench.data).items() if bench.data.is_dir() else ():
+        clean, defective = ([row for row in rows if row["label"] == n] for n in (0, 1))
+        night = clean[1:] + defective[: len(clean) // 9 if len(clean) > 1 else None]
+        if len(night) < 9:
+            continue
+        (scans := bench.empty() / "good").mkdir()
+        for number, each in enumerate(night):  # as they are, whatever their format
+            (scans / f"{number}.png").symlink_to(each["image_path"])
+        model = Path(pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url)
+        height, width = cv2.imread(rows[0]["image_path"]).shape[:2]
+        bench.audit(scans.parent, model, 20)
+        ours = bench.per_scan(scans.parent, model, 250_000_000 // (height * width))
+        peer = bench.floor(bare.backbone, scans.parent, cores() * (1 + 2**20 // (height * width)))
+        work = f"Fabric audit, real `{name}`, {width}x{height}, a scan"
+        yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
 
 
 def _other_ways(bench: Bench, scans: Path, model: Path, count: int, ours: Cost) -> Rows:

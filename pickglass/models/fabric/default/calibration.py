@@ -19,13 +19,15 @@ from pickglass.models.fabric.default.probes import PROBES, Probe
 
 FALSE_ALARMS = 0.02
 MARGIN = 1.1
-"""Limits are this many times what the tails alone give. `benchmarks.cloth margin` chooses it."""
+"""Limits are this many times what the tails alone give. `benchmarks.cloth` puts it to the test."""
 
 _MOST_FLAWS = 5  # in one frame; if more places stand out as far, that is how the cloth is
 _FLAW = 1.5  # a flaw stands this many times higher than the cloth's own peaks
+_RECURRING = 0.6  # noise seldom scores this much in one place in frame after frame
 _HEADROOM = 1.19  # a limit lies this many times above the highest scores that are usual
 _PRIOR_FRAMES = 3  # what is known of cloth in general counts for as much as this many frames
-_SURE = 1.08  # a known defect should score this much, and its limit clear clean cloth by as much
+_SURE = 1.05  # a known defect should score this much,
+_CLEAR = 1.3  # if it moves a probe this many times further than clean cloth does
 
 
 def _heaviness(probe: Probe) -> tuple[float, float]:
@@ -55,10 +57,15 @@ def prominence(peaks: np.ndarray, area: int) -> np.ndarray:
     return (peaks / usual_peaks(len(peaks), area)[..., None, None]).max(axis=(0, 1))
 
 
-def recurring(prominences: Sequence[np.ndarray]) -> np.ndarray:
-    """The cells that stand out in over half of some frames: the cloth moves, so the camera's."""
-    often = np.mean([each > 0.9 for each in prominences], axis=0) > 0.5
-    return grown(often & (len(prominences) > 1))
+def recurring(peaks: Sequence[np.ndarray]) -> np.ndarray:
+    """For each cell, about what it scores in over half of some frames; 0 if that is little.
+
+    The cloth moves from frame to frame, so what stays is a mark of the camera.
+    """
+    usual = np.sort(peaks, axis=0)[(len(peaks) - 1) // 2]
+    scores = (usual / prior_limits(len(usual), FALSE_ALARMS)[..., None, None]).max(axis=(0, 1))
+    scores *= (scores > _RECURRING) & (len(peaks) > 1)
+    return cv2.dilate(scores, np.ones((3, 3), np.uint8))
 
 
 def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,9 +91,9 @@ class Tails:
 
     @classmethod
     def of(cls, peaks: np.ndarray, area: int, camera: np.ndarray | None) -> Tails:
-        """From a frame's `peaks`, its cloth's `area`, and the cells of the camera's marks."""
+        """From a frame's `peaks`, its cloth's `area`, and what is `recurring`."""
         if camera is not None and not camera.all():
-            peaks = peaks * ~camera
+            peaks = peaks * (camera == 0)
         odd = np.logical_or(*flaws(prominence(peaks, area)))
         rest = (peaks * ~odd).max(axis=(2, 3))
         return cls(peaks.max(axis=(2, 3)), rest / usual_peaks(len(peaks), area))
@@ -126,6 +133,6 @@ def lowered(
     """
     heaviness = np.maximum(np.max([each.heaviness for each in clean], axis=0), 1)
     room = defect / (heaviness * usual_peaks(len(limits), area))
-    if (defect >= _SURE * limits).any() or room.max() < _SURE**2:
+    if (defect >= _SURE * limits).any() or room.max() < _CLEAR:
         return limits
     return np.where(room == room.max(), np.minimum(defect / _SURE, limits), limits)

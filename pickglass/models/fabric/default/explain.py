@@ -1,6 +1,7 @@
 """The default method's stages, and what it learned, drawn."""
 
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any
 
 import cv2
@@ -8,9 +9,10 @@ import numpy as np
 
 from pickglass.models import drawing
 from pickglass.models.fabric.default import Model, Scored
+from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
-from pickglass.models.fabric.default.marks import CELL, NOTABLE, grown
+from pickglass.models.fabric.default.marks import CELL, NOTABLE
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.scoring import Responses
@@ -22,12 +24,14 @@ from pickglass.schemas import Box, Pixels, Step, Thresholds
 _MOST_SHOWN = 48
 
 
-def cloth_step(pixels: Pixels, frame: Frame) -> Step:
+def cloth_step(pixels: Pixels, frame: Frame, camera: Camera) -> Step:
     box, picture = frame.box, drawing.boxed(to_bytes(pixels), [frame.box], drawing.GREEN)
     if frame.ignored is not None:
         picture[box.slices][frame.ignored] = drawing.BLUE
     share = frame.area / (frame.shape[0] * frame.shape[1])
     text = f"{box.width}x{box.height} from x {box.x}, y {box.y}: {share:.0%} of the frame."
+    if sides := list(compress(("beside it", "above or below it"), camera.margins)):
+        text += f" Background is looked for {', and '.join(sides)}."
     return Step("Cloth", text, picture)
 
 
@@ -73,10 +77,10 @@ class Mark:
 
 
 def marks_in(frame: Frame, scores: np.ndarray, camera: np.ndarray) -> list[Mark]:
-    """From the `scores` of a reference's cells, and the cells of the `camera`'s marks."""
+    """From the `scores` of a reference's cells, and those that the `camera`'s marks usually have."""
     found = []
     for place in regions((scores > NOTABLE).view(np.uint8), scores, 1.0):
-        kind = "camera" if camera[place.slices][place.pixels].mean() > 0.5 else "flaw"
+        kind = "camera" if place.score < 2 * camera[place.slices].max() else "flaw"
         box = _in_pixels(place, kind)
         found.append(Mark(box, place.score, _close_up(frame, box)))
     return found
@@ -99,7 +103,7 @@ def marks_steps(
     """The `camera`'s marks, drawn on one `frame`; then each reference's own, by its name."""
     steps = []
     if camera is not None and camera.any():
-        cells = regions(grown(camera).view(np.uint8), camera.astype(np.float32), 0)[:_MOST_SHOWN]
+        cells = regions((camera > 0).view(np.uint8), camera, 0)[:_MOST_SHOWN]
         boxes = [_in_pixels(each, "camera") for each in cells]
         text = f"Most frames show something at {_listed(boxes)}. It passes there, unless it grows."
         pictures = drawing.mosaic([_close_up(frame, box) for box in boxes])
@@ -126,7 +130,7 @@ def marks_steps(
 
 def _listed(boxes: list[Box]) -> str:
     places = "; ".join("x {:.0f}, y {:.0f}".format(*box.centre) for box in boxes[:5])
-    return places + (f" and {len(boxes) - 5} more places" if len(boxes) > 5 else "")
+    return places + (f" and {len(boxes) - 5} more" if len(boxes) > 5 else "")
 
 
 def explain(
@@ -140,7 +144,7 @@ def explain(
     if (pose := scored.residual.pose) and pose.degrees:
         expected += f" The pattern is turned by about {pose.degrees} degrees."
     return [
-        cloth_step(pixels, frame),
+        cloth_step(pixels, frame, model.camera),
         lattice_step(frame, find_lattice(to_grey(frame.cloth))),
         motifs_step(model.pattern),
         Step(

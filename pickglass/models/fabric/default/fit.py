@@ -15,7 +15,7 @@ from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
 from pickglass.models.fabric.default.learning import Learned, Survey, learn
 from pickglass.models.fabric.default.marks import Marks, cells_of
-from pickglass.models.fabric.default.production import clean_among
+from pickglass.models.fabric.default.production import clean_among, most_typical
 from pickglass.models.fabric.default.residual import residual
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.shade import to_lab
@@ -29,7 +29,7 @@ _RARER = 1e4  # false rejects are this many times rarer than false alarms
 _MOST_MEASURED = 2000  # frames of production; more would not move the limits
 
 CameraCells = dict[tuple[int, ...], np.ndarray]
-"""For each size of scan, the cells of the camera's marks."""
+"""For each size of scan, the camera's marks: see `calibration.recurring`."""
 Surveyor = Callable[[Pixels], tuple[Frame, Survey]]
 
 
@@ -83,10 +83,12 @@ class Recipe:
         believed = [
             label == 0 or (label is None and not self.unlabelled) for label in samples.labels
         ]
-        learned = learn(cloths, side, self.seed)
-        shown = self._clean(_measure_all(dict(enumerate(cloths)), learned), believed, learned)
-        if len(shown) < len(cloths):
-            learned = learn([cloths[n] for n in shown], side, self.seed)
+        shown = list(range(len(cloths)))
+        if not all(believed[n] for n in shown):
+            # Motifs from one typical frame, or a frame of another style would match its own.
+            learned = learn(cloths, side, self.seed, most_typical(cloths, periods))
+            shown = self._clean(_measure_all(dict(enumerate(cloths)), learned), believed, learned)
+        learned = learn([cloths[n] for n in shown], side, self.seed)
         pattern, cells = learned.pattern, _camera_cells(learned.surveys)
         survey = partial(_survey, camera, learned)
 
@@ -116,7 +118,7 @@ class Recipe:
         )
         first = cloths[shown[0]]
         steps = [
-            explain.cloth_step(frames[shown[0]][0], first),
+            explain.cloth_step(frames[shown[0]][0], first, camera),
             explain.lattice_step(first, lattice),
             explain.motifs_step(pattern),
             self._thresholds_step(thresholds, len(clean), int((limits < usual).sum())),
@@ -167,7 +169,7 @@ class Recipe:
 
 def _camera_cells(surveys: Sequence[Survey]) -> CameraCells:
     return {
-        shape: calibration.recurring([each.prominence for each in surveys if each.shape == shape])
+        shape: calibration.recurring([each.peaks for each in surveys if each.shape == shape])
         for shape in {each.shape for each in surveys}
     }
 
@@ -178,7 +180,7 @@ def _camera_marks(surveys: Sequence[Survey], cells: CameraCells, limits: np.ndar
     for shape, places in cells.items():
         peaks = np.quantile([each.peaks for each in surveys if each.shape == shape], 0.7, axis=0)
         units = np.median([each.units for each in surveys], axis=0)
-        marks.append(Marks.of(shape, places * peaks, units, limits, places))
+        marks.append(Marks.of(shape, (places > 0) * peaks, units, limits, places > 0))
     return marks
 
 
@@ -233,9 +235,9 @@ def _mark(
 ) -> tuple[Marks, list[explain.Mark]]:
     """A reference's marks, as the model keeps them and as a person is shown them."""
     frame, found = survey(sample.pixels)
-    camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:], bool))
+    camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:]))
     # What was left out of the limits is a mark, however faint.
-    known = camera | np.logical_or(*calibration.flaws(found.prominence))
+    known = (camera > 0) | np.logical_or(*calibration.flaws(found.prominence))
     scores = (found.peaks / limits[..., None, None]).max(axis=(0, 1))
     marks = Marks.of(found.shape, found.peaks, found.units, limits, known)
     return marks, explain.marks_in(frame, scores, camera)

@@ -63,20 +63,27 @@ class Learned:
     """Of the frames, each part of which was matched only to motifs drawn from elsewhere."""
 
 
-def learn(frames: Sequence[Frame], side: int, seed: int) -> Learned:
-    """With motifs `side` pixels wide if they help, and none if `side` is 0."""
-    learned = _learn(frames, [None] * len(frames), side, seed)
+def learn(frames: Sequence[Frame], side: int, seed: int, source: int | None = None) -> Learned:
+    """With motifs `side` pixels wide if they help, and none if `side` is 0.
+
+    They are drawn from several frames, or only from the frame numbered `source`.
+    """
+    chosen = spread_over(len(frames), _MOST_FRAMES) if source is None else [source]
+    learned = _learn(frames, chosen, [None] * len(frames), side, seed)
     if learned.pattern:  # a flaw must not become a motif, or it would pass anywhere
         flaws = [calibration.flaws(survey.prominence)[1] for survey in learned.surveys]
         if any(cells.any() for cells in flaws):
-            return _learn(frames, flaws, side, seed)
+            return _learn(frames, chosen, flaws, side, seed)
     return learned
 
 
 def _learn(
-    frames: Sequence[Frame], flaws: Sequence[np.ndarray | None], side: int, seed: int
+    frames: Sequence[Frame],
+    chosen: list[int],
+    flaws: Sequence[np.ndarray | None],
+    side: int,
+    seed: int,
 ) -> Learned:
-    chosen = spread_over(len(frames), _MOST_FRAMES)
     parts = [_middle(frames[n], side) for n in chosen]
     pattern, halves = None, list[Pattern]()
     if side:
@@ -89,7 +96,7 @@ def _learn(
             return _held_out(frames[number], halves, poses[chosen.index(number)])
         return residual(frames[number], pattern)
 
-    residuals = {number: left_of(number) for number in chosen}
+    residuals = {number: left_of(number) for number in spread_over(len(frames), _MOST_FRAMES)}
     spreads = np.median(
         [Responses.of(left).spreads for left in residuals.values()], axis=0
     ).tolist()

@@ -71,7 +71,8 @@ def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarra
     runs, (*_, width, length) = [(1, 1)], cv2.boundingRect(core.view(np.uint8))
     if max(width, length) > 2 * min(width, length):
         run = max(repeat // 2, 11) | 1
-        runs = runs[: not repeat] + [(run, 1) if width > length else (1, run)]
+        along = (run, 1) if width > length else (1, run)
+        runs = [along] if repeat else [(1, 1), along]
     views = (view for run in runs for view in _views(planes, sound, repeat, run))
     heights = [_height(view, core, region) for view in views if view.max() >= _FAINT]
     heights = [each for each in heights if each.max() >= 1] + [seed / (_CREST * peak)]
@@ -81,7 +82,7 @@ def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarra
 def _views(
     planes: list[np.ndarray], sound: np.ndarray, repeat: int, run: tuple[int, int]
 ) -> Iterator[np.ndarray]:
-    """The misfit in grain, and in tone or hue at each blur; averaged over `run`, a width and height.
+    """The misfit in grain, and in tone or hue at each blur, averaged over a `run` of x by y.
 
     A defect vanishes where it crosses threads of its own shade, so such gaps are closed: narrow
     ones all round, and those of up to a repeat along a line or a bar.

@@ -5,10 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from pickglass.models.fabric.default.calibration import Tails, calibrate
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.lattice import Lattice
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.style import Appearance, Style
 
 _DOUBTED = 0.25  # a little more than the share that may be defective
+
+
+def most_typical(frames: Sequence[Frame], lattices: Sequence[Lattice]) -> int:
+    """Which frame is nearest the usual in its period, its brightness and its contrast."""
+    features = np.array(
+        [
+            [
+                np.log(lattice.period + 1),
+                np.log(frame.highlights),
+                np.log(np.std(frame.cloth[::3, ::3]) + 1),
+            ]
+            for frame, lattice in zip(frames, lattices, strict=True)
+        ]
+    )
+    return int(np.abs(features - np.median(features, axis=0)).sum(axis=1).argmin())
 
 
 def clean_among(

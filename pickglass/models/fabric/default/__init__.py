@@ -102,6 +102,8 @@ class Model(FabricDetector):
 
     def _candidates(self, scores: Scored) -> list[Finding]:
         frame = scores.frame
+        if (pose := scores.residual.pose) and not pose.accepted:
+            return [Finding.whole_frame(frame.shape, "another scale")]
         if reason := self.style.objection(scores.appearance, self.pattern is not None):
             return [Finding.whole_frame(frame.shape, reason)]
         found = outline(scores.scores, scores.residual, self.repeat, frame)
@@ -153,4 +155,4 @@ class Model(FabricDetector):
         return from_format_1(card, arrays)
 
 
-_CAMERA = ("white", "colour", "border", "margins")
+_CAMERA = ("white", "colour", "border", "margins", "selvedge")

@@ -40,6 +40,16 @@ class Match:
         """A defect pulls its patches' matches astray, so those count less than their neighbours."""
         return 1 / np.square(np.square(1 + self.misfit / np.float32(3 * self.usual + 1e-3)))
 
+    def oddness(self, bank: Bank, shape: tuple[int, ...]) -> np.ndarray:
+        """At half the cloth's size: 1, or more where the patches fit their motifs unusually badly.
+
+        A pattern that is out of register leaves little else, since each side has motifs to match.
+        """
+        ratio = np.maximum(self.misfit / np.float32(2.5 * self.usual + 0.01), 1) ** 0.7
+        step, first = _hop(bank.side) * bank.shrink / 2, bank.span / 4
+        places = np.array([[step, 0, first], [0, step, first]])
+        return cv2.warpAffine(ratio, places, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+
 
 @dataclass(frozen=True, eq=False)
 class Bank:
@@ -142,10 +152,14 @@ def _median_energy(codes: np.ndarray) -> float:
     return float(energies[len(energies) // 2]) + 1e-9
 
 
+def _hop(side: int) -> int:
+    return max(round(side / 2.8), 1)
+
+
 @lru_cache(maxsize=64)
 def _grid(length: int, side: int) -> np.ndarray:
     """Where patches start: they overlap by about two thirds, and reach both edges."""
-    return np.append(np.arange(0, length - side, max(round(side / 2.8), 1)), length - side)
+    return np.append(np.arange(0, length - side, _hop(side)), length - side)
 
 
 @kernel(fastmath=True)

@@ -22,9 +22,10 @@ MARGIN = 1.1
 """Limits are this many times what the tails alone give. `benchmarks.cloth` puts it to the test."""
 
 _MOST_FLAWS = 5  # in one frame; if more places stand out as far, that is how the cloth is
-_FLAW = 1.5  # a flaw stands this many times higher than the cloth's own peaks
+_FLAW, _GROSS = 1.5, 2.2  # how many times higher than the cloth's own peaks a flaw may be, and is
 _RECURRING = 0.6  # noise seldom scores this much in one place in frame after frame
 _HEADROOM = 1.19  # a limit lies this many times above the highest scores that are usual
+_RESTLESS = 0.8  # limits rise by this power of how much the texture varies between frames
 _PRIOR_FRAMES = 3  # what is known of cloth in general counts for as much as this many frames
 _SURE = 1.05  # a known defect should score this much,
 _CLEAR = 1.3  # if it moves a probe this many times further than clean cloth does
@@ -68,16 +69,17 @@ def recurring(peaks: Sequence[np.ndarray]) -> np.ndarray:
     return cv2.dilate(scores, np.ones((3, 3), np.uint8))
 
 
-def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells of a frame's most prominent place, and those of the few far above all others."""
+def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cells of a frame's most prominent place; of the few that stand well above all others,
+    which may be flaws; and of those among them that surely are."""
     seen = prominence[prominence > 0]
     level = max(1.5 * float(np.median(seen)), 1) if len(seen) else 1
     count, places = cv2.connectedComponents(grown(prominence > level).view(np.uint8))
     heights = np.zeros(count + _MOST_FLAWS + 1)
     np.maximum.at(heights, places, prominence * (places > 0))
-    ranked = np.sort(heights)[::-1]
-    height = heights[places]
-    return height >= max(ranked[0], level), height > _FLAW * max(ranked[_MOST_FLAWS], 1)
+    ranked, height = np.sort(heights)[::-1], heights[places]
+    rest = max(ranked[_MOST_FLAWS], 1)
+    return height >= max(ranked[0], level), height > _FLAW * rest, height > _GROSS * rest
 
 
 @dataclass(frozen=True)
@@ -86,17 +88,23 @@ class Tails:
 
     highest: np.ndarray
     """In deviations."""
+    natural: np.ndarray
+    """The same, with what are surely flaws left out."""
     heaviness: np.ndarray
-    """With what may be flaws left out too, over `usual_peaks`."""
+    """With all that may be flaws left out, over `usual_peaks`."""
+    units: np.ndarray
+    """Shape (probes,): see `Responses.units`."""
 
     @classmethod
-    def of(cls, peaks: np.ndarray, area: int, camera: np.ndarray | None) -> Tails:
+    def of(
+        cls, peaks: np.ndarray, units: np.ndarray, area: int, camera: np.ndarray | None
+    ) -> Tails:
         """From a frame's `peaks`, its cloth's `area`, and what is `recurring`."""
         if camera is not None and not camera.all():
             peaks = peaks * (camera == 0)
-        odd = np.logical_or(*flaws(prominence(peaks, area)))
-        rest = (peaks * ~odd).max(axis=(2, 3))
-        return cls(peaks.max(axis=(2, 3)), rest / usual_peaks(len(peaks), area))
+        top, likely, sure = flaws(prominence(peaks, area))
+        natural, rest = ((peaks * ~cells).max(axis=(2, 3)) for cells in (sure, top | likely))
+        return cls(peaks.max(axis=(2, 3)), natural, rest / usual_peaks(len(peaks), area), units)
 
     def score(self, limits: np.ndarray) -> float:
         return float((self.highest / limits).max())
@@ -114,9 +122,12 @@ def calibrate(
     limits = weights * prior_limits(len(own), FALSE_ALARMS)
     if len(frames) > 2:  # enough to see how frames differ
         median, high = np.log(
-            np.quantile([each.score(limits) for each in frames], [0.5, 0.8]) + 1e-3
+            np.quantile([(each.natural / limits).max() for each in frames], [0.5, 0.8]) + 1e-3
         )
         needed = median + 1.5 * min(high - median, 0.3) + np.log(_HEADROOM)
+        # Cloth whose whole texture changes from frame to frame has more in store than they show.
+        low, high = np.log(np.quantile([each.units for each in frames], [0.2, 0.8], axis=0))
+        needed += _RESTLESS * max(np.median(high - low) - 0.2, 0)
         weights *= np.exp(
             max(needed, -0.1 - np.log(allowance) / 2) * len(frames) / (len(frames) + _PRIOR_FRAMES)
         )

@@ -9,7 +9,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.cloth import find_cloth
+from pickglass.models.fabric.default.cloth import SELVEDGE, find_cloth
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.ignore import check_size
 from pickglass.models.kernels import kernel
@@ -30,6 +30,8 @@ class Camera:
     """Whether the references show background beside the cloth, and above or below it."""
     ignore: np.ndarray | None = None
     """bool, the size of a scan: what the user has ruled out."""
+    selvedge: int = SELVEDGE
+    """The most pixels beside the background that may be taken for the selvedge."""
 
     @classmethod
     def learn(cls, scans: Sequence[Pixels], ignore: np.ndarray | None, repeat: int) -> Camera:
@@ -42,12 +44,16 @@ class Camera:
             margins=[True, True],
             ignore=ignore,
         )
-        cut = [
-            (cloth.width < view.width, cloth.height < view.height)
-            for scan in scans
-            for cloth, view in [(camera.frame(scan, repeat).box, camera._view(scan.shape))]
-        ]
-        return replace(camera, margins=(np.mean(cut, axis=0) >= 0.25).tolist())
+        views = _sides([camera._view(scan.shape) for scan in scans])
+        edges, cloths = (
+            _sides([each.frame(scan, repeat).box for scan in scans])
+            for each in (replace(camera, selvedge=0), camera)
+        )
+        margins = (cloths != views).reshape(-1, 2, 2).any(axis=1).mean(axis=0) >= 0.25
+        if margins.any():  # or else a line along the cloth could pass for a wider selvedge
+            widest = np.quantile(np.abs(cloths - edges).max(axis=1), 0.75)
+            camera = replace(camera, selvedge=int(1.3 * widest) + 4)
+        return replace(camera, margins=margins.tolist())
 
     @cached_property
     def _wanted(self) -> Box | None:
@@ -80,7 +86,7 @@ class Camera:
             scan = cv2.cvtColor(scan, cv2.COLOR_GRAY2RGB)
         if self.ignore is not None:
             scan = _filled(scan, self.ignore[view.slices])
-        inner = find_cloth(scan, repeat, self.margins)
+        inner = find_cloth(scan, repeat, self.margins, self.selvedge)
         box = replace(inner, x=inner.x + view.x, y=inner.y + view.y)
         ignored = None
         if self.ignore is not None and self.ignore[box.slices].any():
@@ -97,6 +103,11 @@ class Camera:
         if top > white and pixels.max() <= white:
             top = white
         return cv2.convertScaleAbs(pixels, alpha=255 / top), top / white
+
+
+def _sides(boxes: list[Box]) -> np.ndarray:
+    """Shape (boxes, 4): the left, top, right and bottom of each."""
+    return np.array([(box.x, box.y, box.x + box.width, box.y + box.height) for box in boxes])
 
 
 def _filled(scan: np.ndarray, ignored: np.ndarray) -> np.ndarray:

@@ -9,25 +9,32 @@ from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
 _NARROWEST = 6  # pixels; a narrower band is not a margin
-_SELVEDGE = 128  # the widest, in pixels; on small frames, an eighth of the frame
+SELVEDGE = 128
+"""The widest, in pixels; on small frames, an eighth of the frame."""
 _UNLIKE = 0.35  # textures differ when the log of one of their measures differs by this much
 _BLANK = 4.0  # grey levels; pixels of cloth differ by this much, and those of a blank by less
 _WIDE = 1024  # pixels; a frame this wide may reach past the cloth, whatever the references show
 
 
-def find_cloth(scan: np.ndarray, repeat: int = 0, margins: Sequence[bool] = (True, True)) -> Box:
+def find_cloth(
+    scan: np.ndarray,
+    repeat: int = 0,
+    margins: Sequence[bool] = (True, True),
+    selvedge: int = SELVEDGE,
+) -> Box:
     """The rectangle of cloth in a uint8 frame whose pattern repeats within `repeat` pixels.
 
     `margins` says whether background is expected beside the cloth, and above or below it. Where it
-    is not, an odd band along an edge is a defect, and stays in view.
+    is not, an odd band along an edge is a defect, and stays in view. Up to `selvedge` pixels
+    beside the background are left out with it.
     """
     grey = scan if scan.ndim == 2 else scan[..., 1]  # green will do
-    left, right = _span(grey, repeat, margins[0])
-    top, bottom = _span(grey[:, left:right].T, repeat, margins[1])
+    left, right = _span(grey, repeat, margins[0], selvedge)
+    top, bottom = _span(grey[:, left:right].T, repeat, margins[1], selvedge)
     return Box(left, top, right - left, bottom - top)
 
 
-def _span(grey: np.ndarray, repeat: int, expected: bool) -> tuple[int, int]:
+def _span(grey: np.ndarray, repeat: int, expected: bool, selvedge: int) -> tuple[int, int]:
     """The columns at which the cloth starts and ends."""
     height, width = grey.shape
     if min(height, width) < 8 * _NARROWEST or not (expected or width >= _WIDE):
@@ -39,8 +46,8 @@ def _span(grey: np.ndarray, repeat: int, expected: bool) -> tuple[int, int]:
     texture = np.minimum(profiles[0] * profiles[3:].max(axis=0), _BLANK) ** 3
     weights = np.cumsum((texture + 1e-6) * np.minimum(np.arange(width), np.arange(width)[::-1]))
     middle = int(np.searchsorted(weights, weights[-1] / 2))
-    start = _margin(profiles, middle, window, expected)
-    end = width - _margin(profiles[:, ::-1], width - middle, window, expected)
+    start = _margin(profiles, middle, window, expected, selvedge)
+    end = width - _margin(profiles[:, ::-1], width - middle, window, expected, selvedge)
     return (start, end) if end - start >= max(8 * _NARROWEST, repeat, width // 3) else (0, width)
 
 
@@ -74,12 +81,12 @@ def _smooth(profiles: np.ndarray, window: int) -> np.ndarray:
     return cv2.blur(np.ascontiguousarray(profiles), (window, 1))
 
 
-def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> int:
+def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool, selvedge: int) -> int:
     """How many columns to leave out at the start: a band unlike the cloth, that ends abruptly.
 
     Shading and lost focus come on slowly, and so are never taken for one.
     """
-    widest = min(_SELVEDGE, profiles.shape[1] // 8)
+    widest = min(SELVEDGE, profiles.shape[1] // 8)
     reach = middle + widest + 4 * window
     texture = np.log(_smooth(profiles[1:, :reach], window) + 2e-3)
     gap = window // 2 + 3
@@ -105,7 +112,7 @@ def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool) -> i
         return 0
     # The selvedge may end abruptly too, but less so than the cloth does.
     edge = max((each for each in found if each > max(found) - widest), key=found.__getitem__)
-    return edge + _selvedge(profiles[:, edge:], widest, window)
+    return edge + min(_selvedge(profiles[:, edge:], widest, window), selvedge) + 2 * _NARROWEST
 
 
 def _is_background(
@@ -131,7 +138,7 @@ def _is_background(
 
 
 def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:
-    """How many of the first `widest` columns are unlike the cloth beyond, and a few more."""
+    """How many of the first `widest` columns are unlike the cloth beyond."""
     level, texture = profiles[:2, : widest + max(2 * widest, repeat)]
     ripple = cv2.dilate(np.abs(level - _smooth(level[None], 9)), np.ones((1, 5), np.uint8))[0]
     measures = _smooth(np.stack([level, texture, ripple + 1]), 5)
@@ -141,4 +148,4 @@ def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:
     room = (high - low) / 4 + np.array([[0.03], [0.15], [0.3]]) * low
     odd = ((measures < low - room) | (measures > high + room))[:, :widest].any(axis=0)
     # Something odd far from the edge, with sound cloth between, is no part of the selvedge.
-    return int(np.cumsum(odd - 0.2).argmax()) + 2 * _NARROWEST
+    return int(np.cumsum(odd - 0.25).argmax())

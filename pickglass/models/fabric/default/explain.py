@@ -16,6 +16,7 @@ from pickglass.models.fabric.default.marks import CELL, NOTABLE
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.scoring import Responses
+from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.explain import outcome
 from pickglass.models.fabric.regions import regions
 from pickglass.models.levels import to_bytes, to_grey
@@ -97,6 +98,17 @@ def _close_up(frame: Frame, box: Box) -> np.ndarray:
     return cv2.resize(cv2.getRectSubPix(frame.cloth, (side, side), centre), (96, 96))
 
 
+def unlike_steps(references: dict[str, Appearance], patterned: bool) -> list[Step]:
+    """Names the references that the others alone would reject whole."""
+    if len(references) < 3:
+        return []
+    style = Style.of(list(references.values()), trimmed=0.34)
+    reasons = {name: style.objection(each, patterned) for name, each in references.items()}
+    listed = ", ".join(f"{name} ({reason})" for name, reason in reasons.items() if reason)
+    text = f"{listed}. Frames like these will pass too. If they should not, fit again without them."
+    return [Step("Unlike the other references", text)] if listed else []
+
+
 def marks_steps(
     places: dict[str, list[Mark]], frame: Frame, camera: np.ndarray | None
 ) -> list[Step]:
@@ -105,7 +117,10 @@ def marks_steps(
     if camera is not None and camera.any():
         cells = regions((camera > 0).view(np.uint8), camera, 0)[:_MOST_SHOWN]
         boxes = [_in_pixels(each, "camera") for each in cells]
-        text = f"Most frames show something at {_listed(boxes)}. It passes there, unless it grows."
+        text = (
+            f"Most frames show something at {_listed(boxes)}. It passes there, unless it grows. "
+            "If it is a running defect, fit again on frames without it."
+        )
         pictures = drawing.mosaic([_close_up(frame, box) for box in boxes])
         steps.append(Step("Marks of the camera", text, pictures))
     flawed = {
@@ -128,8 +143,19 @@ def marks_steps(
     return steps
 
 
+def _place(box: Box) -> str:
+    x, y = box.centre
+    if box.height > max(3 * box.width, 150):
+        return f"x {x:.0f}, along the warp"
+    return (
+        f"y {y:.0f}, along the weft"
+        if box.width > max(3 * box.height, 150)
+        else f"x {x:.0f}, y {y:.0f}"
+    )
+
+
 def _listed(boxes: list[Box]) -> str:
-    places = "; ".join("x {:.0f}, y {:.0f}".format(*box.centre) for box in boxes[:5])
+    places = "; ".join(map(_place, boxes[:5]))
     return places + (f" and {len(boxes) - 5} more" if len(boxes) > 5 else "")
 
 

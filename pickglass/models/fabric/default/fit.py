@@ -14,7 +14,7 @@ from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
 from pickglass.models.fabric.default.learning import Learned, Survey, learn
-from pickglass.models.fabric.default.marks import Marks, cells_of
+from pickglass.models.fabric.default.marks import NOTABLE, Marks, cells_of, grown
 from pickglass.models.fabric.default.production import clean_among, most_typical
 from pickglass.models.fabric.default.residual import residual
 from pickglass.models.fabric.default.style import Appearance, Style
@@ -104,7 +104,9 @@ class Recipe:
         thresholds = Thresholds(1.0, float((rarer / usual).max()))
 
         references = [n for n, trusted in enumerate(believed) if trusted]
-        marked = samples.map("Finding marks", partial(_mark, survey, cells, limits), references)
+        marked = samples.map(
+            "Finding marks", partial(_mark, survey, cells, limits, len(shown) < 4), references
+        )
         marks = [*(own for own, _ in marked), *_camera_marks(learned.surveys, cells, limits)]
         places = {samples.names[n]: each for n, (_, each) in zip(references, marked, strict=True)}
         model = Model(
@@ -122,6 +124,9 @@ class Recipe:
             explain.lattice_step(first, lattice),
             explain.motifs_step(pattern),
             self._thresholds_step(thresholds, len(clean), int((limits < usual).sum())),
+            *explain.unlike_steps(
+                {samples.names[n]: measured[n].appearance for n in references}, bool(pattern)
+            ),
             *explain.marks_steps(places, first, cells.get(first.shape)),
         ]
         figures = {
@@ -185,7 +190,7 @@ def _camera_marks(surveys: Sequence[Survey], cells: CameraCells, limits: np.ndar
 
 
 def _measured(frame: Frame, survey: Survey, cells: CameraCells) -> Measured:
-    tails = Tails.of(survey.peaks, survey.area, cells.get(survey.shape))
+    tails = Tails.of(survey.peaks, survey.units, survey.area, cells.get(survey.shape))
     return Measured(survey.appearance, tails, survey.area, frame.thirds)
 
 
@@ -231,13 +236,13 @@ def _measure_rest(
 
 
 def _mark(
-    survey: Surveyor, cells: CameraCells, limits: np.ndarray, _: int, sample: Sample
+    survey: Surveyor, cells: CameraCells, limits: np.ndarray, few: bool, _: int, sample: Sample
 ) -> tuple[Marks, list[explain.Mark]]:
     """A reference's marks, as the model keeps them and as a person is shown them."""
     frame, found = survey(sample.pixels)
     camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:]))
-    # What was left out of the limits is a mark, however faint.
-    known = (camera > 0) | np.logical_or(*calibration.flaws(found.prominence))
-    scores = (found.peaks / limits[..., None, None]).max(axis=(0, 1))
-    marks = Marks.of(found.shape, found.peaks, found.units, limits, known)
+    scores, steady = (found.peaks / limits[..., None, None]).max(axis=(0, 1)), camera > 0
+    if few:  # too few to tell the camera's marks from flaws
+        steady |= grown(scores > NOTABLE) | np.logical_or(*calibration.flaws(found.prominence)[:2])
+    marks = Marks.of(found.shape, found.peaks, found.units, limits, steady)
     return marks, explain.marks_in(frame, scores, camera)

@@ -44,7 +44,8 @@ def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
     solid = finding.area > 0.7 * np.pi / 4 * length * width
     if length <= _SMALL and brightness > 1 / _STARK:
         return "knot"
-    if solid and not 1 / _STARK < brightness < _STARK and (kept < _KEPT or length < 2 * _SMALL):
+    small_and_black = length < 2 * _SMALL and brightness < 0.55  # too small to show any texture
+    if solid and not 1 / _STARK < brightness < _STARK and (kept < _KEPT or small_and_black):
         return "hole"
     return "stain" if even and kept >= _KEPT and (solid or brightness < 1) else "unknown"
 

@@ -68,8 +68,9 @@ def grown(cells: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Marks:
-    places: np.ndarray = field(default_factory=lambda: np.empty((0, 6), np.int32))
-    """Shape (N, 6): probe, sign (0 below, 1 above), the scan's height and width, row, column."""
+    places: np.ndarray = field(default_factory=lambda: np.empty((0, 7), np.int32))
+    """Shape (N, 7): the probe; the sign, 0 for below and 1 for above; the scan's height and width;
+    the cell's row and column; and how many half cells the mark may wander by."""
     heights: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.float32))
     """Shape (N, 2): how far the mark moved the probe there, in deviations and in `Responses.units`.
 
@@ -83,17 +84,21 @@ class Marks:
         peaks: np.ndarray,
         units: np.ndarray,
         limits: np.ndarray,
-        known: np.ndarray,
+        steady: np.ndarray,
     ) -> Marks:
-        """From a reference's `peaks` and `units`, and the cells `known` to hold marks."""
-        scores = peaks / limits[..., None, None]
-        moved = (grown(scores.max(axis=(0, 1)) > NOTABLE) | known) & (scores > _MOVED)
-        # A line camera's marks are columns, and show unevenly along their length.
-        running = moved.mean(axis=2) > 0.5
+        """From a reference's `peaks` and `units`. The `steady` cells may show the camera's marks.
+
+        Those will come again with other cloth behind them, so they are given more room. A flaw
+        elsewhere gets only what it needs, or many references would leave no place in view.
+        """
+        moved = peaks > np.where(steady, _MOVED, NOTABLE) * limits[..., None, None]
+        # A line camera's marks are a few columns, and show unevenly along their length.
+        running = (moved & steady).mean(axis=2) > 0.5
+        running &= running.mean(axis=2, keepdims=True) < 0.4
         probe, sign, row, column = np.nonzero(moved & ~running[:, :, None])
-        spots = np.broadcast_arrays(probe, sign, shape[0], shape[1], row, column)
+        spots = np.broadcast_arrays(probe, sign, *shape, row, column, steady[row, column])
         probe, sign, column = np.nonzero(running)
-        columns = np.broadcast_arrays(probe, sign, _ANY, shape[1], _ANY, column)
+        columns = np.broadcast_arrays(probe, sign, _ANY, shape[1], _ANY, column, 1)
         places = np.hstack([spots, columns]).T.astype(np.int32)
         heights = np.concatenate([peaks[moved & ~running[:, :, None]], peaks.max(axis=2)[running]])
         return cls(
@@ -141,24 +146,26 @@ def _forgive(
     unit: float,
     limits: np.ndarray,
 ) -> None:
-    rows, columns = -(-height // CELL), -(-width // CELL)
+    half = CELL // 2
+    rows, columns = -(-height // half), -(-width // half)
     shares = np.ones((rows, columns, 2), np.float32)
     for n in range(len(places)):
-        _, sign, own_height, own_width, row, column = places[n]
+        _, sign, own_height, own_width, row, column, room = places[n]
         if own_width != width or (own_height != height and own_height != _ANY):
             continue
         reached = max(heights[n, 0], min(heights[n, 1] / unit, 2 * heights[n, 0]))
         share = limits[sign] / (_GROWTH * reached + _NOISE * limits[sign])
-        # A cell either way, since a mark's peak wanders with the cloth behind it.
-        for y in range(max(row - 1, 0), rows if row == _ANY else min(row + 2, rows)):
-            for x in range(max(column - 1, 0), min(column + 2, columns)):
+        for y in range(
+            max(2 * row - room, 0), rows if row == _ANY else min(2 * row + 2 + room, rows)
+        ):
+            for x in range(max(2 * column - room, 0), min(2 * column + 2 + room, columns)):
                 shares[y, x, sign] = min(shares[y, x, sign], share)
     for row in range(rows):
         for column in range(columns):
             below, above = shares[row, column, 0], shares[row, column, 1]
             if min(below, above) == 1:
                 continue
-            y0, x0 = -((top - row * CELL) // step), -((left - column * CELL) // step)
-            for y in range(max(y0, 0), min(y0 + CELL // step, values.shape[0])):
-                for x in range(max(x0, 0), min(x0 + CELL // step, values.shape[1])):
+            y0, x0 = -((top - row * half) // step), -((left - column * half) // step)
+            for y in range(max(y0, 0), min(y0 + half // step, values.shape[0])):
+                for x in range(max(x0, 0), min(x0 + half // step, values.shape[1])):
                     values[y, x] *= above if values[y, x] > 0 else below

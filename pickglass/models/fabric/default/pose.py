@@ -12,7 +12,9 @@ from scipy import sparse
 from pickglass.models.fabric.default.bank import COMPONENTS, Bank
 
 _TURN, _STRETCH = 5, 0.06  # the steps between poses: degrees, and shares of a length
-_MOST_STRETCHED = 2  # steps
+_MOST_STRETCHED = 8  # steps
+_ACCEPTED = 2  # steps of stretch; the motifs themselves allow for one more
+_OTHER_SCALE = 0.5  # a further stretch counts only if it leaves this share of the misfit
 _GAIN = 0.85  # a step is taken if it leaves less than this share of the misfit
 
 
@@ -29,6 +31,11 @@ class Pose:
     def degrees(self) -> int:
         """Clockwise in the picture."""
         return self.turn * _TURN % 360
+
+    @property
+    def accepted(self) -> bool:
+        """Whether tension could explain it, rather than another scale."""
+        return max(abs(self.across), abs(self.down), abs(self.shear)) <= _ACCEPTED
 
     @property
     def warp_turn(self) -> int:
@@ -69,6 +76,9 @@ def find_pose(bank: Bank, planes: list[np.ndarray], enough: float) -> Pose:
         tried |= zip(new, _misfits(bank, planes, new, 32), strict=True)
         candidates = min(tried, key=tried.__getitem__).neighbours()
     best = min(tried, key=tried.__getitem__)
+    accepted = min((each for each in tried if each.accepted), key=tried.__getitem__)
+    if tried[best] > _OTHER_SCALE * tried[accepted]:
+        best = accepted
     return replace(best, turn=best.degrees // _TURN) if tried[best] < _GAIN * upright else UPRIGHT
 
 

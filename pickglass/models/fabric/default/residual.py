@@ -87,7 +87,10 @@ def _weighted(
         tone = cv2.pyrDown(difference)
         if hues:
             trust *= np.minimum(weights[::2, ::2], 1)
-    return [_grain(difference), tone, *(hue * trust for hue in hues)]
+    grain = _grain(difference)
+    if pattern and (match := tile.rendering.match):
+        grain *= match.oddness(pattern.bank, grain.shape)
+    return [grain, tone, *(hue * trust for hue in hues)]
 
 
 def _grain(difference: np.ndarray) -> np.ndarray:

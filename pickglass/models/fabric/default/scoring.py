@@ -16,7 +16,7 @@ from pickglass.models.kernels import kernel
 _BLOCK = 24  # pixels of the scan
 _BROAD = 20  # a response's spread is its median over a square of this many blocks a side,
 _ROUGHER = 0.85  # or this share of that over five by five, where the cloth is rougher
-_SPREADS = (0.7, 3.0)  # as a share of the references', whatever the frame's own
+_SPREADS = (0.7, 2.5)  # as a share of the references', whatever the frame's own
 _ROUGH = np.array([probe.plane == "grain" for probe in PROBES])
 
 

@@ -85,7 +85,7 @@ class Style:
         if np.hypot(frame.red - red, frame.blue - blue) > _HUE:
             return "another colour"
         if patterned:  # judged by its pattern, since the grain comes and goes with the focus
-            alike = frame.misfit <= 0.15 + 2 * self.most.misfit
+            alike = frame.misfit <= 0.08 + 1.5 * self.most.misfit
             alike &= 1 / _CONTRAST < beyond("contrast", 1e-3) < _CONTRAST
             alike &= beyond("grain", 5e-3) < 2 * _TEXTURE
         else:

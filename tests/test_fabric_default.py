@@ -227,10 +227,24 @@ def test_references_may_lie_at_different_angles():
     assert not findings(detector, simulate_fabric(9, "star", camera=turning).pixels)
 
 
-@pytest.mark.parametrize("zoom", [0.5, 2])
+@pytest.mark.parametrize("zoom", [0.5, 0.7, 1.5, 2])
 def test_a_pattern_at_another_scale_is_rejected(zoom):
     frame = cv2.resize(simulate_fabric(1, "star", shape=(512, 512)).pixels, None, fx=zoom, fy=zoom)
-    assert findings(model("star"), frame[:256, :256])[0].label == "another style, or blank"
+    assert findings(model("star"), frame[:256, :256])[0].label.startswith("another s")
+
+
+@pytest.mark.parametrize("pattern", ["box", "star", "dot"])
+def test_a_patch_out_of_register(pattern):
+    frame = simulate_fabric(1, pattern).pixels
+    frame[80:160, 80:160] = frame[87:167, 88:168].copy()
+    assert findings(model(pattern), frame)
+
+
+def test_defects_apart_are_findings_apart():
+    frame = simulate_fabric(1, "plain").pixels
+    for x in range(30, 240, 45):
+        frame[120:128, x : x + 8] = 10
+    assert len(findings(model("plain"), frame)) == 5
 
 
 def test_hue_is_not_trusted_in_the_blacks():
@@ -268,7 +282,8 @@ def test_a_bar_of_the_cloths_own_yarn_is_outlined_whole(pattern, seed):
     found = findings(model(pattern), photograph(planted.pixels, Camera(), rng))
     assert len(found) == 1
     assert Confusion.of(planted.mask, paint(found, (256, 256))).f_score(1) > 0.8
-    assert cv2.connectedComponents(found[0].mask.view("u1"))[0] == 2
+    areas = cv2.connectedComponentsWithStats(found[0].mask.view("u1"))[2][1:, cv2.CC_STAT_AREA]
+    assert areas.min() > 200  # no specks
 
 
 @pytest.mark.parametrize(
@@ -305,6 +320,9 @@ def test_the_cloth_is_found_beside_any_background(pattern, kind):
     assert 0.9 * 500 * 256 < inspection.inspected_area < 500 * 256
     frame[100:110, 100:110] = 15
     assert findings(detector, frame)[0].holds(105, 105)
+    frame = scan(1, 60, 560)
+    frame[:, 110:114] //= 2  # which is no selvedge, since the reference has none
+    assert findings(detector, frame)[0].holds(112, 128)
 
 
 @patterns

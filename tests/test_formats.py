@@ -1,4 +1,4 @@
-"""Models and a run as format 1 stored them, from simulated scans. Never write these again."""
+"""Models and a run as each format stored them, from simulated scans. Never write these again."""
 
 import json
 import shutil
@@ -7,12 +7,16 @@ import pytest
 
 import pickglass
 from pickglass import InputError, Run
-from tests.helpers import ROOT, items
+from pickglass.schemas.candidates import paint
+from pickglass.simulate.fabric import DEFECTS, HANDHELD, simulate_fabric
+from tests.helpers import ROOT, findings, items
 
 
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(ROOT / "tests/format-1", tmp_path / "stored")
+@pytest.fixture(params=[1, 2])
+def stored(request, tmp_path):
+    return shutil.copytree(
+        ROOT / f"tests/format-{request.param}", tmp_path / f"format-{request.param}"
+    )
 
 
 def test_the_models_still_give_their_results(stored):
@@ -21,7 +25,17 @@ def test_the_models_still_give_their_results(stored):
     assert len(after) == 4
     for name, row in after.items():
         assert row["verdict"] == before[name]["verdict"]
-        assert row["score"] == pytest.approx(before[name]["score"], rel=0.02)
+        migrated = (stored.name, name) == ("format-1", "fabric-default")
+        assert row["score"] == pytest.approx(before[name]["score"], rel=0.15 if migrated else 0.02)
+        assert row["inspected_area"] == before[name]["inspected_area"]
+
+
+def test_a_migrated_fabric_model_tells_clean_from_defective():
+    detector = pickglass.load_model(ROOT / "tests/format-1/models/fabric-default").detector
+    for n, defect in enumerate(DEFECTS):
+        assert not findings(detector, simulate_fabric(n, "star", camera=HANDHELD).pixels)
+        sample = simulate_fabric(n, "star", defect, 0.7)
+        assert paint(findings(detector, sample.pixels), (256, 256))[sample.mask].any()
 
 
 def test_vitals_are_still_measured_as_their_stored_baselines_were(stored):
@@ -42,11 +56,11 @@ def test_the_run_opens_whole_and_resumes(stored):
     assert (
         pickglass.evaluate(stored / "manifest.csv", stored / "models", run.url).summary["kept"] == 4
     )
-    assert (run.items, run.findings, run.metrics) == before
+    assert (run.items.select(before[0].column_names), run.findings, run.metrics) == before
 
 
 def test_a_newer_run_is_refused(stored):
     card = stored / "run/pickglass.json"
-    card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 2}))
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 3}))
     with pytest.raises(InputError, match="newer"):
         pickglass.audit(stored / "manifest.csv", stored / "models", stored / "run")

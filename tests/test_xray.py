@@ -11,6 +11,7 @@ import pickglass
 from pickglass.models.xray.default.peaks import Pyramid, find_peaks
 from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
+from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import FATES, Filter
@@ -279,3 +280,30 @@ def test_the_simulator_is_seeded_and_its_boxes_exact():
     darker = clean.pixels.astype(int) - dirty.pixels > 0.1 * clean.pixels + 2
     assert all(darker[box.slices].any() for box in dirty.boxes)
     assert all(any(box.holds(x, y) for box in dirty.boxes) for y, x in np.argwhere(darker))
+
+
+@pytest.mark.parametrize("fixture", ["xray_model", "published_xray_model"])
+def test_no_object_is_reported_where_the_mask_is_white(request, fixture):
+    detector = pickglass.load_model(request.getfixturevalue(fixture)).detector
+    scan = simulate_xray(5, 6, SHAPE).pixels
+    first, *others = findings(detector, scan)
+    ignore = np.zeros(SHAPE, bool)
+    ignore[max(first.y - 20, 0) : first.y + first.height + 20] = True
+    masked = type(detector).from_state(*replace(detector, ignore=ignore).state())
+    inspection = masked.inspect(scan)
+    assert not any(first.holds(*each.centre) for each in inspection.reaching(1))
+    assert 0 < len(inspection.reaching(1)) <= len(others)
+    assert inspection.inspected_area == (~ignore).sum()
+    with pytest.raises(ScanError, match="wrong size"):
+        masked.inspect(scan[:500])
+
+
+def test_a_deep_scanners_range_is_one_for_all_scans():
+    def scan(seed, peak):
+        pixels = simulate_xray(seed, 0, SHAPE).pixels.astype(float)
+        return np.round(pixels * peak / pixels.max()).astype("u2")
+
+    scans = [scan(seed, peak) for seed, peak in enumerate((1015, 1035, 1015))]
+    exposure = Exposure.learn([levels_of(each) for each in scans])
+    assert exposure.belt[1] < 1.1 * exposure.belt[0]
+    assert [exposure.check(each)[1] for each in scans] == [4095] * 3

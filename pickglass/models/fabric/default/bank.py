@@ -45,7 +45,9 @@ class Match:
 
         A pattern that is out of register leaves little else, since each side has motifs to match.
         """
-        ratio = np.maximum(self.misfit / np.float32(2.5 * self.usual + 0.01), 1) ** 0.7
+        # Where the cloth is merely stretched, the patches all around fit badly too.
+        usual = np.maximum(cv2.medianBlur(self.misfit, 5), self.usual)
+        ratio = np.maximum(self.misfit / (2 * usual + 0.01), 1) ** 0.7
         step, first = _hop(bank.side) * bank.shrink / 2, bank.span / 4
         places = np.array([[step, 0, first], [0, step, first]])
         return cv2.warpAffine(ratio, places, shape[::-1], borderMode=cv2.BORDER_REPLICATE)

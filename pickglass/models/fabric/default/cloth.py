@@ -134,7 +134,8 @@ def _is_background(
     few = cloth.shape[1] // 16 * (width == window)
     low, high = cloth[:, few, None], cloth[:, -1 - few, None]
     distance = np.maximum(low - band, (band - high) * expected).max(axis=0)
-    return np.median(distance) > _UNLIKE and np.count_nonzero(distance < _UNLIKE / 2) <= window
+    alike = np.count_nonzero(distance < _UNLIKE / 2)
+    return bool(np.median(distance) > _UNLIKE and alike <= window)
 
 
 def _selvedge(profiles: np.ndarray, widest: int, repeat: int) -> int:

@@ -78,7 +78,7 @@ class Mark:
 
 
 def marks_in(frame: Frame, scores: np.ndarray, camera: np.ndarray) -> list[Mark]:
-    """From the `scores` of a reference's cells, and those that the `camera`'s marks usually have."""
+    """From the `scores` of a reference's cells, and the usual ones of the `camera`'s marks."""
     found = []
     for place in regions((scores > NOTABLE).view(np.uint8), scores, 1.0):
         kind = "camera" if place.score < 2 * camera[place.slices].max() else "flaw"
@@ -145,11 +145,11 @@ def marks_steps(
 
 def _place(box: Box) -> str:
     x, y = box.centre
-    if box.height > max(3 * box.width, 150):
+    if box.height > max(2 * box.width, 150):
         return f"x {x:.0f}, along the warp"
     return (
         f"y {y:.0f}, along the weft"
-        if box.width > max(3 * box.height, 150)
+        if box.width > max(2 * box.height, 150)
         else f"x {x:.0f}, y {y:.0f}"
     )
 

@@ -47,7 +47,7 @@ def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
     small_and_black = length < 2 * _SMALL and brightness < 0.55  # too small to show any texture
     if solid and not 1 / _STARK < brightness < _STARK and (kept < _KEPT or small_and_black):
         return "hole"
-    return "stain" if even and kept >= _KEPT and (solid or brightness < 1) else "unknown"
+    return "stain" if even and (solid or (kept >= _KEPT and brightness < 1)) else "unknown"
 
 
 def _axes(mask: np.ndarray) -> tuple[float, float, float]:

@@ -91,7 +91,9 @@ class Marks:
         Those will come again with other cloth behind them, so they are given more room. A flaw
         elsewhere gets only what it needs, or many references would leave no place in view.
         """
-        moved = peaks > np.where(steady, _MOVED, NOTABLE) * limits[..., None, None]
+        scores = peaks / limits[..., None, None]
+        near = grown(scores.max(axis=(0, 1)) > 1)
+        moved = scores > np.where(steady, _MOVED, np.where(near, 0.5, NOTABLE))
         # A line camera's marks are a few columns, and show unevenly along their length.
         running = (moved & steady).mean(axis=2) > 0.5
         running &= running.mean(axis=2, keepdims=True) < 0.4

@@ -66,6 +66,7 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         *light(colour),
         slope * style["grain"],
         slope * style["spot"],
+        slope * max(settings["spreads"][name] for name in ("warp line", "weft line")),
         style["misfit"],
         1,
     )

@@ -24,6 +24,7 @@ _BLURS = (0.6, 1.8, 4.5)  # the views of tone and hue, at half size
 _PRICE = 2.0  # of a pixel of edge, in the variance of the sound cloth's tone
 _SPECK = 0.06  # a part of an outline with less than this share of the largest's area is dropped
 _CREST = 0.7  # what no view shows is outlined at this share of its score
+_APART = np.ones((15, 15), np.uint8)  # outlines closer than this, at half size, are one finding
 _NEAR = np.ones((5, 5), np.uint8)
 
 
@@ -36,8 +37,8 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         return []
     seeds = regions((scores >= _REACH).view(np.uint8), scores, LOWEST_KEPT["fabric"])
     seeds.sort(key=lambda seed: (seed.score < 1, residual.tiles.number_at(2 * seed.x, 2 * seed.y)))
-    # `heights` is above 1 within an outline. Seeds that share a defect are joined by it.
-    heights, joined = np.zeros_like(scores), np.zeros(scores.shape, np.uint8)
+    # `heights` is above 1 within an outline, and `within` holds the scores there.
+    heights, within = np.zeros_like(scores), np.zeros_like(scores)
     for seed in seeds:
         around = [max(24, min(side, 64), repeat // 2) for side in (seed.height, seed.width)]
         rows, columns = (
@@ -48,12 +49,17 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         top, left = seed.y - rows.start, seed.x - columns.start
         region[top : top + seed.height, left : left + seed.width] = seed.pixels
         height = _trace(residual.unweighted(window), scores[window] * region, repeat)
-        region |= height >= 1
-        if seed.score < 1 and (cv2.dilate(region, None) & joined[window]).any():
+        inside = height >= 1
+        if seed.score < 1 and (cv2.dilate(within[window], _APART) * inside).any():
             continue  # what falls short is no part of a finding beside it
+        own = np.maximum(scores[window], 1e-3) * inside
+        own = own / own.max() * np.float32(seed.score)  # its best part takes the seed's score
+        np.maximum(within[window], own, out=within[window])
         np.maximum(heights[window], height, out=heights[window])
-        joined[window] |= region
-    found = (_finding(each, heights, frame) for each in regions(joined, scores, 0))
+    groups = regions(cv2.dilate((heights >= 1).view(np.uint8), _APART), within, 0)
+    found = (
+        _finding(each, heights, frame) for each in groups if each.score >= LOWEST_KEPT["fabric"]
+    )
     return [each for each in found if each.area]
 
 
@@ -146,7 +152,7 @@ def _closed(image: np.ndarray, element: np.ndarray) -> np.ndarray:
 
 
 def _finding(group: Finding, heights: np.ndarray, frame: Frame) -> Finding:
-    """A half-size `group` of seeds and outlines, as one finding in the scan's pixels."""
+    """A half-size `group` of outlines, as one finding in the scan's pixels."""
     cloth = frame.box
     top, left = max(group.y - 1, 0), max(group.x - 1, 0)
     height = heights[top : group.y + group.height + 1, left : group.x + group.width + 1]

@@ -13,8 +13,10 @@ from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.scoring import Responses, quantile
 
 _EXPOSURE, _CONTRAST, _TEXTURE = 2.0, 2.0, 2.5  # the factors by which a frame may differ
-_HUE = 0.25
-_SPOT = [probe.name for probe in PROBES].index("spot")
+_HUE, _STREAKS = 0.25, 4.5
+_SPOT, _WARP, _WEFT = map(
+    [probe.name for probe in PROBES].index, ("spot", "warp line", "weft line")
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Appearance:
     """The usual size of what the expected cloth does not explain."""
     spot: float
     """The same, with the weave blurred away."""
+    streaks: float
+    """The same, along the warp or the weft."""
     misfit: float
     """How unlike the motifs its patches usually are, whatever their contrast."""
     contrast: float
@@ -45,6 +49,7 @@ class Appearance:
             *light(frame.thirds.mean(axis=0)),
             quantile(responses.grain, 0.35) ** 2,
             quantile(responses.blocks[_SPOT], 0.35),
+            max(quantile(responses.blocks[probe], 0.35) for probe in (_WARP, _WEFT)),
             residual.misfit,
             residual.contrast,
         )
@@ -91,7 +96,9 @@ class Style:
         else:
             textures = beyond("grain", 2e-3), beyond("spot", 1e-3)
             alike = min(textures) > 1 / _TEXTURE and max(textures) < _TEXTURE
-        return None if alike else "another style, or blank"
+        if not alike:
+            return "another style, or blank"
+        return "streaked all over" if beyond("streaks", 1e-3) > _STREAKS else None
 
     def _nearest(self, name: str, value: float) -> float:
         return min(max(value, getattr(self.least, name)), getattr(self.most, name))

@@ -140,7 +140,7 @@ def _select(
     selected, poses = select_motifs(frames[:1], unwanted[:1], [UPRIGHT], side, rng), [UPRIGHT]
     if len(frames) > 1:
         bank = selected.bank()
-        poses += [find_pose(bank, each.planes(shrink=bank.shrink), 0) for each in frames[1:]]
+        poses += [find_pose(bank, each.planes(shrink=bank.shrink)) for each in frames[1:]]
         selected = select_motifs(frames, unwanted, poses, side, rng)
     return selected, poses
 

@@ -47,7 +47,7 @@ def _robust_surface(blocks: np.ndarray) -> np.ndarray:
     fitted, weighted = np.full(blocks.size, np.median(values)), np.empty_like(terms)
     for _ in range(6):
         misfit = np.abs(values - fitted)
-        weights = 1 / (1 + (misfit / (2 * np.median(misfit) + 0.01)) ** 2) ** 2
+        weights = 1 / (1 + (misfit / (2 * np.median(misfit[::3]) + 0.01)) ** 2) ** 2
         for k in range(7):
             np.multiply(terms[k], weights, weighted[k])
         fitted = np.linalg.solve(weighted @ terms.T + 1e-9 * np.eye(7), weighted @ values) @ terms

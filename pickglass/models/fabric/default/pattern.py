@@ -11,7 +11,7 @@ import numpy as np
 from pickglass.models.fabric.default.adaptation import adapt
 from pickglass.models.fabric.default.bank import Bank, Match
 from pickglass.models.fabric.default.frame import Frame, Window
-from pickglass.models.fabric.default.pose import Pose, find_pose, posed
+from pickglass.models.fabric.default.pose import UPRIGHT, Pose, find_pose, posed
 from pickglass.models.fabric.default.tolerance import Tolerance
 
 
@@ -43,9 +43,14 @@ class Pattern:
         """The cloth is taken to lie in `pose`, or else in the one that suits it best."""
         shrink = self.bank.shrink
         small = frame.planes(window, shrink)
-        pose = pose or find_pose(self.bank, small, 1.2 * self.misfit + 0.005)
-        bank = posed(self.bank, pose)
+        bank = posed(self.bank, pose or UPRIGHT)
         match = bank.match(small)
+        # Most frames lie as the references do, and need no search.
+        searching = pose is None and match.usual > 1.2 * self.misfit + 0.005
+        pose = find_pose(bank, small) if searching else pose or UPRIGHT
+        if searching and pose != UPRIGHT:
+            bank = posed(bank, pose)
+            match = bank.match(small)
         expected = adapt(small, bank.render(match), bank.side)
         if shrink == 1:
             return Rendering(small, expected, match, pose)

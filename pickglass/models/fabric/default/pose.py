@@ -60,15 +60,10 @@ UPRIGHT = Pose()
 _TURNS = tuple(Pose(turn) for turn in range(0, 360 // _TURN, 2))
 
 
-def find_pose(bank: Bank, planes: list[np.ndarray], enough: float) -> Pose:
-    """The pose in which patches from all over the shrunk `planes` best match the motifs.
-
-    A frame whose misfit is no more than `enough` as it lies is taken to be upright.
-    """
+def find_pose(bank: Bank, planes: list[np.ndarray]) -> Pose:
+    """The pose in which patches from all over the shrunk `planes` best match the motifs."""
     planes = planes[: bank.matched]
     upright = _misfits(bank, planes, (UPRIGHT,), 32)[0]
-    if upright <= enough:
-        return UPRIGHT
     rough = _misfits(bank, planes, _TURNS, 8)
     tried = {UPRIGHT: upright}
     candidates = [_TURNS[n] for n in np.argsort(rough, kind="stable")[:4]]

@@ -74,11 +74,8 @@ class Responses:
         padded = self.blocks[:, _mirrored(rows)][:, :, _mirrored(columns)]
         local = cv2.medianBlur(padded.reshape(-1, columns + 4), 5).reshape(padded.shape)
         for n, (probe, values) in enumerate(zip(PROBES[:count], self.values, strict=True)):
-            broad = cv2.resize(_square_medians(self.blocks[n]), (columns, rows))
             rougher = _ROUGHER * (probe.octave < 3)
-            scale = _scale(broad, local[n], rougher, usual[n], probe.mean_size)
-            large = cv2.resize(scale, values.shape[::-1])
-            yield cv2.multiply(large, values, dst=large)
+            yield _deviations(values, self.blocks[n], local[n], rougher, usual[n], probe.mean_size)
 
 
 @lru_cache(maxsize=64)
@@ -87,17 +84,42 @@ def _mirrored(length: int) -> np.ndarray:
     return np.pad(np.arange(length), 2, "reflect")
 
 
-@kernel(error_model="numpy")
-def _scale(
-    broad: np.ndarray, local: np.ndarray, rougher: float, usual: float, mean_size: float
+@kernel(fastmath=True, error_model="numpy")
+def _deviations(
+    values: np.ndarray,
+    blocks: np.ndarray,
+    local: np.ndarray,
+    rougher: float,
+    usual: float,
+    mean_size: float,
 ) -> np.ndarray:
-    """For each block, one over its deviation. `local` has two more blocks at each edge."""
-    scale = np.empty_like(broad)
-    for y in range(broad.shape[0]):
-        for x in range(broad.shape[1]):
+    """`local` holds the medians of five by five `blocks`, with two more at each edge."""
+    broad = _times(np.ones_like(blocks), _square_medians(blocks))
+    for y in range(blocks.shape[0]):
+        for x in range(blocks.shape[1]):
             spread = max(broad[y, x], rougher * local[y + 2, x + 2], _SPREADS[0] * usual)
-            scale[y, x] = mean_size / min(spread, _SPREADS[1] * usual)
-    return scale
+            broad[y, x] = mean_size / min(spread, _SPREADS[1] * usual)
+    return _times(values, broad)
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _times(values: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    """`values` times a `coarse` grid over them, which is interpolated as by `cv2.resize`."""
+    (height, width), (rows, columns) = values.shape, coarse.shape
+    wide, product = np.empty((rows, width), np.float32), np.empty((height, width), np.float32)
+    for x in range(width):
+        place = min(max((x + 0.5) * columns / width - 0.5, 0), columns - 1)
+        left, right, share = int(place), min(int(place) + 1, columns - 1), np.float32(place % 1)
+        for row in range(rows):
+            wide[row, x] = coarse[row, left] + share * (coarse[row, right] - coarse[row, left])
+    for y in range(height):
+        place = min(max((y + 0.5) * rows / height - 0.5, 0), rows - 1)
+        above, below, share = int(place), min(int(place) + 1, rows - 1), np.float32(place % 1)
+        for x in range(width):
+            product[y, x] = values[y, x] * (
+                wide[above, x] + share * (wide[below, x] - wide[above, x])
+            )
+    return product
 
 
 def _seen(blocks: np.ndarray, visible: np.ndarray) -> np.ndarray:

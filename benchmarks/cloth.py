@@ -157,7 +157,7 @@ def patterns(folder: Path) -> list[object]:
 
 
 def _cell(figures: np.ndarray) -> str:
-    return f"{figures[0]:.0%} / {figures[1]:.0%} / {figures[2]:.3f}"
+    return f"{figures[0]:.1%} / {figures[1]:.1%} / {figures[2]:.3f}"
 
 
 def main() -> None:

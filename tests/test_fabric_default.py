@@ -71,6 +71,9 @@ def test_outlines_every_kind_of_defect(pattern):
     ]
     assert all(score.tp for score in scores)
     assert sum(scores, Confusion()).f_score(1) > 0.85
+    for each in samples:  # with no stray specks to pull a finding off its defect
+        (finding,) = findings(model(pattern), each.pixels)
+        assert each.boxes[0].holds(*finding.centre)
 
 
 @patterns

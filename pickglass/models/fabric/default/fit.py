@@ -58,10 +58,7 @@ class Recipe:
     def normalize(self, pixels: Pixels) -> tuple[Pixels, Frame]:
         """The scan, and its cloth as far as can be told before the camera is known."""
         camera = Camera(white_level(pixels), False, [0] * 4, [True] * 2, self.ignore)
-        frame = camera.frame(pixels)
-        if np.ptp(frame.cloth) < 3:
-            raise ScanError("blank: it shows no cloth")
-        return pixels, frame
+        return pixels, _not_blank(camera.frame(pixels))
 
     def detect_period(self, frame: tuple[Pixels, Frame]) -> Lattice:
         pixels, cloth = frame
@@ -172,6 +169,12 @@ class Recipe:
         return Step("Thresholds", text)
 
 
+def _not_blank(frame: Frame) -> Frame:
+    if np.ptp(frame.cloth[::2, ::2], axis=(0, 1)).max() < 3:
+        raise ScanError("blank: it shows no cloth")
+    return frame
+
+
 def _camera_cells(surveys: Sequence[Survey]) -> CameraCells:
     return {
         shape: calibration.recurring([each.peaks for each in surveys if each.shape == shape])
@@ -202,7 +205,7 @@ def _measure_all(frames: dict[int, Frame], learned: Learned) -> dict[int, Measur
 
 
 def _survey(camera: Camera, learned: Learned, pixels: Pixels) -> tuple[Frame, Survey]:
-    frame = camera.frame(pixels, learned.pattern.bank.span if learned.pattern else 0)
+    frame = _not_blank(camera.frame(pixels, learned.pattern.bank.span if learned.pattern else 0))
     return frame, Survey.of(frame, residual(frame, learned.pattern), learned.spreads)
 
 

@@ -1,12 +1,13 @@
 """Naming a finding's kind, from its shape and from what it does to the cloth."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.fabric.default.scoring import quantile
 from pickglass.schemas import Finding
 
 _LONG, _LONGER = 3.5, 6.0  # length over width: of a thin line, and of a broad one that stops short
@@ -14,7 +15,22 @@ _ALONG = 15  # degrees; within this, a line follows the warp or the weft
 _SMALL = 14  # pixels; a knot, or a thin line, is no wider
 _STARK = 1.6  # a hole is at least this many times darker or brighter than the cloth
 _KEPT = 0.75  # through a stain, at least this share of the cloth's texture shows
+_TORN = 0.1  # in log brightness, the least by which a tear is both darker and lighter
 _WIDEST = 512  # pixels; of a larger finding, only the middle is looked at
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """What a finding does to the cloth."""
+
+    brightness: float
+    """Over the expected."""
+    even: bool
+    """Whether a change of tone or hue goes one way throughout."""
+    torn: bool
+    """Whether it has parts both much darker and much lighter, as a gap among loose yarns does."""
+    kept: float
+    """How much of the cloth's texture still shows in it, from 0 to about 1."""
 
 
 def with_kinds(findings: list[Finding], frame: Frame, residual: Residual) -> list[Finding]:
@@ -40,14 +56,16 @@ def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
         if from_weft <= _ALONG:
             return "weft bar"
         return "warp line" if from_weft >= 90 - _ALONG else "slanted line"
-    brightness, even, kept = _effect(finding, frame, residual)
+    effect = _effect(finding, frame, residual)
     solid = finding.area > 0.7 * np.pi / 4 * length * width
-    if length <= _SMALL and brightness > 1 / _STARK:
+    if length <= _SMALL and effect.brightness > 1 / _STARK:
         return "knot"
-    small_and_black = length < 2 * _SMALL and brightness < 0.55  # too small to show any texture
-    if solid and not 1 / _STARK < brightness < _STARK and (kept < _KEPT or small_and_black):
+    # A black spot this small shows no texture either way.
+    empty = effect.kept < _KEPT or (length < 2 * _SMALL and effect.brightness < 0.55)
+    if solid and (effect.torn or (empty and not 1 / _STARK < effect.brightness < _STARK)):
         return "hole"
-    return "stain" if even and (solid or (kept >= _KEPT and brightness < 1)) else "unknown"
+    soaked = effect.kept >= _KEPT and effect.brightness < 1
+    return "stain" if effect.even and not effect.torn and (solid or soaked) else "unknown"
 
 
 def _axes(mask: np.ndarray) -> tuple[float, float, float]:
@@ -62,18 +80,16 @@ def _axes(mask: np.ndarray) -> tuple[float, float, float]:
     )
 
 
-def _effect(finding: Finding, frame: Frame, residual: Residual) -> tuple[float, bool, float]:
-    """What the finding does to the cloth, in three figures.
-
-    Its brightness over the expected; whether a change of tone or hue goes one way throughout; and
-    how much of the cloth's texture still shows in it, from 0 to about 1.
-    """
+def _effect(finding: Finding, frame: Frame, residual: Residual) -> _Effect:
     window, mask = _surroundings(finding, frame)
     inner = cv2.erode(mask, None, iterations=3)
     inner = inner if cv2.countNonZero(inner) >= 12 else mask
     outer = 1 - cv2.dilate(mask, None, iterations=3)
     seen, expected = frame.planes(window), residual.tiles.expected(window)
-    changes = (cv2.blur(a - b, (5, 5)) for a, b in zip(seen, expected, strict=True))
+    changes = [cv2.blur(a - b, (5, 5)) for a, b in zip(seen, expected, strict=True)]
+    tones = changes[0][mask > 0] if mask.any() else changes[0]
+    darkest, lightest = quantile(tones, 0.03), quantile(tones, 0.97)
+    torn = min(-darkest, lightest) > max(_TORN, 0.4 * max(-darkest, lightest))
     even = any(
         abs(mean.item()) > max(spread.item(), 0.02)
         for mean, spread in (cv2.meanStdDev(change, mask=inner) for change in changes)
@@ -85,7 +101,7 @@ def _effect(finding: Finding, frame: Frame, residual: Residual) -> tuple[float, 
         cv2.mean(own * due, where)[0] / (cv2.mean(due * due, where)[0] + 1e-6)
         for where in (inner, outer)
     )
-    return brightness, even, inside / brightness / (outside if outside > 0.2 else 1)
+    return _Effect(brightness, even, torn, inside / brightness / (outside if outside > 0.2 else 1))
 
 
 def _surroundings(finding: Finding, frame: Frame) -> tuple[Window, np.ndarray]:

@@ -48,11 +48,12 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         window, region = (rows, columns), np.zeros(scores[rows, columns].shape, np.uint8)
         top, left = seed.y - rows.start, seed.x - columns.start
         region[top : top + seed.height, left : left + seed.width] = seed.pixels
+        # What falls short, or is far weaker, beside a finding is the probes' echo of that finding.
+        beside = float((within[window] * cv2.dilate(region, _APART, iterations=3)).max())
+        if beside > (2 * seed.score if seed.score >= 1 else 0):
+            continue
         height = _trace(residual.unweighted(window), scores[window] * region, repeat)
-        inside = height >= 1
-        if seed.score < 1 and (cv2.dilate(within[window], _APART) * inside).any():
-            continue  # what falls short is no part of a finding beside it
-        own = np.maximum(scores[window], 1e-3) * inside
+        own = np.maximum(scores[window], 1e-3) * (height >= 1)
         own = own / own.max() * np.float32(seed.score)  # its best part takes the seed's score
         np.maximum(within[window], own, out=within[window])
         np.maximum(heights[window], height, out=heights[window])

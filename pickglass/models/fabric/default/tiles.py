@@ -15,9 +15,9 @@ from pickglass.models.fabric.default.pattern import Pattern, Rendering
 from pickglass.models.fabric.default.pose import Pose
 from pickglass.models.fabric.default.weave import regular_weave
 
-TILE = 2_200_000
+TILE = 1_100_000
 """About the most pixels in a tile. Each has its own lighting, pose, contrast and focus."""
-_KEPT = 4  # tiles
+_KEPT = 12  # tiles, which take 15 MB each in grey; others are worked out again if they are needed
 _LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
 
 
@@ -40,7 +40,7 @@ class Tiles:
     ) -> None:
         """The pattern's `pose` is searched for unless it is given."""
         self.frame, self._pattern, self._pose = frame, pattern, pose
-        halo = max(64, pattern.bank.span // 2 * 2 if pattern else 0)
+        halo = max(32, pattern.bank.span // 2 * 2 if pattern else 0)
         height, width = frame.cloth.shape[:2]
         side = max(pixels**0.5, 4 * halo)
         tall = max(side, pixels / width)

@@ -243,6 +243,13 @@ def test_a_patch_out_of_register(pattern):
     assert findings(model(pattern), frame)
 
 
+def test_a_bar_over_a_third_of_the_frame_is_outlined():
+    frame = simulate_fabric(1, "star").pixels
+    frame[:, 80:170] = np.random.default_rng(0).normal(70, 4, (256, 90))
+    (finding,) = findings(model("star"), frame)
+    assert finding.area == pytest.approx(90 * 256, rel=0.1)
+
+
 def test_defects_apart_are_findings_apart():
     frame = simulate_fabric(1, "plain").pixels
     for x in range(30, 240, 45):

@@ -32,8 +32,15 @@ class Match:
     """The cloth's, over that of the motifs."""
 
     @cached_property
+    def _ranked(self) -> np.ndarray:
+        return np.sort(self.misfit, axis=None)
+
+    def quantile(self, share: float) -> float:
+        return float(self._ranked[int(share * self.misfit.size)])
+
+    @property
     def usual(self) -> float:
-        return float(np.sort(self.misfit, axis=None)[self.misfit.size // 2])
+        return self.quantile(0.5)
 
     @cached_property
     def weights(self) -> np.ndarray:

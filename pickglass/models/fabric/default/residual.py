@@ -25,6 +25,8 @@ class Residual:
     """How many half-size lines along the edges are seen from one side only, and so less surely."""
     misfit: float
     """The usual `Match.misfit` of the worst tile; 0 without motifs."""
+    sound_misfit: float
+    """The same for its best quarter, which even a broad defect leaves alone."""
     contrast: float
     """The pattern's, over that of the motifs; 1 without motifs."""
     pose: Pose | None
@@ -67,6 +69,7 @@ def residual(
         None if frame.ignored is None else np.float32(1) - frame.ignored[::2, ::2],
         pattern.bank.span // 3 if pattern else 3,
         misfit,
+        max((each.quantile(0.25) for each in matches), default=0.0),
         matches[len(matches) // 2].contrast if matches else 1.0,
         tiles[number].rendering.pose,
         tiles,

@@ -38,7 +38,7 @@ class Appearance:
     streaks: float
     """The same, along the warp or the weft."""
     misfit: float
-    """How unlike the motifs its patches usually are, whatever their contrast."""
+    """How unlike the motifs its better patches are, whatever their contrast."""
     contrast: float
     """Its pattern's, over that of the motifs."""
 
@@ -50,7 +50,7 @@ class Appearance:
             quantile(responses.grain, 0.35) ** 2,
             quantile(responses.blocks[_SPOT], 0.35),
             max(quantile(responses.blocks[probe], 0.35) for probe in (_WARP, _WEFT)),
-            residual.misfit,
+            residual.sound_misfit,
             residual.contrast,
         )
 

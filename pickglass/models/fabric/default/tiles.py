@@ -17,7 +17,7 @@ from pickglass.models.fabric.default.weave import regular_weave
 
 TILE = 1_100_000
 """About the most pixels in a tile. Each has its own lighting, pose, contrast and focus."""
-_KEPT = 12  # tiles, which take 15 MB each in grey; others are worked out again if they are needed
+_KEPT = 12  # a frame of up to this many tiles keeps them; a larger one works them out again
 _LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
 
 
@@ -61,7 +61,7 @@ class Tiles:
         kept = number in self._kept
         tile = self._kept.pop(number) if kept else self._tile(self.windows[number])
         self._kept[number] = tile
-        if len(self._kept) > _KEPT:
+        if len(self._kept) > (_KEPT if len(self.windows) <= _KEPT else 2):
             del self._kept[next(iter(self._kept))]
         return tile
 

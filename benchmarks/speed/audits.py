@@ -27,11 +27,11 @@ def xray(bench: Bench) -> Rows:
 
 def fabric(bench: Bench) -> Rows:
     for pattern, size, colour, count in (
-        ("star", (256, 256), False, 12_000),
-        ("plain", (256, 256), False, 10_000),
-        ("star", (256, 256), True, 6000),
-        ("star", (4096, 256), False, 800),
-        ("plain", (4096, 256), False, 1000),
+        ("star", (256, 256), False, 4000),
+        ("plain", (256, 256), False, 5000),
+        ("star", (256, 256), True, 3000),
+        ("star", (4096, 256), False, 400),
+        ("plain", (4096, 256), False, 500),
     ):
         scans, model = bench.cloth(pattern, size, colour)
         bench.audit(scans, model, 20)
@@ -39,7 +39,7 @@ def fabric(bench: Bench) -> Rows:
         peer = bench.floor(bare.backbone, scans, cores() * (32 if size[0] == 256 else 3))
         work = f"Fabric audit, {pattern}{' in colour' * colour}, {size[0]}x{size[1]}, a scan"
         yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
-        if count == 12_000:
+        if (pattern, size[0], colour) == ("star", 256, False):
             yield from _other_ways(bench, scans, model, count, ours)
 
 
@@ -56,7 +56,7 @@ def real_cloth(bench: Bench) -> Rows:
         model = Path(pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url)
         height, width = cv2.imread(rows[0]["image_path"]).shape[:2]
         bench.audit(scans.parent, model, 20)
-        ours = bench.per_scan(scans.parent, model, 250_000_000 // (height * width))
+        ours = bench.per_scan(scans.parent, model, 200_000_000 // (height * width))
         peer = bench.floor(bare.backbone, scans.parent, cores() * (1 + 2**20 // (height * width)))
         work = f"Fabric audit, real `{name}`, {width}x{height}, a scan"
         yield row(work, ours, "PatchCore's backbone", peer, "50x faster")

@@ -127,9 +127,9 @@ def test_decisions_survive_a_reload_and_feed_fit_and_evaluate(page, run, tmp_pat
         2,
         1,
     )
-    assert (
-        len(pickglass.fit_fabric(tmp_path / "decisions.csv", tmp_path / "model")[0].fitted_on) == 2
-    )
+    (model,) = pickglass.fit_fabric(tmp_path / "decisions.csv", tmp_path / "model")
+    assert len(model.fitted_on) == 3  # the confirmed defect too
+    assert model.card["fit"]["learned"]["Check"].startswith("2 of 2 references pass. 1 of 1 scans")
 
 
 def test_an_evaluation_shows_plots_slices_and_mistakes(page, mixed_run):

@@ -114,11 +114,12 @@ def storage(bench: Bench) -> Rows:
             ]
 
 
-def _latencies(process: psutil.Popen, folder: Path, scan: Path, prefix: str) -> str:
+def _latencies(process: psutil.Popen, folder: Path, scans: list[Path], prefix: str) -> str:
+    """The scans take turns, since one that repeats the last is not inspected."""
     found = []
     for number in range(10):
         time.sleep(0.3)
-        shutil.copy(scan, folder / f"{prefix}{number}.png")
+        shutil.copy(scans[number % len(scans)], folder / f"{prefix}{number}.png")
         began = time.perf_counter()
         next(line for line in process.stdout if f"{prefix}{number}.png" in line)
         found.append(time.perf_counter() - began)
@@ -139,7 +140,7 @@ def streaming(bench: Bench) -> Rows:
         process.stdout.readline()
         yield [
             "`watch`: from a whole X-ray to its verdict",
-            _latencies(process, folder, next(scans.glob("good/*")), "x"),
+            _latencies(process, folder, sorted(scans.glob("good/*")), "x"),
         ]
         yield ["`watch`: idle", _idle(process)]
         process.terminate()
@@ -171,7 +172,7 @@ def streaming(bench: Bench) -> Rows:
         yield ["`watch`: idle, with those in the folder", _idle(process)]
         yield [
             "`watch`: to a verdict, with those in the folder",
-            _latencies(process, folder, sources[0], "late"),
+            _latencies(process, folder, sources, "late"),
         ]
         process.terminate()
         process.communicate()

@@ -18,7 +18,7 @@ case $status in
 0) exit 0 ;;
 2) echo "NOTHING WAS INSPECTED: fix the input, and run this again." ;;
 3) echo "Some items were not inspected: hold them, and fix or rescan them." ;;
-4) echo "Items were flagged: work through $run/report.html." ;;
+4) echo "Items were flagged: work through the queue and the rolls in $run/report.html." ;;
 5) echo "A CONTROL FAILED: hold all of $run/hold.csv, and check the scanner." ;;
 *) echo "THE RUN BROKE (status $status): clear the cause, and run this again today to resume." ;;
 esac

@@ -43,6 +43,13 @@ def repeated(path, folder, count):
     )
 
 
+def retouched(pixels, number):
+    """A frame that differs from its other numbers by a grey level, so no camera is stuck."""
+    pixels = pixels.copy()
+    pixels.flat[number] ^= 1
+    return pixels
+
+
 def cli(*arguments, **options):
     return subprocess.run(
         [*PICKGLASS, *map(str, arguments)],

@@ -14,6 +14,7 @@ from PIL import Image
 
 import pickglass
 from pickglass import InputError, Run
+from pickglass.pipelines.fit import _rows
 from pickglass.runners.embedded import embedded_pipeline
 from pickglass.schemas import Row
 from pickglass.simulate.fabric import simulate_fabric
@@ -257,6 +258,8 @@ def test_a_failed_control_comes_first_with_the_items_in_doubt(tmp_path, fabric_s
         ("c", clean, ""),
         ("c3", clean, "clean"),
         ("d", clean, ""),
+        ("c4", piece, "defective"),
+        ("e", clean, ""),
     ]
     manifest = write_csv(
         tmp_path / "m.csv",
@@ -267,8 +270,12 @@ def test_a_failed_control_comes_first_with_the_items_in_doubt(tmp_path, fabric_s
         5,
         "ALARM: Control c2 failed: a known test piece passed.",
     )
-    assert Run.open(tmp_path / "run").summary["controls"]["items_in_doubt"] == ["b", "c"]
-    assert "in doubt" in (tmp_path / "run/hold.csv").read_text()
+    assert Run.open(tmp_path / "run").summary["controls"]["items_in_doubt"] == ["b", "c", "d"]
+    assert "5 items and 4 controls: 9 inspected" in done.stdout
+    assert "5 passed (3 of them in doubt, and held), 0 need review, 0 rejected" in done.stdout
+    held = (tmp_path / "run/hold.csv").read_text().splitlines()[1:]
+    assert [(line[1], "in doubt" in line) for line in held] == [(name, True) for name in "bcd"]
+    assert [row.id for row in _rows(manifest, None, None, None)] == ["e"]  # to fit on
 
 
 def test_drift(tmp_path, fabric_model):

@@ -1,12 +1,13 @@
 import os
-import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import pickglass
 from pickglass import Run
 from pickglass.runners.flink import server
-from tests.helpers import cli, items, outcome, repeated, start, wait_for
+from tests.helpers import cli, items, outcome, repeated, retouched, save, start, wait_for
 from tests.servers import flink_cluster, listening
 
 
@@ -88,9 +89,10 @@ def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
     (folder := tmp_path / "in").mkdir()
     run = Run(str(tmp_path / "run"))
 
-    def arrive(kind, scan):
-        for number in range(20):
-            shutil.copy(fabric_set / scan, folder / f"{kind}-{number}.png")
+    def arrive(kind, scan, first=0):
+        pixels = np.array(Image.open(fabric_set / scan))
+        for number in range(first, first + 20):
+            save(folder / f"{kind}-{number}.png", retouched(pixels, number))
 
     def counted():
         return [sum(window[key] for window in run.windows) for key in ("scans", "flagged")]
@@ -109,7 +111,7 @@ def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
             wait_for(lambda: len(items(run)) > 20)
             cluster.kill_workers()  # with results committed that no checkpoint has counted
             wait_for(lambda: checkpoints("restored"))
-            arrive("late", "good/fabric-00000.png")
+            arrive("late", "good/fabric-00000.png", 20)
             wait_for(lambda: len(items(run)) == 60 and counted() == [60, 20])
         finally:
             process.terminate()

@@ -51,7 +51,13 @@ def test_the_run_opens_whole_and_resumes(stored):
     run = Run.open(stored / "run")
     before = run.items, run.findings, run.metrics
     pickglass.write_report(run.url)
-    assert "fabric-default" in (stored / "run/report.html").read_text()
+    page = (stored / "run/report.html").read_text()
+    assert "fabric-default" in page
+    for note in (
+        "fabric-default is stored in model format 1: a refit adds the checks of width, edges",
+        "a refit adds the search for large objects",
+    ):
+        assert page.count(note) == (stored.name == "format-1")
     assert pickglass.try_threshold(run.url, 999).counts == {"pass": 4}
     assert (
         pickglass.evaluate(stored / "manifest.csv", stored / "models", run.url).summary["kept"] == 4

@@ -75,9 +75,12 @@ def test_watching_a_bucket(s3, tmp_path, fabric_set, fabric_model):
         assert process.stdout.readline().startswith("Watching")
         store.put_file(str(fabric_set / "defect/fabric-00003.png"), "scans/in/a.png")
         assert process.stdout.readline().split()[:2] == ["reject", "a.png"]
+        store.put_file(str(fabric_set / "defect/fabric-00003.png"), "scans/in/b.png")
+        line = next(line for line in process.stdout if not line.startswith("Until"))
+        assert line == "error  b.png  stuck camera: it is identical to a.png\n"
         process.terminate()
         process.communicate()
-    assert process.returncode == 0
+    assert process.returncode == 3
 
 
 def test_wrong_credentials_are_a_clear_error(s3, tmp_path, fabric_model):

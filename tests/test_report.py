@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 import pickglass
 from pickglass.simulate.fabric import simulate_fabric
 from tests.helpers import program, save, write_csv
+from tests.records import frame, stored_run
 
 IDS = [
     '</script><img src=x onerror="window.hacked=1">',
@@ -141,6 +142,24 @@ def test_an_evaluation_shows_plots_slices_and_mistakes(page, mixed_run):
     )
     assert bool(page.locator("#misses img").count()) == (mixed_run.metrics["object"]["fn"] > 0)
     assert page.pdf().startswith(b"%PDF")
+
+
+def test_what_a_failed_control_holds_is_not_shown_as_passed(page, tmp_path):
+    rows = [
+        frame(0),
+        frame(1, "hole", control="defective"),
+        frame(2),
+        frame(3, control="defective"),
+    ]
+    page.goto(f"file://{stored_run(tmp_path, [*rows, frame(9)])}/report.html")
+    assert page.locator("#entries .badge").all_text_contents() == ["in doubt"] * 2
+    assert not page.locator(".badge.pass").count()
+    assert [page.inner_text(f"#count-{name} strong") for name in ("pass", "doubt")] == ["1", "2"]
+    assert page.locator("#rolls .unseen title").all_text_contents() == [
+        "0.50 to 0.75 m: in doubt",
+        "1.00 to 2.25 m: not scanned",
+        "2.25 to 2.50 m: in doubt",
+    ]
 
 
 def test_the_hold_list_is_safe_in_a_spreadsheet(run):

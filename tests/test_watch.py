@@ -3,6 +3,7 @@ import signal
 import time
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -17,7 +18,7 @@ from pickglass.schemas import Row
 from pickglass.storage import ledger
 from pickglass.storage.arrivals import Arrivals
 from pickglass.transforms import AlertOnJump, CountWindows, watch
-from tests.helpers import items, start, wait_for
+from tests.helpers import items, save, start, wait_for
 
 
 def next_verdict(process):
@@ -57,17 +58,20 @@ def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
     if ending != signal.SIGKILL:
         assert (process.returncode, Run.open(tmp_path / "run").summary["counts"]["total"]) == (0, 2)
     (tmp_path / "sub").mkdir()
-    (tmp_path / "sub/a.png").write_bytes(clean)
+    (tmp_path / "sub/stuck.png").write_bytes(holed)
     with start(*command) as process:
         assert process.stdout.readline().startswith("Watching")
+        stuck = "error  sub/stuck.png  stuck camera: it is identical to m.png\n"
+        assert process.stdout.readline() == stuck
+        (tmp_path / "sub/a.png").write_bytes(clean)
         assert next_verdict(process) == ["pass", "sub/a.png"]
         process.terminate()
         process.communicate()
     summary = Run.open(tmp_path / "run").summary
-    assert list(items(tmp_path / "run")) == ["z.png", "m.png", "sub/a.png"]
-    assert (summary["inspected"], summary["kept"], summary["counters"]["verdict/pass"]) == (1, 2, 1)
+    assert list(items(tmp_path / "run")) == ["z.png", "m.png", "sub/stuck.png", "sub/a.png"]
+    assert (summary["inspected"], summary["kept"], summary["counters"]["verdict/pass"]) == (2, 2, 1)
     windows = Run.open(tmp_path / "run").windows
-    assert [sum(each[key] for each in windows) for key in ("scans", "flagged")] == [3, 1]
+    assert [sum(each[key] for each in windows) for key in ("scans", "flagged")] == [4, 2]
 
 
 def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_changes(tmp_path):
@@ -78,6 +82,20 @@ def test_a_file_that_never_completes_is_handed_on_at_last_and_again_if_it_change
         began = time.monotonic()
         assert wait_for(lambda: [row.id for row, _ in arrivals.poll()]) == ["a.png"]
         assert time.monotonic() - began >= 0.5
+
+
+def test_each_scan_follows_the_one_that_its_camera_wrote_before(tmp_path):
+    arrivals = Arrivals(str(tmp_path), Run(str(tmp_path / "run")))
+
+    def arrive(*names):
+        for number, name in enumerate(names):
+            os.utime(save(tmp_path / name, np.eye(8, dtype="u1")), (number, number))
+        rows = wait_for(lambda: [row for row, _ in arrivals.poll()])
+        return [(row.id, row.follows and row.follows.id) for row in rows]
+
+    names = ["left/9.png", "right/9.png", "left/10.png", "right/10.png"]
+    assert arrive(*names) == list(zip(names, [None, names[0], *names[:2]], strict=True))
+    assert arrive("left/10.png") == [("left/10.png", "left/9.png")]  # and not itself
 
 
 def test_a_streams_files_grow_only_by_the_part(tmp_path, monkeypatch):

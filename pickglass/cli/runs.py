@@ -25,7 +25,10 @@ Timeout = Annotated[
     typer.Option(min=0.1, metavar="SECONDS", help="Locally, the most that one scan may take."),
 ]
 FailOnFindings = Annotated[
-    bool, typer.Option("--fail-on-findings", help="Exit with 4 if anything is flagged.")
+    bool,
+    typer.Option(
+        "--fail-on-findings", help="Exit with 4 if anything is flagged, or a roll is incomplete."
+    ),
 ]
 
 

@@ -1,5 +1,6 @@
 """A run and its metrics, in a few lines of text."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from pickglass.cli.shared import Status, say
@@ -17,9 +18,10 @@ _LEVELS = {
 _NAMES = {"fpr": "false alarm rate", "f1": "F1", "f2": "F2", "auroc": "AUROC", "aupro": "AUPRO"}
 
 
-def tell_counts(counts: dict[str, int]) -> None:
+def tell_counts(counts: dict[str, int], passed_in_doubt: int = 0) -> None:
+    held = f" ({passed_in_doubt:,} of them in doubt, and held)" if passed_in_doubt else ""
     say(
-        f"{counts['pass']:,} passed, {counts['review']:,} need review, "
+        f"{counts['pass']:,} passed{held}, {counts['review']:,} need review, "
         f"{counts['reject']:,} rejected, {counts['error']:,} not inspected."
     )
 
@@ -46,23 +48,30 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
     from pickglass.report.summary import notices
 
     summary = run.summary
-    counts = summary["counts"]
+    counts, controls = summary["counts"], summary["controls"]
     for level, text in notices(summary):
         say(f"{level.upper()}: {text}")
     kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""
+    checks = controls["total"]
+    beside = f" and {checks:,} control{'s' * (checks > 1)}" if checks else ""
     say(
-        f"{counts['total']:,} items: {summary['inspected']:,} inspected "
+        f"{counts['total']:,} items{beside}: {summary['inspected']:,} inspected "
         f"in {summary['timings']['seconds']:.1f} s{kept}."
     )
-    tell_counts(counts)
+    tell_counts(counts, controls["passed_in_doubt"])
+    if grades := Counter(roll["grade"] for roll in summary["rolls"]):
+        say(
+            f"Rolls: {grades['accept']:,} accepted, {grades['reject']:,} rejected, "
+            f"{grades['incomplete']:,} incomplete."
+        )
     tell_metrics(run.metrics)
     say(f"Report: {run}/report.html")
-    if summary["controls"]["failed"]:
+    if controls["failed"]:
         return Status.CONTROL_FAILED
     if counts["error"]:
         return Status.NOT_ALL_INSPECTED
     return (
         Status.FLAGGED
-        if fail_on_findings and counts["review"] + counts["reject"]
+        if fail_on_findings and counts["review"] + counts["reject"] + grades["incomplete"]
         else Status.COMPLETE
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pickglass.pipelines.finish import finish, get_ready, option_names
 from pickglass.pipelines.monitor import AuditMonitor, on_signals
+from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit, claim, freeze
 from pickglass.runners import Runner, choose_runner
 from pickglass.schemas import InputError, Row, RunError
@@ -86,6 +87,7 @@ def audit(
                     "options": option_names(options),
                 },
                 "manifest_sha256": ledger.sha256,
+                "copies": mark_stuck(run),
                 **ledger.reconcile(),
                 "skipped": {
                     "count": len(manifest.sheet.skipped),
@@ -127,7 +129,8 @@ def _checked(
                 )
         except InputError as error:
             raise InputError(f"{manifest.url}, row {row.number}: {error}") from error
-        labelled |= row.label is not None or row.mask_url is not None
+        if not row.columns.get("control"):
+            labelled |= row.label is not None or row.mask_url is not None
         yield row
     if evaluating and not labelled:
         raise InputError(

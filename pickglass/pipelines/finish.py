@@ -15,6 +15,7 @@ from typing import Any
 
 import pickglass
 from pickglass.models.grading import Grading
+from pickglass.pipelines.stuck import mark_stuck
 from pickglass.report.page import templates, write_page
 from pickglass.report.summary import summarise
 from pickglass.schemas import InputError
@@ -68,6 +69,8 @@ def write_report(
         evaluated = bool(run.metrics)
         if slices and not evaluated:
             raise InputError(f"{run} was not evaluated, so there is nothing to slice")
+        if not summary and run.card.get("command") != "watch":
+            mark_stuck(run)
         _write(run, summary, slices or None, grading or Grading(**summary.get("grading", {})))
     return run
 

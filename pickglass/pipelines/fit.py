@@ -241,8 +241,9 @@ def _rows(
     """Of two rows for one scan the later wins, so that a review can correct a label.
 
     With `styles`, a scan's subfolder names its model. The mask to `ignore` is not a scan.
+    Controls are left out: a model that had learned its test pieces would not be tested by them.
     """
-    rows = {}
+    rows, controls = {}, 0
     sources = [sources] if isinstance(sources, str | os.PathLike) else sources
     for source in sources:
         manifest = open_manifest(source)
@@ -250,10 +251,16 @@ def _rows(
         for row in dataclasses.replace(manifest, split=split if has_split else None).rows():
             if styles and manifest.sheet.listed and not row.columns.get("defect_type"):
                 row.model = row.model or style_folder(row.image_path)
-            if only is None or row.model in (only, None):
+            if only is not None and row.model not in (only, None):
+                continue
+            if row.columns.get("control"):
+                controls += 1
+            else:
                 rows[os.path.normpath(row.url), row.page] = row
     if ignore is not None:
         rows.pop((os.path.normpath(files.absolute(ignore)), None), None)
+    if controls and not rows:
+        raise InputError("every row is a control, and a model does not learn from controls")
     if not rows:
         raise InputError(f"no rows are for the model {only!r}" if only else "no scans were given")
     return list(rows.values())

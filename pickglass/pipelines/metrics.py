@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pickglass.runners.embedded import Here, collect
 from pickglass.schemas import InputError
-from pickglass.schemas.tables import Record
+from pickglass.schemas.tables import Record, goods
 from pickglass.transforms import AggregateConfusion
 
 _USUAL_SLICES = ("model", "defect_type")
@@ -16,12 +16,12 @@ MOST_SLICES = 500
 
 
 def measure(parts: Callable[[], Iterable[pa.Table]], slices: Sequence[str] = ()) -> dict[str, Any]:
-    """`parts` gives the records.
+    """`parts` gives the records, of which controls are left out.
 
     Slices by model and by defect type come unasked, where they vary.
     """
     values: dict[str, set[Any]] = {name: set() for name in (*_USUAL_SLICES, *slices)}
-    for part in parts():
+    for part in map(goods, parts()):
         for name in set(values).intersection(part.column_names):
             if len(values[name]) <= MOST_SLICES:
                 values[name].update(map(str, part[name].to_pylist()))
@@ -37,7 +37,7 @@ def measure(parts: Callable[[], Iterable[pa.Table]], slices: Sequence[str] = ())
     source = Here(parts)
 
     def read(_: bytes) -> Iterator[Record]:
-        for part in source.value():
+        for part in map(goods, source.value()):
             yield from part.to_pylist()
 
     return collect(

@@ -15,7 +15,7 @@ from pickglass.pipelines.finish import finish
 from pickglass.schemas import InputError, Thresholds
 from pickglass.schemas.candidates import flagged, paint, unpack
 from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
-from pickglass.schemas.tables import Record
+from pickglass.schemas.tables import Record, goods
 from pickglass.storage import files, images
 from pickglass.storage.locks import exclusive
 from pickglass.storage.models import Model, Shelf, check_free, write_model
@@ -32,7 +32,9 @@ class Trial:
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(verdict for part in self._parts() for verdict in part["verdict"].to_pylist())
+        """Of the goods."""
+        parts = map(goods, self._parts())
+        return Counter(verdict for part in parts for verdict in part["verdict"].to_pylist())
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -49,7 +51,7 @@ class Trial:
             sha: card | {"thresholds": asdict(self.thresholds[sha])}
             if sha in self.thresholds
             else card
-            for sha, card in self.run.card["models"].items()
+            for sha, card in self.run.models.items()
         }
         with exclusive(new.url):
             new.begin(models, set(models), "threshold", self.run.card["stages"])
@@ -63,7 +65,8 @@ class Trial:
                 "settings": {"run": str(self.run)},
                 "manifest_sha256": summary.get("manifest_sha256"),
                 "inspected": 0,
-                "kept": summary["counts"]["total"],
+                "kept": sum(map(len, new.records(["id"], "items"))),
+                "copies": summary.get("copies"),
             }
             finish(
                 new,

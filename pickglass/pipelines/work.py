@@ -76,7 +76,7 @@ def claim(
     cards = {}
     for model in map(shelf.model, names):
         cards[model.sha256] = {"name": model.name, "vitals": model.card["fit"]["vitals"]} | {
-            key: model.card[key] for key in ("kind", "method", "thresholds")
+            key: model.card[key] for key in ("format", "kind", "method", "thresholds")
         }
     run.begin(
         cards, set(shelf.hashes.values()), command, [type(stage).__name__ for stage in stages]

@@ -11,6 +11,7 @@ import jinja2
 
 from pickglass.models.drawing import HEAT_TOP
 from pickglass.report.queue import gather
+from pickglass.report.rolls import describe_coverage
 from pickglass.report.summary import Summary, notices
 from pickglass.storage import files
 from pickglass.storage.runs import Run
@@ -27,6 +28,7 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["commas"] = lambda value: f"{value:,.0f}"
+    environment.filters["coverage"] = describe_coverage
     return environment
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pickglass.report.spreadsheet import to_csv
 from pickglass.report.summary import Summary
 from pickglass.schemas.candidates import flagged
-from pickglass.schemas.tables import RECORD, Record
+from pickglass.schemas.tables import RECORD, Record, goods
 from pickglass.storage.runs import Run, evidence_path
 
 MOST_ENTRIES = 20_000
@@ -38,13 +38,13 @@ class Queue:
 
 def gather(run: Run, summary: Summary, evaluated: bool) -> Queue:
     queue = Queue()
-    for records in run.records():
+    for records in map(goods, run.records()):
         queue.columns = [
             column.name
             for column in records.schema
             if column.name not in _NOT_SHOWN and not pa.types.is_nested(column.type)
         ]
-        records = records.append_column("_doubted", summary.in_doubt(records))
+        records = records.append_column("_doubted", summary.controls.in_doubt(records))
         records = records.append_column(
             "_held", pc.or_(pc.not_equal(records["verdict"], "pass"), records["_doubted"])
         )

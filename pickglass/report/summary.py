@@ -2,47 +2,52 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models.grading import Grading
 from pickglass.report.controls import Controls
 from pickglass.report.drift import Drift
-from pickglass.report.rolls import Rolls
+from pickglass.report.rolls import Rolls, describe_coverage
 from pickglass.schemas import Verdict
 from pickglass.schemas.errors import cause_of
+from pickglass.schemas.tables import goods
 from pickglass.storage.runs import Run, findings_of
 
 _LISTED = 10_000
+_XRAY_REFIT = "the search for large objects and the check of focus against the line's own"
+_REFIT_ADDS = {  # to a model of format 1
+    ("xray", "default"): _XRAY_REFIT,
+    ("xray", "published"): _XRAY_REFIT,
+    ("fabric", "default"): "the checks of width, edges, focus and weave",
+}
 
 
 @dataclass(frozen=True)
 class Summary:
     figures: dict[str, Any]
     """For `run.json`."""
-    doubts: dict[str, set[tuple[float, float]]]
-
-    def in_doubt(self, items: pa.Table) -> pa.Array:
-        """Which items lie between good controls with a failed one among them."""
-        doubted = pa.repeat(False, len(items))
-        for model, spans in self.doubts.items():
-            for after, before in spans:
-                between = pc.and_(
-                    pc.greater(items["manifest_row"], after), pc.less(items["manifest_row"], before)
-                )
-                doubted = pc.or_(doubted, pc.and_(between, pc.equal(items["model"], model)))
-        return doubted
+    controls: Controls
 
 
 def summarise(run: Run, grading: Grading) -> Summary:
-    models = run.card["models"]
+    """Controls are not goods, and count only under `controls`."""
+    models = run.models
     counts, causes, problems = Counter[str](), Counter[str](), list[dict[str, str]]()
-    controls, drift, rolls = Controls(), Drift(models), Rolls(grading)
-    for records in run.records():
+    controls, drift, rolls = Controls(run.records(), models), Drift(models), Rolls(grading, models)
+    in_doubt: list[str] = []
+    for part in run.records():
+        doubted = controls.in_doubt(part)
+        rolls.add(part, doubted)
+        held = part.select(["id", "verdict"]).filter(doubted)
+        counts.update(in_doubt=len(held), passed_in_doubt=held["verdict"].to_pylist().count("pass"))
+        in_doubt += held["id"].to_pylist()[: _LISTED - len(in_doubt)]
+        if not len(records := goods(part)):
+            continue
         counts.update(records["verdict"].to_pylist())
         counts.update(
             total=len(records),
@@ -53,14 +58,14 @@ def summarise(run: Run, grading: Grading) -> Summary:
         warned = records.select(["id", "warning"]).drop_null()
         counts.update(label_problems=len(warned))
         problems += warned.slice(0, max(100 - len(problems), 0)).to_pylist()
-        for part in (controls, drift, rolls):
-            part.add(records)
+        drift.add(records)
     figures = {
         "controls": {
             "total": len(controls.all),
-            "failed": [control for control in controls.all if control["problem"]],
-            "in_doubt": 0,
-            "items_in_doubt": [],
+            "failed": controls.failed,
+            "in_doubt": counts["in_doubt"],
+            "passed_in_doubt": counts["passed_in_doubt"],
+            "items_in_doubt": in_doubt,
         },
         "counts": {
             name: counts[name]
@@ -72,24 +77,11 @@ def summarise(run: Run, grading: Grading) -> Summary:
         "rolls": rolls.finish(),
         "models": {
             card["name"]: {"sha256": sha}
-            | {key: card[key] for key in ("kind", "method", "thresholds")}
+            | {key: card[key] for key in ("format", "kind", "method", "thresholds")}
             for sha, card in models.items()
         },
     }
-    summary = Summary(figures, controls.spans_in_doubt())
-    _list_doubted(run, summary, figures["controls"])
-    return summary
-
-
-def _list_doubted(run: Run, summary: Summary, controls: Any) -> None:
-    for items in (
-        run.records(["id", "model", "manifest_row", "control"], "items") if summary.doubts else ()
-    ):
-        doubted = items.filter(pc.and_(summary.in_doubt(items), items["control"].is_null()))[
-            "id"
-        ].to_pylist()
-        controls["in_doubt"] += len(doubted)
-        controls["items_in_doubt"] += doubted[: _LISTED - len(controls["items_in_doubt"])]
+    return Summary(figures, controls)
 
 
 def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -98,14 +90,15 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
     for control in controls["failed"][:10]:
         found.append(("alarm", f"Control {control['id']} failed: {control['problem']}."))
     if controls["failed"]:
+        are = "item is" if controls["in_doubt"] == 1 else "items are"
         listed = ", ".join(controls["items_in_doubt"][:20]) + (
             ", ..." if controls["in_doubt"] > 20 else ""
         )
         found.append(
             (
                 "alarm",
-                f"{controls['in_doubt']:,} items since the last good control are in "
-                f"doubt, and on the hold list: {listed or 'none'}",
+                f"{controls['in_doubt']:,} {are} in doubt, "
+                f"and on the hold list: {listed or 'none'}",
             )
         )
     if counts["error"]:
@@ -113,6 +106,7 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
             f"{count:,} {cause}" for cause, count in list(summary["errors"].items())[:5]
         )
         found.append(("warning", f"{counts['error']:,} could not be inspected: {causes}."))
+    found += [("warning", text) for text in (*_roll_warnings(summary), *_copy_warnings(summary))]
     for drift in summary["drift"][:10]:
         found.append(
             (
@@ -149,4 +143,34 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
                 + (", ..." if skipped["count"] > 5 else ""),
             )
         )
-    return found
+    return found + [("note", text) for text in _refit_notes(summary)]
+
+
+def _roll_warnings(summary: dict[str, Any]) -> Iterator[str]:
+    incomplete = [roll for roll in summary["rolls"] if roll["grade"] == "incomplete"]
+    for roll in incomplete[:5]:
+        yield f"Roll {roll['roll']} is incomplete, with {describe_coverage(roll)}."
+    if len(incomplete) > 5:
+        yield f"{len(incomplete):,} rolls are incomplete in all."
+
+
+def _copy_warnings(summary: dict[str, Any]) -> Iterator[str]:
+    if (copies := summary.get("copies")) and (count := copies["count"]):
+        first = copies["items"][0]
+        yield (
+            f"Copied files, or a stuck camera: {first['id']} is identical to "
+            f"{first['identical_to']}"
+            + (f", and {count:,} scans in all repeat the one before" if count > 1 else "")
+            + ". They keep their verdicts; give the rows a `roll` to have repeats held."
+        )
+
+
+def _refit_notes(summary: dict[str, Any]) -> Iterator[str]:
+    old = defaultdict(list)
+    for name, model in summary["models"].items():
+        if model.get("format") == 1 and (adds := _REFIT_ADDS.get((model["kind"], model["method"]))):
+            old[adds].append(name)
+    for adds, names in old.items():
+        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+        verb = "are" if len(names) > 1 else "is"
+        yield f"{listed} {verb} stored in model format 1: a refit adds {adds}."

@@ -8,6 +8,16 @@ from typing import Any
 from pickglass.schemas.inspection import Box
 
 
+@dataclass(frozen=True)
+class Predecessor:
+    """The scan that came before another in a stream."""
+
+    id: str
+    url: str
+    pixel_hash: str | None = None
+    """None if it has to be read to tell."""
+
+
 @dataclass
 class Row:
     """A scan to inspect, and whatever is known about it."""
@@ -28,3 +38,5 @@ class Row:
     """Its place in the manifest, as messages give it."""
     columns: dict[str, Any] = field(default_factory=dict)
     """The manifest's columns other than `id`, `image_path` and `model`, to pass through."""
+    follows: Predecessor | None = None
+    """In a stream, the scan that this one must differ from."""

@@ -4,6 +4,7 @@ A *record* is one row of `RECORD` as a dict: all that is kept about an item. `it
 records without `detail`, and `findings/` their candidates at or above the review threshold.
 """
 
+import re
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -56,6 +57,7 @@ DETAIL = pa.struct(
         ("truth", TRUTH),
         ("fitted_on", pa.bool_()),  # the model has seen this very scan
         ("vitals", pa.struct([(name, pa.float64()) for name in VITALS])),
+        ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
     ]
 )
 
@@ -78,3 +80,16 @@ ITEM = pa.schema(
 )
 
 RECORD = ITEM.append(pa.field("detail", DETAIL))
+
+
+def goods(records: pa.Table) -> pa.Table:
+    """The records or items that are not controls."""
+    if "control" not in records.column_names:
+        return records
+    return records.filter(records["control"].is_null())
+
+
+def frame_number(cell: Any) -> int | None:
+    """An item's `frame`, which is stored as it was written, if that is a whole number."""
+    found = None if cell is None else re.fullmatch(r"\s*([0-9]{1,15})([.,]0+)?\s*", str(cell))
+    return int(found[1]) if found else None

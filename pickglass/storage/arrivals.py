@@ -1,14 +1,18 @@
 """Noticing the scans that arrive in a folder, once each is whole."""
 
+import heapq
 import itertools
 import os
 import time
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
+from pickglass.models.stuck import pixel_hash
 from pickglass.schemas import Row, ScanError
+from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans
 from pickglass.storage.runs import Run
 from pickglass.storage.sorting import is_scan
@@ -21,6 +25,7 @@ PATIENCE = 30.0
 _SETTLE = 0.15  # a file must keep still this long before it is read
 _AFTERWARDS = 5.0  # and is kept in view this long after, in case its writer only paused
 _SWEEP_SHARE = 0.01  # of the time may go to looking at every file again
+_MOST_CAMERAS = 1000
 
 
 @dataclass
@@ -28,6 +33,30 @@ class _Recent:
     stamp: str
     since: float
     tried: bool = False
+    pixel_hash: str | None = None
+
+
+class _Sequence:
+    """Which scan came before which. Each first subfolder is a camera of its own."""
+
+    def __init__(self, one_model: bool) -> None:
+        self._one_model = one_model
+        self._latest: dict[str | None, deque[Predecessor]] = {}  # two of each camera, newest first
+
+    def add(self, scan: Predecessor) -> Predecessor | None:
+        """Returns the scan before it. A file that is given again does not follow itself."""
+        camera = _subfolder(scan.id)
+        latest = self._latest.pop(camera, None)
+        if latest is None:  # with one model, a new subfolder may be the same camera's next lot
+            latest = deque(next(reversed(self._latest.values()), ()) if self._one_model else (), 2)
+        if latest and latest[0].id == scan.id:
+            latest.popleft()
+        before = latest[0] if latest else None
+        latest.appendleft(scan)
+        self._latest[camera] = latest
+        if len(self._latest) > _MOST_CAMERAS:
+            del self._latest[next(iter(self._latest))]
+        return before
 
 
 class Arrivals:
@@ -40,16 +69,25 @@ class Arrivals:
         self._folder, self._run, self._patience = folder, run, patience
         self._seen: dict[str, int] = {}  # the hash of the stamp last dealt with
         self._recent: dict[str, _Recent] = {}
+        self._noted: list[tuple[int, str, str]] = []  # in this look: when written, path and stamp
         self._folders: dict[str, int] = {}  # when each last changed
         self._next_sweep = 0.0
         self.given = last_number(run) if given is None else given
-        for records in run.records(["id", "scan_sha256", "manifest_row", "detail.stamp"]):
-            stamps = pc.struct_field(records["detail"], "stamp").to_pylist()
-            for record, stamp in zip(
-                records.drop_columns("detail").to_pylist(), stamps, strict=True
-            ):
-                if record["manifest_row"] <= self.given:
-                    self._remember(record["id"], stamp, record["scan_sha256"])
+        self._sequence = _Sequence(one_model=len(run.card.get("models", ())) <= 1)
+        latest: dict[str | None, list[tuple[int, str, str]]] = defaultdict(list)
+        for records in run.records(
+            ["id", "scan_sha256", "manifest_row", "detail.stamp", "detail.pixel_hash"]
+        ):
+            for record in records.flatten().to_pylist():
+                path, number = record["id"], record["manifest_row"]
+                if number > self.given:
+                    continue
+                self._remember(path, record["detail.stamp"], record["scan_sha256"])
+                if found := record.get("detail.pixel_hash"):
+                    two = latest[_subfolder(path)]
+                    two[:] = heapq.nlargest(2, [*two, (number, path, found)])
+        for _, path, found in sorted(itertools.chain(*latest.values())):
+            self._sequence.add(Predecessor(path, f"{folder}/{path}", found))
 
     def _remember(self, path: str, stamp: str | None, sha256: str | None) -> None:
         url = f"{self._folder}/{path}"
@@ -60,19 +98,26 @@ class Arrivals:
 
     def poll(self) -> Iterator[tuple[Row, str]]:
         """What has become ready since the last call, each with its file's stamp."""
-        if (start := time.monotonic()) >= self._next_sweep:
+        if time.monotonic() >= self._next_sweep:
             yield from self._sweep()
         else:
             for folder in list(self._folders):
                 self._glance(folder)
+        # Files that are found together settle together, and go in the order they were written.
+        now = time.monotonic()
+        self._recent |= {path: _Recent(stamp, now) for _, path, stamp in sorted(self._noted)}
+        self._noted.clear()
         for path in list(self._recent):
-            if self._is_ready(path, max(start, time.monotonic())):
-                yield self._give(path, self._recent[path].stamp)
+            if self._is_ready(path, now):
+                yield self._give(path, self._recent[path].stamp, self._recent[path].pixel_hash)
 
-    def _give(self, path: str, stamp: str) -> tuple[Row, str]:
+    def _give(self, path: str, stamp: str, found: str | None = None) -> tuple[Row, str]:
+        """`found` is the hash of its pixels, which in a bucket only the workers read."""
         self.given += 1
-        model = path.partition("/")[0] if "/" in path else None
-        return Row(path, path, f"{self._folder}/{path}", model, number=self.given), stamp
+        row = Row(path, path, f"{self._folder}/{path}", _subfolder(path), number=self.given)
+        if found or not files.is_local(self._folder):
+            row.follows = self._sequence.add(Predecessor(path, row.url, found))
+        return row, stamp
 
     def _sweep(self) -> Iterator[tuple[Row, str]]:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""
@@ -125,12 +170,13 @@ class Arrivals:
             self._folders.pop(folder, None)
 
     def _note(self, path: str) -> None:
+        url = f"{self._folder}/{path}"
         try:
-            stamp = files.stat(f"{self._folder}/{path}")[1]
+            stamp = files.stat(url)[1]
+            if self._seen.get(path) != hash(stamp):
+                self._noted.append((os.stat(url).st_mtime_ns, path, stamp))
         except OSError:
             return
-        if self._seen.get(path) != hash(stamp):
-            self._recent[path] = _Recent(stamp, time.monotonic())
 
     def _is_ready(self, path: str, now: float) -> bool:
         url, recent = f"{self._folder}/{path}", self._recent[path]
@@ -141,15 +187,15 @@ class Arrivals:
             return False
         still = now - recent.since
         if stamp != recent.stamp:
-            self._recent[path] = _Recent(stamp, now)
+            self._recent[path] = _Recent(stamp, time.monotonic())
         elif self._seen.get(path) == hash(stamp):
             if still > _AFTERWARDS:
                 del self._recent[path]
-        elif still > self._patience or (still > _SETTLE and not recent.tried and _decodes(url)):
-            self._seen[path] = hash(stamp)
-            return self._is_scan(path)
-        else:
-            recent.tried = still > _SETTLE
+        elif still > self._patience or (still > _SETTLE and not recent.tried):
+            recent.tried, recent.pixel_hash = True, _decoded_hash(url)
+            if recent.pixel_hash or still > self._patience:
+                self._seen[path] = hash(stamp)
+                return self._is_scan(path)
         return False
 
 
@@ -159,9 +205,13 @@ def last_number(run: Run) -> int:
     return max((pc.max(part["manifest_row"]).as_py() or 0 for part in parts), default=0)
 
 
-def _decodes(url: str) -> bool:
+def _subfolder(path: str) -> str | None:
+    return path.partition("/")[0] if "/" in path else None
+
+
+def _decoded_hash(url: str) -> str | None:
+    """None if the file does not decode."""
     try:
-        images.decode(scans.fetch(url).data, 1)
+        return pixel_hash(images.decode(scans.fetch(url).data, 1))
     except ScanError:
-        return False
-    return True
+        return None

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.schemas import InputError
-from pickglass.schemas.tables import FINDING, RECORD, Record
+from pickglass.schemas.tables import DETAIL, FINDING, RECORD, Record
 from pickglass.storage import files
 
 FORMAT = 2
@@ -45,11 +45,25 @@ def evidence_path(item: str) -> str:
 
 def as_records(table: pa.Table) -> pa.Table:
     """Stored records as `RECORD`, with nulls in the columns that an earlier format lacked."""
+    if (stored := table.schema.field("detail").type).num_fields < DETAIL.num_fields:
+        detail = _filled(
+            pa.table(table["detail"].flatten(), [each.name for each in stored]), pa.schema(DETAIL)
+        )
+        table = table.drop_columns("detail").append_column(
+            "detail",
+            pa.StructArray.from_arrays(
+                [column.combine_chunks() for column in detail.columns], fields=list(DETAIL)
+            ),
+        )
+    return _filled(table, RECORD)
+
+
+def _filled(table: pa.Table, schema: pa.Schema) -> pa.Table:
     columns = [
         table[each.name] if each.name in table.column_names else pa.nulls(len(table), each.type)
-        for each in RECORD
+        for each in schema
     ]
-    return pa.table(columns, RECORD.names).cast(RECORD)
+    return pa.table(columns, schema.names).cast(schema)
 
 
 def findings_of(records: pa.Table) -> pa.Table:
@@ -88,6 +102,12 @@ class Run:
     def card(self) -> dict[str, Any]:
         """Its format, and the models that it belongs to."""
         return self._json(_CARD) or {}
+
+    @property
+    def models(self) -> dict[str, dict[str, Any]]:
+        """The models that it belongs to, by hash, each with the `format` that it is stored in."""
+        card = self.card  # in a run of format 1 they all are, and do not say
+        return {sha: {"format": card["format"]} | model for sha, model in card["models"].items()}
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -124,6 +124,7 @@ def _record(scan: Scan) -> Record:
     detail: dict[str, Any] = _NO_DETAIL | {
         "url": files.redact(row.url) if "://" in row.url else row.url,
         "stamp": scan.stamp,
+        "pixel_hash": scan.pixel_hash,
         "width": width,
         "height": height,
         "candidates": [],

@@ -6,8 +6,10 @@ from typing import Any
 
 import apache_beam as beam
 
+from pickglass.models.stuck import pixel_hash, stuck_error
 from pickglass.models.threads import use_one_thread
-from pickglass.schemas import InputError, Row
+from pickglass.schemas import InputError, Row, ScanError
+from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans
 from pickglass.storage.models import Shelf
 from pickglass.transforms.stage import Scan, attempt, count
@@ -65,3 +67,13 @@ def _decode(scan: Scan, file: scans.File) -> None:
     count(scan.counts, "bytes_read", len(file.data))
     scan.stamp, scan.sha256 = file.stamp, file.sha256
     scan.pixels = images.decode(file.data, scan.row.page)
+    scan.pixel_hash = pixel_hash(scan.pixels)
+    if (before := scan.row.follows) and scan.pixel_hash == _hash_of(before):
+        raise ScanError(stuck_error(before.id))
+
+
+def _hash_of(scan: Predecessor) -> str | None:
+    try:
+        return scan.pixel_hash or pixel_hash(images.decode(scans.fetch(scan.url).data))
+    except ScanError:  # which its own row reports
+        return None

@@ -40,6 +40,7 @@ class Scan:
     """Once set, later stages leave the scan alone, and it becomes an `error` row."""
     counts: Counter[str] = field(default_factory=Counter)
     """What it has added to Beam's counters."""
+    pixel_hash: str | None = None
 
     @property
     def detector(self) -> Detector | None:

@@ -38,6 +38,9 @@ function strike(entry, number) {
 
 const column = (entry, name) => entry.columns[data.columns.indexOf(name)];
 
+// A pass under a failed control is no pass.
+const standing = (entry) => (entry.doubted && entry.verdict === "pass" ? "in doubt" : entry.verdict);
+
 function describe(entry, [x, y, width, height, score, label]) {
   const scale = Number(column(entry, "mm_per_pixel"));
   const size = scale ? `${(width * scale).toFixed(1)} × ${(height * scale).toFixed(1)} mm` : `${width} × ${height} px`;
@@ -62,12 +65,13 @@ function card(entry, index) {
   const button = (value, name) => element("button", { className: value, onclick: () => decide(entry, { decision: value }) }, name);
   const about = element("div", { className: "about" },
     element("h3", {},
-      element("span", { className: `badge ${entry.verdict}` }, entry.verdict), entry.id,
+      element("span", { className: `badge ${standing(entry).replace("in ", "")}` }, standing(entry)), entry.id,
       entry.score !== null && element("span", { className: "muted" }, entry.score.toFixed(2))),
     element("p", { className: "muted" }, [entry.model, ...facts].filter(Boolean).join(" · ")),
     ...findings,
     entry.findings.length > 9 && element("p", { className: "muted" }, "and more"),
     queued && !entry.findings.length && element("p", {}, entry.reason),
+    queued && entry.doubted && entry.verdict !== "pass" && element("p", {}, "In doubt after a failed control: it stays on the hold list."),
     queued && entry.findings.length > 0 && element("div", { className: "controls" }, button("confirmed", "Confirm"), button("dismissed", "Dismiss")));
   const node = element("article", { className: `panel entry ${queued && index === current ? "current" : ""}` }, about, picture(entry));
   if (queued) node.addEventListener("click", () => select(index, false));
@@ -165,7 +169,7 @@ byId("export-hold").onclick = () => {
 };
 
 const first = byId("filters"), rest = element("details", {}, element("summary", {}, "More filters"));
-addFilter(first, "verdict", (entry) => entry.verdict);
+addFilter(first, "verdict", standing);
 addFilter(first, "style", (entry) => entry.model);
 addFilter(first, "decision", (entry) => decisionOf(entry).decision || "undecided", ["undecided", "confirmed", "dismissed"]);
 data.columns.forEach((name, n) => addFilter(["lot", "roll"].includes(name) ? first : rest, name, (entry) => entry.columns[n]));

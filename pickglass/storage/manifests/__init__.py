@@ -20,7 +20,7 @@ from pickglass.storage.manifests import cells, folders, tables
 from pickglass.storage.manifests.sheet import Sheet
 
 _OWN = ("id", "image_path", "model")
-_LENGTHS = ("position_mm", "mm_per_pixel")
+_LENGTHS = ("position_mm", "mm_per_pixel", "roll_length_mm")
 _TYPES = {
     "label": pa.int64(),
     "page": pa.int64(),
@@ -37,6 +37,7 @@ _KNOWN = {
     "defect_type",
     "lot",
     "roll",
+    "frame",
     "decision",
 }
 

@@ -13,7 +13,6 @@ from benchmarks.common import parser, table, workspace
 from benchmarks.timing import command
 from pickglass import Run
 from pickglass.schemas import Box
-from pickglass.schemas.inspection import TOP_SCORE
 from pickglass.storage.images import decode
 from tests.helpers import fit_arrays, write_parquet
 
@@ -87,15 +86,18 @@ def records(run: Run) -> list[dict]:
     return [record for part in run.records() for record in part.to_pylist()]
 
 
+def _outlined(candidate: dict) -> bool:
+    return candidate["mask"] is not None
+
+
 def scores(run: Run) -> dict[str, Scores]:
     found: dict[str, tuple[list, list, list]] = defaultdict(lambda: ([], [], []))
     for record in records(run):
         score, touched = record["score"], record["detail"]["truth"]["touched_at"]
         found[record["model"]][record["label"]].append(score)
         if record["label"]:  # where the labels do not say where, any outline counts
-            found[record["model"]][2].append(
-                0 if score >= TOP_SCORE else score if touched is None else touched
-            )
+            whole = any(not _outlined(each) for each in record["detail"]["candidates"])
+            found[record["model"]][2].append(0 if whole else score if touched is None else touched)
     return {style: Scores(*map(np.array, lists)) for style, lists in found.items()}
 
 
@@ -126,7 +128,9 @@ def kinds(run: Run) -> list[list[object]]:
     named: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for record in records(run):
         flagged = [
-            each for each in record["detail"]["candidates"] if 1 <= each["score"] < TOP_SCORE
+            each
+            for each in record["detail"]["candidates"]
+            if each["score"] >= 1 and _outlined(each)
         ]
         for box in (Box(**box) for box in record["boxes"] or []):
             centres = (

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -130,6 +131,14 @@ def fit_arrays(*references, method="default", defects=(), **settings):
         [*map(Sample, references), *defects], [None] * len(references) + [1] * len(defects)
     )
     return recipe.fit(frames, [recipe.detect_period(frame) for frame in frames], samples)
+
+
+@cache
+def style_model(pattern):
+    """The default method, fitted on one simulated frame."""
+    from pickglass.simulate.fabric import simulate_fabric
+
+    return fit_arrays(simulate_fabric(500, pattern).pixels).detector
 
 
 def findings(detector, pixels):

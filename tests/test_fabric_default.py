@@ -1,4 +1,3 @@
-from functools import cache
 
 import cv2
 import numpy as np
@@ -10,26 +9,20 @@ from pickglass.models.rates import Confusion
 from pickglass.schemas import Box, ScanError
 from pickglass.schemas.candidates import paint
 from pickglass.simulate.fabric import (
-    BACKGROUNDS,
     DEFECTS,
     HANDHELD,
     PERIODS,
     ROUGH,
     Camera,
-    background,
     photograph,
     plant_defect,
     simulate_fabric,
 )
 from pickglass.storage.images import decode
 from tests.helpers import findings, fit_arrays, real_scans
+from tests.helpers import style_model as model
 
 patterns = pytest.mark.parametrize("pattern", PERIODS)
-
-
-@cache
-def model(pattern):
-    return fit_arrays(simulate_fabric(500, pattern).pixels).detector
 
 
 def tinted(grey):
@@ -105,19 +98,6 @@ def test_frames_that_are_wrong_all_over_never_pass(pattern):
             frame = simulate_fabric(2, pattern).pixels
             frame[spoilt] = spoil(frame[spoilt])
             assert findings(model(pattern), frame)
-
-
-@pytest.mark.parametrize("pattern", ["box", "plain"])
-def test_margins_are_left_out(pattern):
-    frame = simulate_fabric(3, pattern, shape=(256, 1400)).pixels
-    frame[:, :300] = 255
-    frame[:, -200:] = np.random.default_rng(0).normal(60, 3, (256, 1))  # a streaked roller
-    frame[:, 300:330] //= 2  # selvedge
-    inspection = model(pattern).inspect(frame)
-    assert inspection.score < 1
-    assert 0.9 * 256 * 870 < inspection.inspected_area < 256 * 870
-    frame[100:110, 400:410] = 15
-    assert findings(model(pattern), frame)[0].holds(405, 105)
 
 
 @pytest.mark.parametrize("pattern", ["star", "plain"])
@@ -314,63 +294,6 @@ def test_findings_are_named(defect, kind):
         for n in range(2)
     ]
     assert named.count(kind) >= 8
-
-
-@pytest.mark.parametrize("kind", BACKGROUNDS)
-@pytest.mark.parametrize("pattern", ["box", "plain"])
-def test_the_cloth_is_found_beside_any_background(pattern, kind):
-    def scan(seed, left, right):
-        frame = background(kind, (256, 700), np.random.default_rng(seed))
-        frame[:, left:right] = simulate_fabric(seed, pattern, shape=(256, right - left)).pixels
-        return frame
-
-    detector, frame = fit_arrays(scan(0, 120, 620)).detector, scan(1, 60, 560)
-    inspection = detector.inspect(frame)
-    assert inspection.score < 1
-    assert 0.9 * 500 * 256 < inspection.inspected_area < 500 * 256
-    frame[100:110, 100:110] = 15
-    assert findings(detector, frame)[0].holds(105, 105)
-    frame = scan(1, 60, 560)
-    frame[:, 110:114] //= 2  # which is no selvedge, since the reference has none
-    assert findings(detector, frame)[0].holds(112, 128)
-
-
-@patterns
-def test_a_pattern_is_not_taken_for_background(pattern):
-    for seed in range(500, 508):
-        assert (
-            fit_arrays(simulate_fabric(seed, pattern).pixels).detector.camera.margins == [False] * 2
-        )
-
-
-@patterns
-def test_a_blank_band_is_a_finding_where_the_references_show_none(pattern):
-    frame = simulate_fabric(3, pattern).pixels
-    frame[:, :30] = 5
-    assert paint(findings(model(pattern), frame), frame.shape)[:, :30].mean() > 0.8
-
-
-@pytest.mark.parametrize("pattern", ["box", "plain"])
-def test_what_is_ignored_sways_nothing(pattern):
-    ignore = np.zeros((256, 256), bool)
-    ignore[60:150, 90:170] = ignore[:, :20] = True
-
-    def scan(seed):
-        frame = simulate_fabric(seed, pattern).pixels
-        frame[ignore] = np.random.default_rng(seed).choice([0, 255], ignore.sum())
-        return frame
-
-    detector = fit_arrays(scan(0), ignore=ignore).detector
-    assert not any(findings(detector, scan(seed)) for seed in range(1, 9))
-    frame = scan(9)
-    frame[100:110, 165:182] = 15
-    inspection = detector.inspect(frame)
-    mask = paint(inspection.reaching(1), frame.shape)
-    assert mask[100:110, 172:182].mean() > 0.7
-    assert not mask[ignore].any()
-    assert inspection.inspected_area == (~ignore).sum()
-    with pytest.raises(ScanError, match="wrong size"):
-        detector.inspect(frame[:200])
 
 
 def test_a_deep_cameras_range_is_one_for_all_references():

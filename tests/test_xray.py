@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
-from pickglass.models.xray.default.peaks import Pyramid, find_peaks
+from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
 from pickglass.models.xray.exposure import Exposure, levels_of
@@ -16,6 +16,7 @@ from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import FATES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
+from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, InputError, ScanError
 from pickglass.simulate.xray import simulate_xray
 from tests import oracles
@@ -197,7 +198,7 @@ def test_clean_twelve_bit_scans_are_enough(tmp_path):
     ).detector
     scan = simulate_xray(7, 0, SHAPE).pixels.astype("u2") * 16 + 3
     scan[300:303, 500:530] //= 3
-    assert detector.exposure.white == 4095
+    assert detector.full_scale == 4095
     assert findings(detector, scan)[0].holds(515, 301)
     with pytest.raises(ScanError, match="out of range"):
         detector.inspect(scan * 8)
@@ -289,7 +290,8 @@ def test_no_object_is_reported_where_the_mask_is_white(request, fixture):
     first, *others = findings(detector, scan)
     ignore = np.zeros(SHAPE, bool)
     ignore[max(first.y - 20, 0) : first.y + first.height + 20] = True
-    masked = type(detector).from_state(*replace(detector, ignore=ignore).state())
+    scanner = replace(detector.scanner, ignore=ignore)
+    masked = type(detector).from_state(*replace(detector, scanner=scanner).state())
     inspection = masked.inspect(scan)
     assert not any(first.holds(*each.centre) for each in inspection.reaching(1))
     assert 0 < len(inspection.reaching(1)) <= len(others)
@@ -306,4 +308,4 @@ def test_a_deep_scanners_range_is_one_for_all_scans():
     scans = [scan(seed, peak) for seed, peak in enumerate((1015, 1035, 1015))]
     exposure = Exposure.learn([levels_of(each) for each in scans])
     assert exposure.belt[1] < 1.1 * exposure.belt[0]
-    assert [exposure.check(each)[1] for each in scans] == [4095] * 3
+    assert [exposure.measure(each)[1] for each in scans] == [4095] * 3

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
-from pickglass.models.xray.exposure import Exposure
+from pickglass.models.xray.scanner import Scanner, from_format_1
 from pickglass.schemas import Inspection, Pixels, Sample, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
@@ -87,13 +87,11 @@ class FabricDetector(Detector):
 
 class XrayDetector(Detector):
     kind = "xray"
-    exposure: Exposure
-    ignore: np.ndarray | None
-    """bool, the size of a scan: where no object is reported."""
+    scanner: Scanner
 
     @property
     def full_scale(self) -> int:
-        return self.exposure.white
+        return self.scanner.exposure.white
 
     @abstractmethod
     def segment(self, pixels: Pixels) -> Any:
@@ -111,9 +109,19 @@ class XrayDetector(Detector):
         return self.classify(self.crop(self.segment(pixels)))
 
     def specimen(self) -> Pixels:
-        levels = np.array(self.exposure.levels) * self.exposure.white
-        scan = np.tile(levels.astype(np.uint8 if self.full_scale == 255 else np.uint16), (100, 1))
-        return scan if self.ignore is None else np.resize(scan, self.ignore.shape)
+        ignore, white = self.scanner.ignore, self.full_scale
+        height, width = (128, 128) if ignore is None else ignore.shape
+        y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+        # The usual scan's levels, darkest in the middle, with a little noise.
+        ranks = (100 * np.maximum(abs(x), abs(y)) ** 2).astype(int).clip(0, 99)
+        levels = np.array(self.scanner.exposure.levels)[ranks] * white
+        levels *= np.random.default_rng(0).uniform(0.98, 1, ranks.shape)
+        return levels.astype(np.uint8 if white == 255 else np.uint16)
+
+    @classmethod
+    def from_card(cls, card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Detector:
+        lacking = from_format_1(card) if card["format"] == 1 else {}
+        return cls.from_state(card["settings"] | lacking, arrays)
 
 
 @dataclass

@@ -28,7 +28,6 @@ def unpack(arrays: dict[str, np.ndarray]) -> np.ndarray | None:
     return np.unpackbits(arrays["ignore"], count=height * width).reshape(height, width).view(bool)
 
 
-def inspected(ignore: np.ndarray | None, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """bool (N,): which of the x, y `points` of a scan of this `shape` are not ignored."""
-    check_size(ignore, shape)
+def inspected(ignore: np.ndarray | None, points: np.ndarray) -> np.ndarray:
+    """bool (N,): which of the x, y `points` are not ignored."""
     return np.ones(len(points), bool) if ignore is None else ~ignore[points[:, 1], points[:, 0]]

@@ -16,7 +16,6 @@ import numpy as np
 
 from pickglass.models import drift, vitals
 from pickglass.models.detector import METHODS, Fitted, recipe_class, spread_over
-from pickglass.models.ignore import check_size
 from pickglass.models.levels import to_grey, white_level
 from pickglass.models.threads import one_thread
 from pickglass.pipelines.samples import BeamSamples, unusable
@@ -196,7 +195,7 @@ def fit_xray(
     """
     url = files.absolute(output)
     check_free(url, overwrite)
-    rows, mask = _rows(scans, split, only, ignore), _read_ignore(ignore)
+    rows = _rows(scans, split, only, ignore)
     if len(rows) > MOST_TRAINING_SCANS:
         raise InputError(
             f"{len(rows):,} scans, and the limit for fitting is "
@@ -214,17 +213,15 @@ def fit_xray(
             f"{vague.id} (row {vague.number}) is labelled defective but does not "
             "say where: give it boxes or points, or leave it out"
         )
-    recipe = _recipe("xray", method, settings)
+    recipe = _recipe("xray", method, settings | {"ignore": _read_ignore(ignore)})
     samples = BeamSamples(rows, workers or cores(), progress)
 
     def measure(_: int, sample: Sample) -> tuple[int, dict[str, float]]:
-        check_size(mask, sample.pixels.shape)
         return white_level(sample.pixels), vitals.measure(sample.pixels, "xray", 255)
 
     with one_thread():
         measured = samples.map("Reading the scans", measure)
         fitted = recipe.fit(samples, progress)
-    fitted.detector = dataclasses.replace(fitted.detector, ignore=mask)
     for white, scan in measured:  # a dim scan of a deep scanner seems to have fewer bits
         scan["brightness"] *= white / fitted.detector.full_scale if white > 255 else 1
     hashes = [samples.hashes[index] for index in range(len(rows))]

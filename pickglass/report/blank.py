@@ -3,7 +3,6 @@
 from typing import Any
 
 from pickglass.schemas.candidates import flagged
-from pickglass.schemas.inspection import TOP_SCORE
 from pickglass.schemas.tables import Record
 
 _DARK = 0.25  # of the references' brightness
@@ -18,7 +17,7 @@ def blank_reason(record: Record, models: dict[str, dict[str, Any]]) -> str | Non
     detail = record["detail"]
     findings = flagged(detail)
     for each in findings:
-        whole = each["score"] >= TOP_SCORE and each["area"] == detail["width"] * detail["height"]
+        whole = each["mask"] is None and each["area"] == detail["width"] * detail["height"]
         if whole and each["label"] and not each["label"].endswith("all over"):
             return each["label"]
     model = models[record["model_sha256"]]

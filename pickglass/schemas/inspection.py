@@ -75,10 +75,10 @@ class Finding(Box):
         return True if self.mask is None else self.mask
 
     @classmethod
-    def whole_frame(cls, shape: tuple[int, ...], reason: str) -> Finding:
-        """The finding for a frame that is wrong all over, scored above any threshold in use."""
+    def whole_frame(cls, shape: tuple[int, ...], reason: str, score: float = TOP_SCORE) -> Finding:
+        """The finding for a frame that is wrong all over: by default, above any threshold."""
         height, width = shape[:2]
-        return cls(0, 0, width, height, reason, area=width * height, score=TOP_SCORE)
+        return cls(0, 0, width, height, reason, area=width * height, score=score)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,18 @@ def levels_of(pixels: Pixels) -> tuple[int, np.ndarray]:
     return white, _percentiles(to_grey(pixels)) / white
 
 
+def check_extent(grey: np.ndarray) -> None:
+    if min(grey.shape) < SMALLEST:
+        raise ScanError(
+            f"too small: {grey.shape[1]}x{grey.shape[0]}, and X-rays need {SMALLEST} pixels a side"
+        )
+
+
+def belt_of(grey: np.ndarray) -> float:
+    """The grey level of the bare belt."""
+    return max(float(_percentiles(grey)[-2]), 1.0)
+
+
 def _percentiles(grey: np.ndarray) -> np.ndarray:
     step = max(1, int(np.sqrt(grey.size / 20_000)))
     sample = np.sort(grey[::step, ::step], axis=None, kind="stable")
@@ -68,16 +80,15 @@ class Exposure:
             clipped=float((levels >= 1).mean(axis=1).max()),
         )
 
-    def check(self, pixels: Pixels) -> tuple[np.ndarray, int]:
-        """The grey scan and its full scale, or a `ScanError` that says what is wrong with it."""
+    def measure(self, pixels: Pixels) -> tuple[np.ndarray, int, np.ndarray]:
+        """The grey scan, its full scale, and its percentiles as shares of that."""
         grey = to_grey(pixels)
-        if min(grey.shape) < SMALLEST:
-            raise ScanError(
-                f"too small: {grey.shape[1]}x{grey.shape[0]}, and "
-                f"X-rays need {SMALLEST} pixels a side"
-            )
+        check_extent(grey)
         white = full_scale(grey, self.white)
-        levels = _percentiles(grey) / white
+        return grey, white, _percentiles(grey) / white
+
+    def check(self, levels: np.ndarray) -> None:
+        """Raise a `ScanError` that says what is wrong with a scan's percentiles, if anything is."""
         clipped, belt = (levels >= 1).mean(), levels[-2]
         if clipped > self.clipped + 0.5 * (1 - self.clipped) or clipped > 2 * self.clipped + 0.15:
             raise ScanError(
@@ -96,4 +107,3 @@ class Exposure:
                 f"out of range: the belt is at {belt:.0%} of full scale, "
                 f"against {self.belt[0]:.0%} to {self.belt[1]:.0%} in training"
             )
-        return grey, white

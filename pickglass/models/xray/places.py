@@ -75,11 +75,42 @@ def to_score(logit: np.ndarray | float, review_logit: float) -> np.ndarray:
     return np.exp2(np.clip(np.subtract(logit, review_logit, dtype=float) / 4, -6, 6))
 
 
+def box_at(corners: np.ndarray, shape: tuple[int, ...], label: str, score: float) -> Finding:
+    """The finding with this left, top, right and bottom, as far as it lies within the scan."""
+    size = np.array(shape[::-1])
+    near = np.round(corners[:2]).clip(0, size - 1)
+    x, y, width, height = map(int, (*near, *(np.round(corners[2:]).clip(near + 1, size) - near)))
+    return Finding(x, y, width, height, label, area=width * height, score=score)
+
+
+def _distinct(large: list[Finding], small: list[Finding]) -> list[Finding]:
+    """The best of each group of `large` findings that overlap, unless a `small` one is as good."""
+    kept: list[Finding] = []
+    for each in sorted(large, key=lambda each: -each.score)[:MOST_CROPS]:
+        rivals = [
+            other
+            for other in small
+            if other.score >= min(each.score, 1) and 4 * other.width * other.height > each.area
+        ]
+        if not any(
+            each.holds(*other.centre) or other.holds(*each.centre) for other in kept + rivals
+        ):
+            kept.append(each)
+    return kept
+
+
 def conclude(
-    found: list[Finding], proposals: np.ndarray, shape: tuple[int, ...], ignore: np.ndarray | None
+    small: list[Finding],
+    large: list[Finding],
+    proposals: np.ndarray,
+    shape: tuple[int, ...],
+    ignore: np.ndarray | None,
 ) -> Inspection:
-    """The inspection of a scan whose `proposals` were classified as `found`."""
+    """The inspection of a scan whose `proposals` were classified as `small`."""
+    found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
-        found = [*found, Finding.whole_frame(shape, "too many candidates")]
+        found.append(Finding.whole_frame(shape, "too many candidates"))
+    flagged = [(each.x, each.y, each.width, each.height) for each in large if each.score >= 1]
+    proposals = np.vstack([proposals, np.reshape(flagged, (-1, 4))]).astype(int)
     ignored = 0 if ignore is None else int(np.count_nonzero(ignore))
     return Inspection.of(found, shape[0] * shape[1] - ignored, proposals=proposals)

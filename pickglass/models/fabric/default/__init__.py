@@ -14,6 +14,7 @@ from pickglass.models.detector import Detector, FabricDetector
 from pickglass.models.fabric.default import scoring
 from pickglass.models.fabric.default.bank import Bank
 from pickglass.models.fabric.default.camera import Camera
+from pickglass.models.fabric.default.condition import Condition
 from pickglass.models.fabric.default.expected import draw_expected
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.kinds import with_kinds
@@ -22,6 +23,7 @@ from pickglass.models.fabric.default.outline import outline
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.residual import Residual, residual
 from pickglass.models.fabric.default.scoring import Responses
+from pickglass.models.fabric.default.selvedge import Selvedge
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.default.tiles import TILE
 from pickglass.models.fabric.default.tolerance import Tolerance
@@ -54,6 +56,8 @@ class Model(FabricDetector):
     marks: Marks = field(default_factory=Marks)
     standard: list[list[float]] | None = None
     """The references' L*, a* and b*: at the left, in the middle and at the right."""
+    selvedge: Selvedge = field(default_factory=Selvedge)
+    condition: Condition = field(default_factory=Condition)
 
     @property
     def full_scale(self) -> int:
@@ -110,7 +114,16 @@ class Model(FabricDetector):
         areas = [each.area for each in found if each.score >= 1]
         if len(areas) > MOST_FINDINGS or sum(areas) > 0.6 * frame.area:
             return [Finding.whole_frame(frame.shape, "defective all over")]
-        return with_kinds(found, frame, scores.residual)
+        found = with_kinds(found, frame, scores.residual)
+        found += [
+            each
+            for each in self.selvedge.findings(frame)
+            if not any(other.score >= 1 and other.holds(*each.centre) for other in found)
+        ]
+        # A frame that has a finding is held anyway, and a defect may be what sways these checks.
+        if not any(each.score >= 1 for each in found):
+            found += self.condition.findings(frame, scores.residual)
+        return sorted(found, key=lambda each: -each.score)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {
@@ -120,8 +133,10 @@ class Model(FabricDetector):
             "limits": self.limits.tolist(),
             "style": asdict(self.style),
             "standard": self.standard,
+            "selvedge": asdict(self.selvedge),
         }
-        arrays = {"mark_places": self.marks.places, "mark_heights": self.marks.heights}
+        settings["condition"], arrays = self.condition.state()
+        arrays |= {"mark_places": self.marks.places, "mark_heights": self.marks.heights}
         if pattern := self.pattern:
             settings["pattern"] = {
                 "shrink": pattern.bank.shrink,
@@ -144,6 +159,8 @@ class Model(FabricDetector):
             Style(**{end: Appearance(**values) for end, values in settings["style"].items()}),
             Marks(arrays["mark_places"], arrays["mark_heights"]),
             settings["standard"],
+            Selvedge.from_state(settings["selvedge"]),
+            Condition.from_state(settings["condition"], arrays),
         )
 
     @classmethod

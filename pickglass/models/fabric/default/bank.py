@@ -47,6 +47,14 @@ class Match:
         """A defect pulls its patches' matches astray, so those count less than their neighbours."""
         return 1 / np.square(np.square(1 + self.misfit / np.float32(3 * self.usual + 1e-3)))
 
+    @property
+    def seam(self) -> float:
+        """How many times worse than those around it the worst row or column of patches fits.
+
+        Where lines were lost, the pattern skips, though each side of the seam is sound.
+        """
+        return max(_seam(self.misfit), _seam(self.misfit.T.copy()))
+
     def oddness(self, bank: Bank, shape: tuple[int, ...]) -> np.ndarray:
         """At half the cloth's size: 1, or more where the patches fit their motifs unusually badly.
 
@@ -159,6 +167,18 @@ class Bank:
 def _median_energy(codes: np.ndarray) -> float:
     energies = np.sort(np.einsum("ij,ij->i", codes, codes))
     return float(energies[len(energies) // 2]) + 1e-9
+
+
+@kernel(fastmath=True)
+def _seam(misfit: np.ndarray) -> float:
+    """The greatest ratio of a row's usual misfit to that of rows well to either side of it."""
+    rows = len(misfit)
+    usual = np.array([np.sort(row)[len(row) // 3] + 0.01 for row in misfit])
+    worst = 1.0
+    for row in range(6, rows - 6):
+        around = max(min(usual[row - 6], usual[row - 5]), min(usual[row + 5], usual[row + 6]))
+        worst = max(worst, usual[row] / around)
+    return worst
 
 
 def _hop(side: int) -> int:

@@ -86,12 +86,12 @@ class Camera:
             scan = cv2.cvtColor(scan, cv2.COLOR_GRAY2RGB)
         if self.ignore is not None:
             scan = _filled(scan, self.ignore[view.slices])
-        inner = find_cloth(scan, repeat, self.margins, self.selvedge)
+        inner, edges = find_cloth(scan, repeat, self.margins, self.selvedge)
         box = replace(inner, x=inner.x + view.x, y=inner.y + view.y)
         ignored = None
         if self.ignore is not None and self.ignore[box.slices].any():
             ignored = self.ignore[box.slices]
-        return Frame(scan[inner.slices], box, pixels.shape[:2], ignored, unit)
+        return Frame(scan[inner.slices], box, pixels.shape[:2], ignored, unit, view, edges)
 
     def _bytes(self, pixels: Pixels) -> tuple[np.ndarray, float]:
         """A deep scan fills the bytes whatever its range, so that a dim one keeps its detail."""

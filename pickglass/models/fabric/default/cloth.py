@@ -1,10 +1,13 @@
 """Finding the cloth in a frame. Background and selvedge are bands along the frame's edges."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 
+from pickglass.models.fabric.default.edge import Edge
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
@@ -14,6 +17,10 @@ SELVEDGE = 128
 _UNLIKE = 0.35  # textures differ when the log of one of their measures differs by this much
 _BLANK = 4.0  # grey levels; pixels of cloth differ by this much, and those of a blank by less
 _WIDE = 1024  # pixels; a frame this wide may reach past the cloth, whatever the references show
+_SECTION = 256  # lines
+
+Margin: TypeAlias = tuple[int, int] | None
+"""The widths of the background and of the selvedge; None if the cloth runs past the frame."""
 
 
 def find_cloth(
@@ -21,24 +28,45 @@ def find_cloth(
     repeat: int = 0,
     margins: Sequence[bool] = (True, True),
     selvedge: int = SELVEDGE,
-) -> Box:
+) -> tuple[Box, list[Edge]]:
     """The rectangle of cloth in a uint8 frame whose pattern repeats within `repeat` pixels.
 
     `margins` says whether background is expected beside the cloth, and above or below it. Where it
-    is not, an odd band along an edge is a defect, and stays in view. Up to `selvedge` pixels
-    beside the background are left out with it.
+    is not, only a wide frame's smooth band is taken for it. Up to `selvedge` pixels beside the
+    background are left out with it, and come back as the cloth's edges.
     """
     grey = scan if scan.ndim == 2 else scan[..., 1]  # green will do
-    left, right = _span(grey, repeat, margins[0], selvedge)
-    top, bottom = _span(grey[:, left:right].T, repeat, margins[1], selvedge)
-    return Box(left, top, right - left, bottom - top)
+    views = grey, grey.T
+    found: list[tuple[Margin, Margin]] = [(None, None)] * 2
+
+    def between(axis: int) -> slice:
+        """The lines along `axis` that lie within the margins found across it."""
+        before, after = (sum(margin or ()) for margin in found[1 - axis])
+        return slice(before, len(views[axis]) - after)
+
+    # Margins on one axis would blur the search on the other, so each is searched within the other.
+    for axis in (1, 0, 1) if margins[1] else (0, 1):
+        lines = views[axis][between(axis)]
+        # An edge that runs at a slant is abrupt only along a short stretch.
+        middle = lines[max(len(lines) - _SECTION, 0) // 2 :][:_SECTION]
+        found[axis] = _span(middle if margins[axis] else lines, repeat, margins[axis], selvedge)
+    ends, edges = [0, 0, *grey.shape[::-1]], []
+    for side in range(4):
+        axis, far = side % 2, side >= 2
+        if margin := found[axis][far]:
+            (near, depth), lines = margin, views[axis][between(axis)]
+            edge = Edge.follow(lines[:, ::-1] if far else lines, side, near, depth, repeat)
+            edges.append(replace(edge, start=between(axis).start))
+            inner = max(near + depth, int(edge.path.max()) + depth - _NARROWEST)
+            ends[side] += -inner if far else inner
+    return Box(ends[0], ends[1], ends[2] - ends[0], ends[3] - ends[1]), edges
 
 
-def _span(grey: np.ndarray, repeat: int, expected: bool, selvedge: int) -> tuple[int, int]:
-    """The columns at which the cloth starts and ends."""
+def _span(grey: np.ndarray, repeat: int, expected: bool, selvedge: int) -> tuple[Margin, Margin]:
+    """At the left, and counting from the right."""
     height, width = grey.shape
     if min(height, width) < 8 * _NARROWEST or not (expected or width >= _WIDE):
-        return 0, width
+        return None, None
     rows = np.linspace(0, height - 5, min(48, height - 4)).astype(int)
     profiles = _profiles(grey[rows[:, None] + np.array([0, 1, 2, 4])])
     window = min(max(repeat, 15), width // 6) | 1
@@ -47,8 +75,9 @@ def _span(grey: np.ndarray, repeat: int, expected: bool, selvedge: int) -> tuple
     weights = np.cumsum((texture + 1e-6) * np.minimum(np.arange(width), np.arange(width)[::-1]))
     middle = int(np.searchsorted(weights, weights[-1] / 2))
     start = _margin(profiles, middle, window, expected, selvedge)
-    end = width - _margin(profiles[:, ::-1], width - middle, window, expected, selvedge)
-    return (start, end) if end - start >= max(8 * _NARROWEST, repeat, width // 3) else (0, width)
+    end = _margin(profiles[:, ::-1], width - middle, window, expected, selvedge)
+    cloth = width - sum(start or ()) - sum(end or ())
+    return (start, end) if cloth >= max(16 * _NARROWEST, repeat, width // 3) else (None, None)
 
 
 @kernel(fastmath=True)
@@ -81,8 +110,10 @@ def _smooth(profiles: np.ndarray, window: int) -> np.ndarray:
     return cv2.blur(np.ascontiguousarray(profiles), (window, 1))
 
 
-def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool, selvedge: int) -> int:
-    """How many columns to leave out at the start: a band unlike the cloth, that ends abruptly.
+def _margin(
+    profiles: np.ndarray, middle: int, window: int, expected: bool, selvedge: int
+) -> Margin:
+    """At the start: a band unlike the cloth, that ends abruptly.
 
     Shading and lost focus come on slowly, and so are never taken for one.
     """
@@ -97,22 +128,31 @@ def _margin(profiles: np.ndarray, middle: int, window: int, expected: bool, selv
     edges = np.flatnonzero(steps[:last] > _UNLIKE + 2 * usual[len(usual) // 2])
     edges = edges[edges >= _NARROWEST]
     if not len(edges):
-        return 0
+        return None
     near = np.log(_smooth(profiles[:, :reach], 5) + 5e-3)
     sharpness = np.abs(near[:, edges + 3] - near[:, edges - 3]).sum(axis=0)
-    found: dict[int, float] = {}
+    found: dict[int, tuple[float, float]] = {}
     for _ in range(8):
         edge, sharpest = int(edges[sharpness.argmax()]), float(sharpness.max())
         if sharpest < 3 * _UNLIKE:
             break
         sharpness[np.abs(edges - edge) <= window] = 0
         if _is_background(profiles[1:, :reach], edge, widest, window, expected):
-            found[edge] = sharpest
+            found[edge] = sharpest, _unlikeness(texture, edge, max(40, 2 * window))
     if not found:
-        return 0
-    # The selvedge may end abruptly too, but less so than the cloth does.
-    edge = max((each for each in found if each > max(found) - widest), key=found.__getitem__)
-    return edge + min(_selvedge(profiles[:, edge:], widest, window), selvedge) + 2 * _NARROWEST
+        return None
+    # A selvedge, a stripe or a faulty warp may end abruptly too, but has cloth on both sides.
+    most = max(unlike for _, unlike in found.values())
+    inmost = max(each for each, (_, unlike) in found.items() if unlike >= min(most / 2, 1))
+    near_it = (each for each in found if inmost - widest < each <= inmost)
+    edge = max(near_it, key=lambda each: found[each][0] * found[each][1])
+    return edge, min(_selvedge(profiles[:, edge:], widest, window), selvedge) + 2 * _NARROWEST
+
+
+def _unlikeness(texture: np.ndarray, edge: int, reach: int) -> float:
+    """How much the log `texture` differs to either side of a column. A thin line adds nothing."""
+    before, after = texture[:, max(edge - reach, 0) : edge], texture[:, edge : edge + reach]
+    return float(np.abs(np.median(before, axis=1) - np.median(after, axis=1)).sum())
 
 
 def _is_background(

@@ -31,6 +31,11 @@ def cloth_step(pixels: Pixels, frame: Frame, camera: Camera) -> Step:
         picture[box.slices][frame.ignored] = drawing.BLUE
     share = frame.area / (frame.shape[0] * frame.shape[1])
     text = f"{box.width}x{box.height} from x {box.x}, y {box.y}: {share:.0%} of the frame."
+    if frame.edges:
+        for edge in frame.edges:
+            x, y = edge.places(frame.view or box, np.arange(len(edge.path)), 0)
+            picture[y, x] = drawing.AMBER
+        text += " Its edges are followed, and the selvedge is inspected for damage."
     if sides := list(compress(("beside it", "above or below it"), camera.margins)):
         text += f" Background is looked for {', and '.join(sides)}."
     return Step("Cloth", text, picture)

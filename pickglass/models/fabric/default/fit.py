@@ -11,12 +11,14 @@ from pickglass.models.detector import Fitted, Samples, spread_over
 from pickglass.models.fabric.default import Model, calibration, explain
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
 from pickglass.models.fabric.default.camera import Camera
+from pickglass.models.fabric.default.condition import Condition, Look
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
 from pickglass.models.fabric.default.learning import Learned, Survey, learn
 from pickglass.models.fabric.default.marks import NOTABLE, Marks, cells_of, grown
 from pickglass.models.fabric.default.production import clean_among, most_typical
 from pickglass.models.fabric.default.residual import residual
+from pickglass.models.fabric.default.selvedge import Outline, Selvedge
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.shade import to_lab
 from pickglass.models.levels import white_level
@@ -41,6 +43,8 @@ class Measured:
     tails: Tails
     area: int
     thirds: np.ndarray
+    look: Look
+    outline: Outline
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,8 @@ class Recipe:
         measured = _measure_all({n: cloths[n] for n in shown}, learned)
         measured |= _measure_rest(samples, survey, cells, believed, measured)
         defects = [measured.pop(n) for n in list(measured) if samples.labels[n] == 1]
-        clean = [measured[n] for n in self._clean(measured, believed, learned)]
+        sure = {n: believed[n] for n in self._clean(measured, believed, learned)}
+        clean, first = [measured[n] for n in sure], cloths[shown[0]]
         tails = [each.tails for each in clean]
         limits = usual = calibration.calibrate(tails, pattern, self.false_alarms)
         for defect in defects:
@@ -114,8 +119,9 @@ class Recipe:
             Style.of([each.appearance for each in clean]),
             Marks.joined(marks),
             np.median([to_lab(each.thirds) for each in clean], axis=0).tolist(),
+            Selvedge.learn([each.outline for each in clean], list(sure.values())),
+            Condition.learn([each.look for each in clean], [*sure.values()], first, bool(pattern)),
         )
-        first = cloths[shown[0]]
         steps = [
             explain.cloth_step(frames[shown[0]][0], first, camera),
             explain.lattice_step(first, lattice),
@@ -194,7 +200,9 @@ def _camera_marks(surveys: Sequence[Survey], cells: CameraCells, limits: np.ndar
 
 def _measured(frame: Frame, survey: Survey, cells: CameraCells) -> Measured:
     tails = Tails.of(survey.peaks, survey.units, survey.area, cells.get(survey.shape))
-    return Measured(survey.appearance, tails, survey.area, frame.thirds)
+    return Measured(
+        survey.appearance, tails, survey.area, frame.thirds, survey.look, Outline.of(frame)
+    )
 
 
 def _measure_all(frames: dict[int, Frame], learned: Learned) -> dict[int, Measured]:

@@ -1,5 +1,6 @@
 """A scan as the default method sees it: the cloth alone, in logs, so that exposure only adds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
+from pickglass.models.fabric.default.edge import Edge
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
@@ -32,6 +34,10 @@ class Frame:
     """bool, the size of the cloth: the pixels that are never inspected."""
     unit: float = 1.0
     """What 255 in `cloth` stands for, as a share of the camera's full scale."""
+    view: Box | None = None
+    """The part of the scan in which cloth was looked for."""
+    edges: Sequence[Edge] = ()
+    """The cloth's own edges, where they are in view."""
 
     @property
     def area(self) -> int:

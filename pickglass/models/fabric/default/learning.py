@@ -11,6 +11,7 @@ import numpy as np
 
 from pickglass.models.detector import spread_over
 from pickglass.models.fabric.default import calibration, marks
+from pickglass.models.fabric.default.condition import Look
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.pose import UPRIGHT, Pose, find_pose
@@ -40,15 +41,15 @@ class Survey:
     """See `marks.peaks`."""
     units: np.ndarray
     """See `Responses.units`."""
+    look: Look
 
     @classmethod
     def of(cls, frame: Frame, left: Residual, spreads: Sequence[float]) -> Survey:
         responses = Responses.of(left)
         deviations = responses.deviations(spreads)
         appearance = Appearance.of(frame, left, responses)
-        return cls(
-            frame.shape, frame.area, appearance, marks.peaks(frame, deviations), responses.units
-        )
+        peaks, look = marks.peaks(frame, deviations), Look.of(frame, left)
+        return cls(frame.shape, frame.area, appearance, peaks, responses.units, look)
 
     @property
     def prominence(self) -> np.ndarray:

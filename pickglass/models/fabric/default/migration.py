@@ -1,7 +1,7 @@
 """Bringing a model that was stored in format 1 up to the present format.
 
 Format 1 took logs of the grey level plus 8, and had one limit for both signs of a probe. It kept no
-marks and no standard of shade, so a model gains those only by being fitted again.
+marks, no standard of shade and no spectrum, so a model gains those only by being fitted again.
 """
 
 from typing import Any
@@ -16,6 +16,7 @@ from pickglass.models.fabric.default.frame import PEDESTAL, TO_PLANES
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.selection import principal_components
+from pickglass.models.fabric.default.selvedge import Selvedge
 from pickglass.models.fabric.default.style import Appearance, Style, light
 from pickglass.models.fabric.default.tolerance import SHADES, Tolerance
 
@@ -72,4 +73,5 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     )
     margins = [style["share"] < 0.9, False]
     camera = Camera(settings["white"], settings["colour"], settings["border"], margins)
-    return Model(camera, pattern, spreads, limits, Style(appearance, appearance))
+    selvedge = Selvedge(least_share=0.88 * style["share"] * (style["share"] < 0.97))
+    return Model(camera, pattern, spreads, limits, Style(appearance, appearance), selvedge=selvedge)

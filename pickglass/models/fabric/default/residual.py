@@ -10,6 +10,7 @@ import numpy as np
 from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.pose import Pose
+from pickglass.models.fabric.default.shading import STEP
 from pickglass.models.fabric.default.tiles import TILE, Tile, Tiles, halved, within
 from pickglass.models.kernels import kernel
 
@@ -29,8 +30,12 @@ class Residual:
     """The same for its best quarter, which even a broad defect leaves alone."""
     contrast: float
     """The pattern's, over that of the motifs; 1 without motifs."""
+    seam: float
+    """The worst `Match.seam`; 1 without motifs."""
     pose: Pose | None
     """None without motifs."""
+    light: np.ndarray
+    """What was taken for lighting, in log brightness, at every `shading.STEP` pixels."""
     tiles: Tiles
 
     def unweighted(self, window: Window) -> list[np.ndarray]:
@@ -56,11 +61,16 @@ def residual(
     tiles = Tiles(frame, pattern, tile, pose)
     names = ("grain", "tone", "red", "blue")[: 2 if frame.cloth.ndim == 2 else 4]
     planes = np.empty((len(names), *(-(-side // 2) for side in frame.cloth.shape[:2])), np.float32)
+    light = np.empty([-(-side // STEP) for side in frame.cloth.shape[:2]], np.float32)
     matches = []
     for number, (owned, window) in enumerate(zip(tiles.owned, tiles.windows, strict=True)):
         weighted = _weighted(tiles[number], frame, window, pattern)
         for plane, part in zip(planes, weighted, strict=True):
             plane[halved(owned)] = part[halved(within(owned, window))]
+        rows, columns = (np.arange(-(-span.start // STEP), -(-span.stop // STEP)) for span in owned)
+        light[np.ix_(rows, columns)] = tiles[number].lights[0][
+            np.ix_(rows * STEP - window[0].start, columns * STEP - window[1].start)
+        ]
         if match := tiles[number].rendering.match:
             matches.append(match)
     misfit = max((each.usual for each in matches), default=0.0)
@@ -71,7 +81,9 @@ def residual(
         misfit,
         max((each.quantile(0.25) for each in matches), default=0.0),
         matches[len(matches) // 2].contrast if matches else 1.0,
+        max((each.seam for each in matches), default=1.0),
         tiles[number].rendering.pose,
+        light,
         tiles,
     )
 

@@ -11,6 +11,7 @@ from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.scoring import Responses, quantile
+from pickglass.models.fabric.lines import frozen_share, too_frozen
 
 _EXPOSURE, _CONTRAST, _TEXTURE = 2.0, 2.0, 2.5  # the factors by which a frame may differ
 _HUE, _STREAKS = 0.25, 4.5
@@ -41,6 +42,8 @@ class Appearance:
     """How unlike the motifs its better patches are, whatever their contrast."""
     contrast: float
     """Its pattern's, over that of the motifs."""
+    frozen: float = 0.0
+    """The share of its lines that repeat the line before."""
 
     @classmethod
     def of(cls, frame: Frame, residual: Residual, responses: Responses) -> Appearance:
@@ -52,6 +55,7 @@ class Appearance:
             max(quantile(responses.blocks[probe], 0.35) for probe in (_WARP, _WEFT)),
             residual.sound_misfit,
             residual.contrast,
+            frozen_share(frame.cloth),
         )
 
 
@@ -98,6 +102,8 @@ class Style:
             alike = min(textures) > 1 / _TEXTURE and max(textures) < _TEXTURE
         if not alike:
             return "another style, or blank"
+        if too_frozen(frame.frozen, self.most.frozen):
+            return "missing or frozen lines"
         return "streaked all over" if beyond("streaks", 1e-3) > _STREAKS else None
 
     def _nearest(self, name: str, value: float) -> float:

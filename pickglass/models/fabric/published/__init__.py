@@ -9,13 +9,15 @@ import cv2
 import numpy as np
 
 from pickglass.models.detector import FabricDetector
+from pickglass.models.fabric.lines import frozen_share, too_frozen
 from pickglass.models.fabric.published.entropy import entropy_mask
 from pickglass.models.fabric.published.layers import Layer
 from pickglass.models.fabric.published.preprocess import equalise
 from pickglass.models.fabric.regions import MOST_FINDINGS, regions
 from pickglass.models.levels import to_bytes, to_grey
-from pickglass.schemas import Finding, Inspection, Pixels
+from pickglass.schemas import Finding, Inspection, Pixels, ScanError
 
+_BLACK = 8  # of 255
 _SHORT = 0.9999  # the score of what reaches the anomaly threshold without passing it
 
 
@@ -33,13 +35,22 @@ class Model(FabricDetector):
     white: int
     stride: int
     layers: list[Layer]
+    frozen: float | None = None
+    """The references' greatest `frozen_share`. A model of format 1 does not know it."""
 
     @property
     def full_scale(self) -> int:
         return self.white
 
     def normalize(self, pixels: Pixels) -> np.ndarray:
-        return equalise(to_bytes(to_grey(pixels), self.white))
+        """Equalising would hide what the camera lost, so that is looked for first."""
+        grey = to_bytes(to_grey(pixels), self.white)
+        frame = equalise(grey)
+        if cv2.mean(grey)[0] < _BLACK:
+            raise ScanError("too dark: it is nearly black")
+        if self.frozen is not None and too_frozen(frozen_share(grey), self.frozen):
+            raise ScanError("missing or frozen lines: some repeat the line before")
+        return frame
 
     def score(self, frame: np.ndarray) -> Maps:
         size = frame.shape[::-1]
@@ -85,6 +96,7 @@ class Model(FabricDetector):
         return {
             "white": self.white,
             "stride": self.stride,
+            "frozen": self.frozen,
             "thresholds": [layer.threshold for layer in self.layers],
         }, arrays
 
@@ -94,4 +106,4 @@ class Model(FabricDetector):
             Layer(arrays[f"motifs.{depth}"], arrays[f"supporters.{depth}"], threshold)
             for depth, threshold in enumerate(settings["thresholds"])
         ]
-        return cls(settings["white"], settings["stride"], layers)
+        return cls(settings["white"], settings["stride"], layers, settings.get("frozen"))

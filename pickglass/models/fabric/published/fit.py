@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
+from pickglass.models.fabric.lines import frozen_share
 from pickglass.models.fabric.patches import gather
 from pickglass.models.fabric.published import Model
 from pickglass.models.fabric.published.distance import quantise
@@ -28,6 +29,7 @@ _MOST_WORK = 4e11  # pixel comparisons to score a scan the size of the reference
 class Reference:
     image: np.ndarray
     white: int
+    frozen: float
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class Recipe:
     seed: int = 0
 
     def normalize(self, pixels: Pixels) -> Reference:
-        return Reference(equalise(to_bytes(to_grey(pixels))), white_level(pixels))
+        grey = to_bytes(to_grey(pixels))
+        return Reference(equalise(grey), white_level(pixels), frozen_share(grey))
 
     def detect_period(self, frame: Reference) -> tuple[int, int]:
         return detect_period(frame.image)
@@ -65,7 +68,8 @@ class Recipe:
             if layers:
                 images = [layers[-1].respond(image, self.stride) for image in images]
             layers.append(self._train_layer(images, side, progress))
-        model = Model(max(frame.white for frame in frames), self.stride, layers)
+        white, frozen = max(each.white for each in frames), max(each.frozen for each in frames)
+        model = Model(white, self.stride, layers, frozen)
         figures = {
             "period": [across, down],
             "patch_size": side,

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from pickglass.models.detector import XrayDetector
-from pickglass.models.ignore import inspected, pack, unpack
+from pickglass.models.ignore import inspected
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import network
 from pickglass.models.xray.default.decide import merge
-from pickglass.models.xray.default.peaks import Pyramid, find_peaks
-from pickglass.models.xray.exposure import Exposure
+from pickglass.models.xray.default.large import Blobs, LargeObjects
+from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.places import MOST_CROPS, conclude, thin, to_score
+from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.scanner import Checked, Scanner
 from pickglass.schemas import Finding, Inspection, Pixels
 
 
@@ -42,68 +44,90 @@ class Filter:
 
 
 @dataclass(frozen=True)
+class Segmented:
+    scan: Checked
+    points: np.ndarray
+    """The x, y of the peaks that passed the screen."""
+    blobs: Blobs
+
+
+@dataclass(frozen=True)
 class Model(XrayDetector):
     method = "default"
 
-    exposure: Exposure
+    scanner: Scanner
     filter: Filter
     panel: network.Panel
     kinds: list[str]
     review_logit: float
-    ignore: np.ndarray | None = None
+    large: LargeObjects | None
+    """None in a model of format 1."""
 
-    def segment(self, pixels: Pixels) -> tuple[Pyramid, np.ndarray]:
-        pyramid = Pyramid.of(*self.exposure.check(pixels))
-        peaks = find_peaks(pyramid, self.filter.floors)[0]
+    def segment(self, pixels: Pixels) -> Segmented:
+        scan = self.scanner.check(pixels)
+        peaks = find_peaks(scan.pyramid, self.filter.floors)[0]
         points, logits = self.filter.rank(
-            pyramid, peaks[inspected(self.ignore, peaks, pixels.shape)]
+            scan.pyramid, peaks[inspected(self.scanner.ignore, peaks)]
         )
-        return pyramid, points[self.filter.keep(points, logits)]
+        return Segmented(scan, points[self.filter.keep(points, logits)], Blobs.find(scan.visible))
 
-    def crop(
-        self, objects: tuple[Pyramid, np.ndarray]
-    ) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
-        pyramid, points = objects
-        return pyramid.images[0].shape, points, network.crops(pyramid, points)
+    def crop(self, objects: Segmented) -> tuple[Segmented, np.ndarray, np.ndarray]:
+        scan = objects.scan
+        return (
+            objects,
+            network.crops(scan.pyramid, objects.points),
+            objects.blobs.crops(scan.visible),
+        )
 
-    def classify(self, crops: tuple[tuple[int, ...], np.ndarray, np.ndarray]) -> Inspection:
-        shape, points, views = crops
+    def classify(self, crops: tuple[Segmented, np.ndarray, np.ndarray]) -> Inspection:
+        objects, views, blob_views = crops
+        points, shape = objects.points, objects.scan.pyramid.shape
         outputs = networks.predict(self.panel, views)
         leaders, boxes = merge(points, outputs, shape)
         scores = to_score(outputs[leaders, 0], self.review_logit)
-        found = [
+        small = [
             Finding(x, y, width, height, self._kind(output), area=width * height, score=score)
             for (x, y, width, height), output, score in zip(
                 boxes.tolist(), outputs[leaders], scores.tolist(), strict=True
             )
         ]
-        return conclude(found, np.hstack([points, np.ones_like(points)]), shape, self.ignore)
+        large = self.large.classify(objects.blobs, blob_views, shape) if self.large else []
+        proposals = np.hstack([points, np.ones_like(points)])
+        return conclude(small, large + objects.scan.opaque, proposals, shape, self.scanner.ignore)
 
     def _kind(self, output: np.ndarray) -> str | None:
         return self.kinds[output[5:].argmax()] if self.kinds else None
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {
-            "exposure": asdict(self.exposure),
+        settings, arrays = self.scanner.state()
+        settings |= {
             "floors": self.filter.floors,
             "bar": self.filter.bar,
             "judges": len(self.panel.judges),
             "kinds": self.kinds,
             "review_logit": self.review_logit,
         }
-        return settings, networks.weights(self.filter.screen, "screen.") | networks.weights(
-            self.panel, "panel."
-        ) | pack(self.ignore)
+        arrays |= networks.weights(self.filter.screen, "screen.")
+        arrays |= networks.weights(self.panel, "panel.")
+        if large := self.large:
+            settings["large"] = {"judges": len(large.panel.judges), "logit": large.review_logit}
+            arrays |= networks.weights(large.panel, "large.")
+        return settings, arrays
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        def panel(prefix: str, judges: int, kinds: int) -> network.Panel:
+            untrained = network.Panel([network.Judge(kinds) for _ in range(judges)])
+            return networks.restore(untrained, arrays, prefix)
+
         screen = networks.restore(network.Screen(), arrays, "screen.")
-        judges = [network.Judge(len(settings["kinds"])) for _ in range(settings["judges"])]
+        if large := settings.get("large"):
+            large = LargeObjects(panel("large.", large["judges"], 0), large["logit"])
         return cls(
-            Exposure(**settings["exposure"]),
+            Scanner.from_state(settings, arrays),
             Filter(settings["floors"], screen, settings["bar"]),
-            networks.restore(network.Panel(judges), arrays, "panel."),
+            panel("panel.", settings["judges"], len(settings["kinds"])),
             settings["kinds"],
             settings["review_logit"],
-            unpack(arrays),
+            large,
         )

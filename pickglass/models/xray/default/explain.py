@@ -13,9 +13,10 @@ from pickglass.schemas import Pixels, Step, Thresholds
 def explain(
     model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
-    pyramid, kept = model.segment(pixels)
-    inspection = model.classify(model.crop((pyramid, kept)))
-    scan = to_bytes(pyramid.images[0], model.exposure.white)
+    objects = model.segment(pixels)
+    pyramid, kept, blobs = objects.scan.pyramid, objects.points, objects.blobs.points
+    inspection = model.classify(model.crop(objects))
+    scan = to_bytes(pyramid.images[0], model.full_scale)
     peaks, _, octaves = find_peaks(pyramid, model.filter.floors)
     steps = [
         Step(
@@ -30,8 +31,14 @@ def explain(
         f"The screen drops {len(peaks) - len(kept):,} of "
         f"{len(peaks):,} peaks, and these {len(kept)} go on."
     )
+    broad = (
+        f"{len(blobs):,} broad places are darker than their surroundings, and "
+        + ("have judges of their own." if model.large else "only a refit would judge them.")
+        + f" Areas too opaque to see into: {'some' if objects.scan.opaque else 'none'}."
+    )
     steps += [
         Step("Screen", screened, drawing.dotted(scan, kept, drawing.AMBER)),
+        Step("Large objects", broad, drawing.dotted(scan, blobs, drawing.AMBER)),
         *classified(scan, inspection, thresholds, 48),
     ]
     if at:

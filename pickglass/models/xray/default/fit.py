@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,11 @@ from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import Filter, Model
+from pickglass.models.xray.default.large import LargeObjects
+from pickglass.models.xray.default.large_fit import SceneMiner, review_logit
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, PLANTED, Examples, Lode, Miner
 from pickglass.models.xray.default.network import Judge, Panel, Screen
-from pickglass.models.xray.default.peaks import Pyramid, affordable_floors
+from pickglass.models.xray.default.peaks import affordable_floors
 from pickglass.models.xray.default.training import judge_held_out, train_judge, train_screen
 from pickglass.models.xray.default.validation import (
     best_screened,
@@ -21,12 +23,14 @@ from pickglass.models.xray.default.validation import (
     expectations,
     out_of_fold,
 )
-from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.places import to_score
+from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.scanner import Scanner, Survey
 from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
+_LARGE_SHARE = 0.15  # the judges of large objects may add this share to the false findings
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
 
@@ -43,6 +47,8 @@ class Recipe:
     steps: int = 5000
     """Batches that each judge is trained on."""
     folds: int = 4
+    ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """bool, the size of a scan: where no object is reported."""
     seed: int = 0
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
@@ -50,14 +56,8 @@ class Recipe:
             raise InputError(
                 f"fitting needs at least {self.folds} scans, and there are {len(samples)}"
             )
-        levels, floors = zip(
-            *samples.map("Measuring the scanner", partial(_survey, 255)), strict=True
-        )
-        exposure = Exposure.learn(levels)
-        if len({white for white, _ in levels}) > 1:  # the dimmer scans were taken at too few bits
-            surveys = samples.map("Measuring again", partial(_survey, exposure.white))
-            floors = tuple(floors for _, floors in surveys)
-        miner = Miner(exposure.white, np.median(floors, axis=0).tolist(), None, 0, 0, False, ())
+        scanner, floors = self._survey(samples)
+        miner = Miner(scanner.exposure.white, floors, None, 0, 0, False, ())
         screen = self._train_screen(samples, miner)
         miner = self._miner(
             miner,
@@ -70,23 +70,56 @@ class Recipe:
         lodes = samples.map("Mining crops", miner)
         examples = Examples.join([lode.examples for lode in lodes])
         kinds = sorted({box.label for lode in lodes for box in lode.boxes if box.label})
-        judges, outputs = self._train_judges(examples, lodes, kinds, samples.workers, progress)
+        kind = _kind_numbers(examples, lodes, kinds)
+        judges, outputs = self._train_judges(examples, kind, len(kinds), samples, progress)
 
         planted = sum(len(lode.boxes) for lode in lodes) < _ENOUGH_OBJECTS
         bar = self._bar(examples, lodes)
         scores = out_of_fold(examples, lodes, outputs, bar, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(*targets, self._held(planted))
-        model = Model(
-            exposure, Filter(miner.floors, screen, bar), Panel(judges).eval(), kinds, review
-        )
         figures = expectations(examples, lodes, scores, bar, review, planted)
+        large = self.fit_large(scanner, samples, figures["false_findings"], progress)
+        model = Model(
+            scanner, Filter(floors, screen, bar), Panel(judges).eval(), kinds, review, large
+        )
         return Fitted(
             model,
             Thresholds(1.0, float(to_score(reject, review))),
             describe(figures, *targets),
             figures,
         )
+
+    def _survey(self, samples: Samples) -> tuple[Scanner, list[float]]:
+        """The scanner, and the floors of the peaks."""
+
+        def measure(_: int, sample: Sample) -> tuple[Survey, list[float]]:
+            return Survey.of(sample, self.ignore), _floors(255, _, sample)
+
+        surveys, floors = zip(*samples.map("Measuring the scanner", measure), strict=True)
+        scanner = Scanner.learn(surveys, self.ignore)
+        if len({each.levels[0] for each in surveys}) > 1:  # dim scans were taken at too few bits
+            floors = tuple(samples.map("Measuring again", partial(_floors, scanner.exposure.white)))
+        return scanner, np.median(floors, axis=0).tolist()
+
+    def fit_large(
+        self, scanner: Scanner, samples: Samples, false_findings: float, progress: Progress
+    ) -> LargeObjects:
+        """The judges of large objects. They may add a little to the others' `false_findings`."""
+        scenes = 3 * int(np.clip(round(self.steps / 4 / len(samples)), 1, 20))
+        mined = samples.map("Planting large objects", SceneMiner(scanner, scenes, self.seed))
+        examples = Examples.join([examples for examples, _ in mined])
+        recipe = replace(self, folds=2, steps=max(2 * self.steps // 5, 1))
+        kinds = np.full(len(examples.source), -1)
+        judges, outputs = recipe._train_judges(examples, kinds, 0, samples, progress)
+        logit = review_logit(
+            examples,
+            np.concatenate([numbers for _, numbers in mined]),
+            outputs[:, 0],
+            len(samples) * scenes // 3,
+            _LARGE_SHARE * max(false_findings, self.false_findings or FALSE_FINDINGS),
+        )
+        return LargeObjects(Panel(judges).eval(), logit)
 
     def _held(self, planted: bool) -> str | None:
         """Planted objects are as hard as we make them, so their miss rate gives way unless set."""
@@ -133,20 +166,16 @@ class Recipe:
     def _train_judges(
         self,
         examples: Examples,
-        lodes: list[Lode],
-        kinds: list[str],
-        workers: int,
+        kind: np.ndarray,
+        kinds: int,
+        samples: Samples,
         progress: Progress,
     ) -> tuple[list[Judge], np.ndarray]:
         """One judge a fold, and each example's outputs from the judge that never saw its scan."""
-        kind = np.full(len(examples.source), -1)
-        for index in np.flatnonzero(examples.source == LABELLED):
-            if label := lodes[examples.scan[index]].boxes[examples.thing[index]].label:
-                kind[index] = kinds.index(label)
-        fold_of = networks.folds_by_scan(len(lodes), self.folds, self.seed)[examples.scan]
+        fold_of = networks.folds_by_scan(len(samples), self.folds, self.seed)[examples.scan]
         with networks.seeded(self.seed):
-            judges = [Judge(len(kinds)) for _ in range(self.folds)]
-        outputs = np.empty((len(kind), 5 + len(kinds)), np.float32)
+            judges = [Judge(kinds) for _ in range(self.folds)]
+        outputs = np.empty((len(kind), 5 + kinds), np.float32)
         ticks, lock = iter(range(1, self.folds * self.steps + 1)), threading.Lock()
 
         def tick() -> None:
@@ -159,7 +188,7 @@ class Recipe:
             held_out = np.flatnonzero(fold_of == fold)
             outputs[held_out] = judge_held_out(judges[fold], examples.views[held_out])
 
-        with ThreadPoolExecutor(workers) as pool:
+        with ThreadPoolExecutor(samples.workers) as pool:
             list(pool.map(train, range(self.folds)))
         return judges, outputs
 
@@ -174,6 +203,15 @@ class Recipe:
         return float(max(for_recall, *clean[self.crops * len(lodes) :][:1], -np.inf))
 
 
-def _survey(white: int, _: int, sample: Sample) -> tuple[tuple[int, np.ndarray], list[float]]:
+def _floors(white: int, _: int, sample: Sample) -> list[float]:
     grey = to_grey(sample.pixels)
-    return levels_of(grey), affordable_floors(Pyramid.of(grey, scale_of(grey, white)))
+    return affordable_floors(Pyramid.of(grey, scale_of(grey, white)))
+
+
+def _kind_numbers(examples: Examples, lodes: list[Lode], kinds: list[str]) -> np.ndarray:
+    """Each example's place among `kinds`, or -1."""
+    numbers = np.full(len(examples.source), -1)
+    for index in np.flatnonzero(examples.source == LABELLED):
+        if label := lodes[examples.scan[index]].boxes[examples.thing[index]].label:
+            numbers[index] = kinds.index(label)
+    return numbers

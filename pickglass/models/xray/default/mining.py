@@ -10,9 +10,10 @@ import numpy as np
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
 from pickglass.models.xray.default import Filter, network
-from pickglass.models.xray.default.peaks import Pyramid, find_peaks
+from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import Plant, project
 from pickglass.models.xray.places import outline_points, thin
+from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, Sample
 
 MARGIN = 14

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pickglass.models.xray.default.peaks import Pyramid
+from pickglass.models.xray.pyramid import Pyramid
 
 GLANCE = (11, 9, 9)
 """The side of the screen's view at each octave."""

@@ -3,44 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
-from pickglass.models.xray.places import cut
+from pickglass.models.xray.pyramid import Pyramid
 
 OCTAVES = 3
 _CLOSING = np.ones((9, 9), np.uint8)  # fills objects under 9, 18 and 36 pixels wide, by octave
 _BAND = 2_000_000  # pixels searched at a time, so that they stay in the cache
 _HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing and 2 for its rivals
-
-
-@dataclass(frozen=True)
-class Pyramid:
-    """A scan at full, half and quarter size."""
-
-    images: list[np.ndarray]
-    white: int
-
-    @classmethod
-    def of(cls, grey: np.ndarray, white: int) -> Pyramid:
-        images = [np.ascontiguousarray(grey)]
-        while len(images) < OCTAVES:
-            images.append(cv2.pyrDown(images[-1]))
-        return cls(images, white)
-
-    def view(self, points: np.ndarray, octave: int, side: int) -> np.ndarray:
-        """Log brightness around each x, y. In logs an object adds the same on any background."""
-        nearest = (points + (1 << octave) // 2) >> octave
-        return cut(self.images[octave], nearest, side, _log_table(self.white))
-
-
-@cache
-def _log_table(white: int) -> np.ndarray:
-    return np.log(np.arange(white + 1, dtype=np.float32) / white + np.float32(0.02))
 
 
 def find_peaks(
@@ -52,7 +25,7 @@ def find_peaks(
     proportion to depth over photon noise.
     """
     found = []
-    for octave, (image, floor) in enumerate(zip(pyramid.images, floors, strict=True)):
+    for octave, (image, floor) in enumerate(zip(pyramid.images[:OCTAVES], floors, strict=True)):
         rows = max(_BAND // image.shape[1], 8 * _HALO)
         for top in range(0, len(image), rows):
             first = max(top - _HALO, 0)

@@ -32,16 +32,21 @@ def project(
 ) -> tuple[np.ndarray, list[Plant]]:
     """A copy of the scan with up to `count` objects in it, clear of `avoid` and of each other.
 
-    A third are put near the x, y in `busy`, such as buttons and zips, and most others on the
-    product.
+    A third are put near the x, y in `busy`, such as buttons and zips, or in the darkest places.
+    Some are put at the frame's border, and most others on the product.
     """
     planted, plants = grey.copy(), list[Plant]()
     size = np.array(grey.shape[::-1])
     spots = (rng.random((4 * count + 64, 2)) * size).astype(int)
     levels = grey[spots[:, 1], spots[:, 0]]
     product = spots[levels <= 0.93 * levels.max()]
+    border = np.where(
+        np.eye(2)[rng.integers(2, size=len(spots))], np.round(spots / size), spots / size
+    )
+    border = (border * (size - 13)).astype(int) + 6
+    pools = busy, _darkest(grey), product, spots, border
     for _ in range(3 * count):
-        pool = (busy, product, spots)[rng.choice(3, p=[0.33, 0.6, 0.07])]
+        pool = pools[rng.choice(5, p=[0.27, 0.1, 0.54, 0.04, 0.05])]
         if len(plants) == count or not len(pool):
             continue
         centre = pool[rng.integers(len(pool))] + rng.integers(-9, 10, 2)
@@ -50,6 +55,69 @@ def project(
         if plant := _plant(planted, white, centre, rng):
             plants.append(plant)
     return planted, plants
+
+
+def _darkest(grey: np.ndarray) -> np.ndarray:
+    """The x, y of the darkest few squares of 8 pixels."""
+    small = cv2.resize(grey, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+    y, x = np.unravel_index(np.argsort(small, axis=None, kind="stable")[:24], small.shape)
+    return np.column_stack([x, y]) * 8 + 4
+
+
+def project_large(
+    small: np.ndarray, belt: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Plant]]:
+    """A copy of a quarter-size scan with a few large objects in it, from a coin to a tray."""
+    planted, plants = small.copy(), list[Plant]()
+    size = np.array(small.shape[::-1])
+    spots = (rng.random((256, 2)) * size).astype(int)
+    product = spots[small[spots[:, 1], spots[:, 0]] < 0.9 * belt]
+    for _ in range(int(np.clip(np.sqrt(small.size) / 60, 2, 10))):
+        pool = product if len(product) and rng.random() < 0.8 else spots
+        centre = pool[rng.integers(len(pool))]
+        if rng.random() < 0.08:  # at the border
+            axis = rng.integers(2)
+            centre[axis] = rng.integers(2) * (size[axis] - 1)
+        radius = 3 * (size.max() / 6) ** (rng.random() ** 1.7)
+        thickness, corner = _large_shape(rng, radius, centre, size)
+        body = cv2.pyrDown(thickness) > 0.2
+        x, y, width, height = cv2.boundingRect(body.view(np.uint8))
+        box = Box(corner[0] + x, corner[1] + y, width, height)
+        if not width or any(_overlap(box, plant.box) for plant in plants):
+            continue
+        depth = np.exp(rng.uniform(np.log(0.22), np.log(4)))
+        window = planted[corner[1] :, corner[0] :][: body.shape[0], : body.shape[1]]
+        window[:] = np.round(window * cv2.pyrDown(np.exp(thickness * np.float32(-depth))))
+        plants.append(Plant(box, body[y : y + height, x : x + width]))
+    return planted, plants
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    apart = np.abs(np.subtract(one.centre, other.centre)) * 2
+    return bool(apart[0] < one.width + other.width + 4 and apart[1] < one.height + other.height + 4)
+
+
+def _large_shape(
+    rng: np.random.Generator, radius: float, centre: np.ndarray, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A random object's thickness at twice the size of the scan; and the x, y of its window."""
+    corners = int(rng.choice([3, 4, 4, 4, 5, 7, 12, 32, 32]))
+    rough = rng.choice([0, 0.4, 1]) / np.sqrt(corners)
+    angles = (np.arange(corners) + 0.5 + rough * rng.uniform(-0.8, 0.8, corners)) / corners
+    path = np.exp(2j * np.pi * angles) * (1 + rough * rng.uniform(-0.5, 0.5, corners))
+    stretch = np.exp(rng.choice([0.1, 0.7, 2]) * rng.random())
+    turn = rng.integers(4) / 4 if rng.random() < 0.3 else rng.random()
+    path = (path.real * stretch**0.7 + 1j * path.imag / stretch**0.3) * np.exp(2j * np.pi * turn)
+    points = np.column_stack([path.real, path.imag]) * radius + centre
+    near = np.floor(points.min(axis=0) - 3).clip(0, size - 1).astype(int)
+    far = np.ceil(points.max(axis=0) + 3).clip(near + 1, size).astype(int)
+    canvas = np.zeros(2 * (far - near)[::-1], np.uint8)
+    cv2.fillPoly(canvas, [np.round(32 * (points - near)).astype(np.int32)], 255, cv2.LINE_AA, 4)
+    thickness = canvas / np.float32(255)
+    if rng.random() < 0.4 and 0 < canvas.mean() < 250:  # round in depth rather than flat
+        inward = cv2.distanceTransform(canvas, cv2.DIST_L2, 3)
+        thickness *= np.sqrt(1 - (1 - inward / inward.max()) ** 2)
+    return thickness, near
 
 
 def _plant(
@@ -72,7 +140,7 @@ def _plant(
     faintest = max(0.09, (2.5 + 9 / np.sqrt(body.sum())) * noise / max(level, 1))
     if faintest > 1:  # no photons get through here
         return None
-    passed = np.exp(-thickness * np.exp(rng.uniform(np.log(faintest), np.log(2.0))))
+    passed = np.exp(-thickness * np.exp(rng.uniform(np.log(faintest), np.log(2.6))))
     # Dimming also dims the noise, more than fewer photons would; put the difference back.
     extra = noise * np.sqrt(passed - passed**2) * rng.standard_normal(passed.shape)
     window[:] = np.clip(np.round(before * passed + extra), 0, white)

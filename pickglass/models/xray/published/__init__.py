@@ -9,12 +9,12 @@ import numpy as np
 from torch import nn
 
 from pickglass.models.detector import XrayDetector
-from pickglass.models.ignore import inspected, pack, unpack
+from pickglass.models.ignore import inspected
 from pickglass.models.xray import networks
-from pickglass.models.xray.exposure import Exposure
 from pickglass.models.xray.places import conclude, to_score
 from pickglass.models.xray.published import network
 from pickglass.models.xray.published.filter import Filter, centres
+from pickglass.models.xray.scanner import Scanner
 from pickglass.schemas import Finding, Inspection, Pixels
 
 
@@ -24,23 +24,24 @@ class Segmented:
     white: int
     boxes: np.ndarray
     areas: np.ndarray
+    opaque: list[Finding]
 
 
 @dataclass(frozen=True)
 class Model(XrayDetector):
     method = "published"
 
-    exposure: Exposure
+    scanner: Scanner
     filter: Filter
     design: network.Design
     network: nn.Module
-    ignore: np.ndarray | None = None
 
     def segment(self, pixels: Pixels) -> Segmented:
-        grey, white = self.exposure.check(pixels)
+        scan = self.scanner.check(pixels)
+        grey, white = scan.pyramid.images[0], scan.pyramid.white
         boxes, areas = self.filter.candidates(grey, white)
-        wanted = inspected(self.ignore, centres(boxes), grey.shape)
-        return Segmented(grey, white, boxes[wanted], areas[wanted])
+        wanted = inspected(self.scanner.ignore, centres(boxes))
+        return Segmented(grey, white, boxes[wanted], areas[wanted], scan.opaque)
 
     def crop(self, objects: Segmented) -> tuple[Segmented, np.ndarray]:
         return objects, network.crops(objects.grey, objects.white, centres(objects.boxes))
@@ -54,24 +55,19 @@ class Model(XrayDetector):
                 objects.boxes.tolist(), objects.areas.tolist(), scores.tolist(), strict=True
             )
         ]
-        return conclude(found, objects.boxes, objects.grey.shape, self.ignore)
+        return conclude(
+            found, objects.opaque, objects.boxes, objects.grey.shape, self.scanner.ignore
+        )
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {
-            "exposure": asdict(self.exposure),
-            "filter": asdict(self.filter),
-            "design": asdict(self.design),
-        }
-        return settings, networks.weights(self.network, "") | pack(self.ignore)
+        settings, arrays = self.scanner.state()
+        settings |= {"filter": asdict(self.filter), "design": asdict(self.design)}
+        return settings, arrays | networks.weights(self.network, "")
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         design = network.Design(**settings["design"])
         trained = networks.restore(design.build(), arrays, "")
         return cls(
-            Exposure(**settings["exposure"]),
-            Filter(**settings["filter"]),
-            design,
-            trained,
-            unpack(arrays),
+            Scanner.from_state(settings, arrays), Filter(**settings["filter"]), design, trained
         )

@@ -16,7 +16,7 @@ def explain(
 ) -> list[Step]:
     objects = model.segment(pixels)
     inspection = model.classify(model.crop(objects))
-    scan = to_bytes(objects.grey, model.exposure.white)
+    scan = to_bytes(objects.grey, model.full_scale)
     layers = list(model.filter.layers(objects.grey, objects.white))
     steps = [
         *(_draw(scan, layer) for layer in layers),

@@ -1,6 +1,6 @@
 """Fitting the published X-ray method."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
-from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.places import outline_points
 from pickglass.models.xray.published import Model, network
 from pickglass.models.xray.published.calibrate import calibrate
 from pickglass.models.xray.published.filter import Filter, centres
 from pickglass.models.xray.published.training import FOLDS, Crops, cross_validate, mean_f2, train
+from pickglass.models.xray.scanner import Scanner, Survey
 from pickglass.schemas import InputError, Sample, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
@@ -29,12 +29,14 @@ class Recipe:
     """How many random designs to cross-validate beside the standard one."""
     epochs: int | None = None
     """Overrides the design's."""
+    ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """bool, the size of a scan: where no object is reported."""
     seed: int = 0
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
-        exposure, mt_filter, crops, figures = self.prepare(samples)
+        scanner, mt_filter, crops, figures = self.prepare(samples)
         design, figures["search"] = self._search(crops, progress)
-        model = Model(exposure, mt_filter, design, train(design, crops, self.seed, progress))
+        model = Model(scanner, mt_filter, design, train(design, crops, self.seed, progress))
         filtered = (
             f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, "
             f"closed with {mt_filter.closing} px. "
@@ -53,13 +55,14 @@ class Recipe:
             model, Thresholds(), [Step("Filter", filtered), Step("CNN", trained)], figures
         )
 
-    def prepare(self, samples: Samples) -> tuple[Exposure, Filter, Crops, dict[str, Any]]:
+    def prepare(self, samples: Samples) -> tuple[Scanner, Filter, Crops, dict[str, Any]]:
         """Everything before the CNN: the calibrated filter, the crops, and figures on both."""
-        exposure = Exposure.learn(
-            samples.map("Measuring the scanner", lambda _, sample: levels_of(sample.pixels))
+        surveys = samples.map("Measuring the scanner", lambda _, each: Survey.of(each, self.ignore))
+        scanner = Scanner.learn(surveys, self.ignore)
+        mt_filter = calibrate(samples, scanner.exposure.white, self.miss_rate)
+        mine = partial(
+            self._mine, mt_filter, scanner.exposure.white, -(-_FALSE_CROPS // len(samples))
         )
-        mt_filter = calibrate(samples, exposure.white, self.miss_rate)
-        mine = partial(self._mine, mt_filter, exposure.white, -(-_FALSE_CROPS // len(samples)))
         views, true, passed, reached = zip(*samples.map("Mining crops", mine), strict=True)
         scan = np.repeat(np.arange(len(true)), [len(part) for part in true])
         crops = Crops(np.concatenate(views), np.concatenate(true), scan)
@@ -69,7 +72,7 @@ class Recipe:
             "crops_per_scan": float(np.mean(passed)),
             "filter_recall": float(sum(reached) / crops.true.sum()),
         }
-        return exposure, mt_filter, crops, figures
+        return scanner, mt_filter, crops, figures
 
     def _mine(
         self, mt_filter: Filter, white: int, most: int, index: int, sample: Sample

@@ -1,0 +1,194 @@
+"""Spoiled frames of real cloth: damaged edges, and each fault of the camera by degree."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.cloth import styles
+from benchmarks.common import parser, table
+from pickglass.models.fabric.default import Model
+from pickglass.models.fabric.default.condition import Condition
+from pickglass.models.levels import to_grey
+from pickglass.models.threads import one_thread
+from pickglass.simulate import spoilers
+from pickglass.storage.images import decode
+from tests.helpers import fit_arrays
+
+Spoil = Callable[[np.ndarray], np.ndarray]
+_FRAMES = 6  # clean ones of each style, and twice as many defective
+
+
+@dataclass(frozen=True)
+class Style:
+    name: str
+    model: Model
+    clean: list[np.ndarray]
+    """Frames that pass, and were not fitted on."""
+    defective: list[np.ndarray]
+    """Frames that are flagged."""
+
+    @classmethod
+    def of(cls, name: str, rows: list[dict], references: int) -> "Style":
+        clean, defective = (
+            [
+                to_grey(decode(Path(row["image_path"]).read_bytes()))
+                for row in rows
+                if row["label"] == n
+            ]
+            for n in (0, 1)
+        )
+        model = fit_arrays(*clean[:references]).detector
+        passing = [frame for frame in clean[references:] if passes(model, frame)]
+        flagged = [frame for frame in defective if not passes(model, frame)]
+        return cls(name, model, passing[:_FRAMES], flagged[: 2 * _FRAMES])
+
+
+def passes(model: Model, frame: np.ndarray) -> bool:
+    return model.inspect(frame).score < 1
+
+
+def _stained(frame: np.ndarray, width: int) -> np.ndarray:
+    height, length = frame.shape
+    return spoilers.with_soft_stain(
+        frame, (length * 3 // 5, height // 2), min(width, length / 2), 0.35
+    )
+
+
+def gross_faults() -> Iterator[tuple[str, Spoil]]:
+    rng = np.random.default_rng(0)
+    yield (
+        "last quarter of the lines black",
+        lambda f: spoilers.with_dead_lines(f, 0, len(f) * 3 // 4, 9999, 0),
+    )
+    yield (
+        "8 lines at the cloth's level",
+        lambda f: spoilers.with_dead_lines(f, 0, 99, 8, int(f[:, -200:].mean())),
+    )
+    yield "8 lines frozen", partial(spoilers.with_repeated_line, axis=0, start=99, count=8)
+    yield (
+        "last tenth of the width white",
+        lambda f: spoilers.with_dead_lines(f, 1, f.shape[1] * 9 // 10, 9999, 255),
+    )
+    yield (
+        "noise alone",
+        lambda f: spoilers.noisy(np.full_like(f, f[:, -200:].mean()), f[:, -200:].std(), rng),
+    )
+    for factor, words in ((2, "twice"), (0.5, "half")):
+        yield f"{words} the scale", partial(spoilers.rescaled, factor=factor)
+    yield "a soft 35% stain, 600 px wide or half the frame", partial(_stained, width=600)
+    yield "a 40% stain over all", lambda f: cv2.multiply(f, 0.6)
+    yield "blur of 3 px", partial(spoilers.blurred, sigma=3)
+    yield "smear of 15 px", partial(spoilers.smeared, axis=0, length=15)
+
+
+def _at_edge(model: Model, frame: np.ndarray, fault: str, amount: float) -> np.ndarray:
+    """The strips' cloth begins at the left. What goes missing shows the background there."""
+    edge, spoiled = int(np.median(model.normalize(frame).edges[0].path)), frame.copy()
+    behind = np.pad(frame[:, : edge - 30], ((0, 0), (0, frame.shape[1])), "symmetric")
+    y, x = np.ogrid[: len(frame), -edge : frame.shape[1] - edge]
+    if fault == "line":
+        spoiled[:, edge + int(amount) :][:, :4] //= 3
+    elif fault == "hole":
+        spoiled[np.hypot(x - amount, y - 128) < 15] //= 4
+    else:
+        gone = x < (amount * x.max() if fault == "width" else amount - abs(y - 128) * 1.5)
+        gone = np.broadcast_to(
+            gone & (x > -30 if fault == "width" else abs(y - 128) < amount), frame.shape
+        )
+        spoiled[gone] = behind[:, : frame.shape[1]][gone]
+    return spoiled
+
+
+EDGE_FAULTS = {
+    "12% of the width gone": ("width", 0.12),
+    "25% of the width gone": ("width", 0.25),
+    "40% of the width gone": ("width", 0.4),
+    "a tear 30 px deep": ("tear", 30),
+    "a tear 60 px deep": ("tear", 60),
+    "a 30 px hole, 40 px in": ("hole", 40),
+    "a 30 px hole, 90 px in": ("hole", 90),
+    "a dark warp line, 40 px in": ("line", 40),
+    "a dark warp line, 90 px in": ("line", 90),
+}
+
+
+def by_degree() -> Iterator[tuple[str, Spoil]]:
+    for sigma in (0.5, 0.8, 1.1, 1.5):
+        yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
+    for length in (3, 5, 9):
+        yield f"smear of {length} px", partial(spoilers.smeared, axis=0, length=length)
+    for level in (3, 6, 12):
+        noisy = partial(spoilers.noisy, deviation=level, rng=np.random.default_rng(0))
+        yield f"noise of {level} levels", noisy
+
+
+def _row(name: str, outcomes: dict[str, list[bool]]) -> list[object]:
+    """How many frames passed, and in which styles."""
+    passed, total = (sum(map(count, outcomes.values())) for count in (sum, len))
+    return [
+        name,
+        f"{passed} of {total}",
+        ", ".join(f"`{s}` {sum(o)}" for s, o in outcomes.items() if any(o)),
+    ]
+
+
+def gross(known: list[Style]) -> Iterator[list[object]]:
+    for name, spoil in gross_faults():
+        yield _row(name, {s.name: [passes(s.model, spoil(f)) for f in s.clean] for s in known})
+    strips = [style for style in known if style.model.camera.margins[0]]
+    for name, fault in EDGE_FAULTS.items():
+        yield _row(
+            name,
+            {
+                s.name: [passes(s.model, _at_edge(s.model, f, *fault)) for f in s.clean]
+                for s in strips
+            },
+        )
+
+    def woven_as(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Another style's cloth, at this one's brightness, in a frame of this one's size."""
+        own, other = own[:, -2600:], other[:, -2600:]
+        return cv2.multiply(other, own.mean() / other.mean())
+
+    yield _row(
+        "another strip's weave, at the same brightness",
+        {
+            s.name: [
+                passes(s.model, woven_as(s.clean[0], o.clean[0])) for o in strips if o is not s
+            ]
+            for s in strips
+        },
+    )
+
+
+def degrees(known: list[Style]) -> Iterator[list[object]]:
+    for name, spoil in by_degree():
+        spoiled = [(style, spoil(frame)) for style in known for frame in style.defective]
+        unchecked = [passes(replace(s.model, condition=Condition()), f) for s, f in spoiled]
+        checked = [
+            passes(s.model, f) for (s, f), lost in zip(spoiled, unchecked, strict=True) if lost
+        ]
+        yield [name, *(f"{sum(each) / len(spoiled):.1%}" for each in (unchecked, checked))]
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--references", type=int, default=1)
+    settings = arguments.parse_args()
+    with one_thread():
+        known = [
+            Style.of(name, rows, settings.references)
+            for name, rows in styles(settings.data).items()
+            if sum(row["label"] == 0 for row in rows) > 8
+        ]
+        table(["Spoiled", "Passed", "Of the styles"], gross(known))
+        header = ["Spoiled", "Found defects that then pass, with no checks", "With them"]
+        table(header, degrees(known))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Spoiled X-rays: objects of every size, and each fault of the scanner by degree."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+import pickglass
+from benchmarks.common import parser, simulated, table, workspace
+from pickglass.models.detector import XrayDetector
+from pickglass.models.threads import one_thread
+from pickglass.models.xray.integrity import Integrity
+from pickglass.schemas import Finding, Sample, ScanError
+from pickglass.simulate import spoilers
+from pickglass.simulate.xray import simulate_xray
+from pickglass.storage import images, scans
+
+SIZES, TRANSMISSIONS = (8, 16, 30, 60, 100, 200, 400), (0.7, 0.5, 0.3, 0.02)
+PLACES = ("product", "darkest", "border")
+Spoil = Callable[[np.ndarray], np.ndarray]
+
+
+def findings(detector: XrayDetector, scan: np.ndarray) -> list[Finding] | None:
+    """None for an error."""
+    try:
+        return detector.inspect(scan).reaching(1)
+    except ScanError:
+        return None
+
+
+def place(scan: np.ndarray, where: str, rng: np.random.Generator) -> tuple[int, int]:
+    height, width = scan.shape
+    if where == "border":
+        along = rng.uniform(0.1, 0.9)
+        return [(4, int(along * height)), (int(along * width), 4)][rng.integers(2)]
+    smooth = spoilers.blurred(scan, 3)[::4, ::4]
+    wanted = smooth < 0.85 * np.quantile(smooth, 0.95)
+    if where == "darkest":
+        wanted = smooth <= np.quantile(smooth[smooth > 15], 0.0005)
+    y, x = rng.permutation(np.argwhere(wanted & (smooth > 15)))[0]
+    return 4 * int(x), 4 * int(y)
+
+
+def objects(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[object]]:
+    """Each scan gets one object of each size and density, in the shapes and places by turns."""
+    rng = np.random.default_rng(0)
+    for size in SIZES:
+        row: list[object] = [f"{size} px"]
+        for transmission in TRANSMISSIONS:
+            found = 0
+            for n, sample in enumerate(samples):
+                at = place(sample.pixels, PLACES[(0, 0, 1, 0, 0, 2)[n % 6]], rng)
+                shape = spoilers.SHAPES[n % len(spoilers.SHAPES)]
+                scan, box = spoilers.with_object(sample.pixels, shape, at, size, transmission, rng)
+                flagged = findings(detector, scan)
+                found += flagged is None or any(
+                    box.holds(*each.centre) or each.holds(*box.centre) for each in flagged
+                )
+            row.append(f"{found} of {len(samples)}")
+        yield row
+
+
+def _through_product(spoil: Callable[..., np.ndarray], axis: int, *more: int) -> Spoil:
+    """`spoil` from the line through the middle of the product."""
+
+    def apply(scan: np.ndarray) -> np.ndarray:
+        load = np.cumsum((scan[::4, ::4] < 0.85 * np.quantile(scan[::4, ::4], 0.95)).sum(1 - axis))
+        return spoil(scan, axis, 4 * int(load.searchsorted(load[-1] / 2)), *more)
+
+    return apply
+
+
+def faults() -> Iterator[tuple[str, Spoil]]:
+    yield "none", lambda scan: scan
+    for axis, line in enumerate(("rows", "columns")):
+        for count, level, colour in ((1, 0, "black"), (64, 0, "black"), (64, 255, "white")):
+            dead = _through_product(spoilers.with_dead_lines, axis, count, level)
+            yield f"{count} {line} {colour}", dead
+        for count in (4, 12, 200):
+            repeated = _through_product(spoilers.with_repeated_line, axis, count)
+            yield f"{count} {line} repeated", repeated
+        yield (
+            f"{line} black from the middle on",
+            _through_product(spoilers.with_dead_lines, axis, 9999, 0),
+        )
+        yield f"{line} end in the middle", _through_product(spoilers.cut_short, axis)
+    for sigma in (0.7, 1, 1.3, 1.6, 2, 4):
+        yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
+    for length in (3, 5, 7, 15):
+        yield f"smear of {length} px", partial(spoilers.smeared, axis=1, length=length)
+    for deviation in (2, 4, 8, 16):
+        noisy = partial(spoilers.noisy, deviation=deviation, rng=np.random.default_rng(0))
+        yield f"noise of {deviation} levels", noisy
+
+
+def by_degree(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[object]]:
+    unchecked = Integrity(dict.fromkeys(detector.scanner.integrity.limits, np.inf))
+    blind = replace(detector, scanner=replace(detector.scanner, integrity=unchecked))
+    total = sum(len(sample.boxes) for sample in samples)
+    for name, spoil in faults():
+        stopped = missed = missed_unstopped = 0
+        for sample in samples:
+            scan = spoil(sample.pixels)
+            flagged = findings(detector, scan)
+            stopped += (error := flagged is None)
+            flagged = (findings(blind, scan) if error else flagged) or []
+            lost = sum(not any(box.holds(*f.centre) for f in flagged) for box in sample.boxes)
+            missed, missed_unstopped = missed + lost, missed_unstopped + lost * (not error)
+        shares = (f"{1 - each / total:.0%}" for each in (missed, missed_unstopped))
+        yield [name, f"{stopped} of {len(samples)}", *shares]
+
+
+def report(detector: XrayDetector, backgrounds: list[Sample], samples: list[Sample]) -> None:
+    with one_thread():
+        header = ["Found, of a length of", *(f"{each:.0%} transmission" for each in TRANSMISSIONS)]
+        table(header, objects(detector, backgrounds))
+        header = ["Fault", "Stopped", "Objects found with no checks", "Found or stopped"]
+        table(header, by_degree(detector, samples))
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("sets", nargs="*", default=["boxes", "garments"])
+    settings = arguments.parse_args()
+    with workspace(settings.keep) as folder:
+        if "boxes" in settings.sets:
+            manifest = settings.data / "xray-boxes/manifest.parquet"
+            if not (model := folder / "default").exists():
+                pickglass.fit_xray(manifest, model, split="train")
+            real = [
+                Sample(images.decode(scans.fetch(row.url).data), row.boxes or ())
+                for row in pickglass.open_manifest(manifest, "test").rows()
+            ]
+            real = [
+                replace(each, pixels=np.atleast_3d(each.pixels)[..., 0].copy()) for each in real
+            ]
+            report(pickglass.load_model(model).detector, real, real)
+        if "garments" in settings.sets:
+            if not (model := folder / "models/default").exists():
+                pickglass.fit_xray(
+                    simulated(folder / "labelled", "xray", 590, objects=17, seed=10), model
+                )
+            clean, dirty = ([simulate_xray((77, n), count) for n in range(18)] for count in (0, 6))
+            report(pickglass.load_model(model).detector, clean, dirty)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""Whether a frame in which nothing was found is good enough for that to mean anything.
+
+It must be whole, sharp and evenly lit, and of the weave that the model knows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.residual import Residual
+from pickglass.models.fabric.default.shading import broad_stain, shadows
+from pickglass.models.fabric.default.texture import Texture, Weaves, similarity
+from pickglass.schemas import Finding
+from pickglass.schemas.inspection import TOP_SCORE
+
+MEASURES = ("fine", "weakest", "floor", "pitch", "contrast", "brightness", "seam", "shadow")
+_STRIP = 4  # a frame this many times longer than wide is a line camera's, whose set-up is fixed
+_SHADOW = 0.15  # the least that is a broad stain, in log brightness
+
+# A measure may not lie this far past the references' range, in logs: under a steady camera, and
+# under any other. Below the range is negative.
+_RULES = (
+    ("brightness", -0.25, -0.43, "too dark"),
+    ("fine", -1.0, -1.35, "out of focus"),
+    ("weakest", -0.95, -1.2, "out of focus"),
+    ("seam", 0.7, 0.7, "missing or frozen lines"),
+    ("floor", 0.8, 1.2, "noisy"),
+    ("pitch", -0.3, -0.45, "another scale"),
+    ("pitch", 0.3, 0.45, "another scale"),
+)
+
+
+@dataclass(frozen=True)
+class Look:
+    """What is measured of one frame."""
+
+    values: dict[str, float]
+    """By the names in `MEASURES`."""
+    signature: np.ndarray
+    shadows: np.ndarray
+
+    @classmethod
+    def of(cls, frame: Frame, residual: Residual) -> Look:
+        texture, dark = Texture.of(frame), shadows(residual.light)
+        values = {name: getattr(texture, name) for name in MEASURES[:5]}
+        for name in ("fine", "weakest"):  # a pattern's focus is told apart from its contrast
+            values[name] -= min(float(np.log(residual.contrast + 0.05)), 0)
+        values["brightness"] = float(np.log(frame.thirds.mean(axis=1).max() + 0.002))
+        values |= {"seam": float(np.log(residual.seam)), "shadow": float(dark.max())}
+        return cls(values, texture.signature, dark)
+
+
+@dataclass(frozen=True)
+class Condition:
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    """The least and most of each of `MEASURES` in the references. A model of format 1 has none."""
+    doubt: float = 1.0
+    """0 for a steady camera. Otherwise 1, falling as more frames show how much they vary."""
+    weaves: Weaves = field(default_factory=Weaves)
+
+    @classmethod
+    def learn(
+        cls, looks: Sequence[Look], believed: Sequence[bool], sample: Frame, patterned: bool
+    ) -> Condition:
+        """From references, and from production, whose extremes are not `believed`."""
+        table = np.array([[look.values[name] for name in MEASURES] for look in looks])
+        low, high = np.quantile(table, [0.2, 0.8], axis=0)
+        reach = 0.15 + 1.5 * (high - low)
+        usual = ((table >= low - reach) & (table <= high + reach)) | np.array(believed)[:, None]
+        ends = table.min(0, where=usual, initial=np.inf), table.max(0, where=usual, initial=-np.inf)
+        steady = max(sample.shape) >= _STRIP * min(sample.shape)
+        weaves = Weaves()
+        if not patterned:  # or else the motifs tell
+            one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))
+            own = float(similarity(one[None], other)[0])
+            weaves = Weaves.learn([look.signature for look in looks], believed, own, steady)
+        ranges = dict(zip(MEASURES, np.transpose(ends).tolist(), strict=True))
+        return cls(ranges, 0.0 if steady else len(looks) ** -0.25, weaves)
+
+    def findings(self, frame: Frame, residual: Residual) -> list[Finding]:
+        if not self.ranges:
+            return []
+        look = Look.of(frame, residual)
+        excess, reason = self._objection(look, patterned=residual.pose is not None)
+        if excess > 1:  # one that is just past a limit is for review, and a gross one is rejected
+            return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
+        limit = max(self.ranges["shadow"][1] + 0.6 * _SHADOW, _SHADOW)
+        return [broad_stain(frame, look.shadows, limit)] if look.values["shadow"] > limit else []
+
+    def _objection(self, look: Look, patterned: bool) -> tuple[float, str]:
+        """The worst that can be said of a frame, and how far that goes, with its limit at 1."""
+        beyond = {
+            name: value - min(max(value, self.ranges[name][0]), self.ranges[name][1])
+            for name, value in look.values.items()
+        }
+        objections = [
+            (beyond[name] / (steady + self.doubt * (other - steady)), reason)
+            for name, steady, other, reason in _RULES
+            if not (patterned and name == "pitch")  # the motifs tell
+        ]
+        if (worst := max(objections))[0] > 1:
+            return worst
+        change = max(abs(beyond["pitch"]), 0.7 * abs(beyond["contrast"]))
+        return self.weaves.unlikeness(look.signature, change), "another weave"
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        weaves = self.weaves
+        settings = {
+            "ranges": self.ranges,
+            "doubt": self.doubt,
+            "alike": [weaves.least, weaves.most],
+        }
+        return settings, {"weaves": weaves.known}
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Condition:
+        return cls(
+            settings["ranges"], settings["doubt"], Weaves(arrays["weaves"], *settings["alike"])
+        )

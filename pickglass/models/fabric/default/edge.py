@@ -1,0 +1,124 @@
+"""One edge of the cloth, followed line by line, and how its selvedge departs from its own run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pickglass.models.kernels import kernel
+from pickglass.schemas import Box
+
+_BAND = 8  # lines; from one band to the next, an edge may wander by a pixel
+_OUTSIDE, _INSIDE = 8, 24  # pixels to either side of an edge, by which it is recognised
+_FRINGE = 5  # pixels within the edge that may be ragged
+_PLAY = np.ones((1, 7), np.uint8)  # the selvedge's stripes may lie this far off their place
+_ROUGHNESS = 0.4  # a change in the log of the texture counts as this much change of brightness
+
+
+@dataclass(frozen=True)
+class Edge:
+    side: int
+    """0 to 3 for the left, top, right and bottom."""
+    path: np.ndarray
+    """For each line along it, how far the edge lies from that side of the view."""
+    planes: np.ndarray
+    """Shape (2, lines, depth): log brightness and log texture, from the edge inwards.
+
+    They reach a little past the selvedge, into the cloth that the probes see.
+    """
+    repeat: int
+    start: int = 0
+    """Where its first line lies in the view."""
+
+    @classmethod
+    def follow(cls, grey: np.ndarray, side: int, near: int, selvedge: int, repeat: int) -> Edge:
+        """The left edge of the cloth in `grey`, which is `near` some column in most lines."""
+        wander = min(16 + len(grey) // 28, 128)
+        depth = max(selvedge + 2 * wander, _INSIDE + wander) + 16
+        first = near - wander - _OUTSIDE
+        strip = grey.take(np.arange(first, near + depth + wander), axis=1, mode="clip")
+        level = np.log(strip + np.float32(0.25 * np.median(strip[::4, -depth::4]) + 1))
+        ripple = cv2.absdiff(level, cv2.blur(level, (3, 1)))  # a roller's streaks run across
+        planes = np.stack([level, _ROUGHNESS * np.log(cv2.blur(ripple, (5, 9)) + 0.004)])
+        count = max(len(grey) // _BAND, 1)
+        bands = np.stack(
+            [
+                cv2.resize(each, (strip.shape[1], count), None, 0, 0, cv2.INTER_AREA)
+                for each in planes
+            ]
+        )
+        usual = np.median(bands[:, :, wander : wander + _OUTSIDE + _INSIDE], axis=1)
+        shifts = _best_path(bands, usual, 2 * wander + 1)
+        shifts = shifts[np.arange(len(grey)) * count // len(grey)]
+        straight = _shifted(planes, shifts + _OUTSIDE, selvedge + int(np.ptp(shifts)) + 16)
+        return cls(side, near - wander + shifts, straight, repeat)
+
+    def places(
+        self, view: Box, lines: np.ndarray, depths: np.ndarray | int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scan's x and y of what lies these `depths` within the edge, at these `lines`."""
+        extent = view.height if self.side % 2 else view.width
+        across = (depths + self.path[lines]).clip(0, extent - 1)
+        across, along = across if self.side < 2 else extent - 1 - across, lines + self.start
+        x, y = (along, across) if self.side % 2 else (across, along)
+        return view.x + x, view.y + y
+
+    @cached_property
+    def _smooth(self) -> np.ndarray:
+        along = max(self.repeat, 7)
+        return np.stack([cv2.blur(each, (3, along)) for each in self.planes])
+
+    @cached_property
+    def _profiles(self) -> np.ndarray:
+        return np.median(self._smooth[:, ::4], axis=1)
+
+    @cached_property
+    def damage(self) -> np.ndarray:
+        """Shape (lines, depth): how far each place is from the usual at its depth."""
+        low, high = cv2.erode(self._profiles, _PLAY), cv2.dilate(self._profiles, _PLAY)
+        beyond = np.maximum(low[:, None] - self._smooth, self._smooth - high[:, None]).clip(0)
+        # A tear may show a belt of the cloth's own shade, and is then told by its smoothness.
+        beyond[1] *= np.where(self._smooth[1] < low[1], np.float32(2), np.float32(0.5))
+        beyond[..., :_FRINGE] = 0
+        return cv2.GaussianBlur(np.hypot(*beyond), (0, 0), 4, sigmaY=7)
+
+    @cached_property
+    def stripes(self) -> np.ndarray:
+        """For each depth, how much darker or lighter than the cloth it is all along the edge."""
+        level = self._profiles[0]
+        return (level - np.median(level[-16:])) * (np.arange(len(level)) >= _INSIDE)
+
+
+@kernel(fastmath=True)
+def _best_path(bands: np.ndarray, usual: np.ndarray, choices: int) -> np.ndarray:
+    """For each band, the shift at which it is most like the `usual`, moving by 1 at most."""
+    count = bands.shape[1]
+    totals, steps = np.zeros((count + 1, choices)), np.zeros((count, choices), np.int64)
+    for band in range(count):
+        for shift in range(choices):
+            best = shift
+            for before in range(max(shift - 1, 0), min(shift + 2, choices)):
+                if totals[band, before] + 0.05 < totals[band, best]:
+                    best = before
+            cost = np.float32(0.05 * (best != shift))
+            for plane in range(2):
+                for x in range(usual.shape[1]):
+                    cost += abs(bands[plane, band, shift + x] - usual[plane, x])
+            totals[band + 1, shift], steps[band, shift] = totals[band, best] + cost, best
+    path = np.empty(count, np.int64)
+    path[-1] = totals[count].argmin()
+    for band in range(count - 1, 0, -1):
+        path[band - 1] = steps[band, path[band]]
+    return path
+
+
+@kernel()
+def _shifted(planes: np.ndarray, starts: np.ndarray, depth: int) -> np.ndarray:
+    straight = np.empty((len(planes), len(starts), depth), np.float32)
+    for plane in range(len(planes)):
+        for y in range(len(starts)):
+            straight[plane, y] = planes[plane, y, starts[y] : starts[y] + depth]
+    return straight

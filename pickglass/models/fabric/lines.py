@@ -1,0 +1,46 @@
+"""Lines that the camera lost: blank ones, and copies of the line before."""
+
+import numpy as np
+
+from pickglass.models.kernels import kernel
+
+_SAMPLES = 48  # pixels along each line
+_QUIET = 0.12  # a line is frozen if it differs from the last by under this share of the usual
+
+
+def frozen_share(cloth: np.ndarray) -> float:
+    """The share of the rows of uint8 cloth, plus that of its columns, that repeat the one before.
+
+    Blank columns are left to be outlined, since background or a dead sensor both make them.
+    """
+    grey = cloth if cloth.ndim == 2 else cloth[..., 1]
+    rows, columns = (
+        _changes(np.ascontiguousarray(lines[:, :: max(lines.shape[1] // _SAMPLES, 1) | 1]))
+        for lines in (grey, grey.T)
+    )
+    frozen = 0.0
+    for (change, spread), blanks in ((rows, True), (columns, False)):
+        usual = np.sort(change)[len(change) * 9 // 10]
+        # A striped cloth changes far more at some lines than at others, but never by nothing.
+        still = change <= min(_QUIET * usual, 0.6)
+        frozen += float(np.mean(still if blanks else still & (spread > 1)))
+    return frozen
+
+
+def too_frozen(share: float, usual: float) -> bool:
+    """Whether a frame's `frozen_share` is past the references'. One line in 256 may be chance."""
+    return share > 1.5 * usual + 0.006
+
+
+@kernel(fastmath=True)
+def _changes(lines: np.ndarray) -> np.ndarray:
+    """Shape (2, lines - 1): each one's mean difference from the next line, and along itself."""
+    count, length = lines.shape
+    found = np.empty((2, count - 1), np.float32)
+    for y in range(count - 1):
+        change = spread = np.int32(0)
+        for x in range(length - 1):
+            change += abs(np.int32(lines[y, x]) - np.int32(lines[y + 1, x]))
+            spread += abs(np.int32(lines[y, x]) - np.int32(lines[y, x + 1]))
+        found[0, y], found[1, y] = change / length, spread / length
+    return found

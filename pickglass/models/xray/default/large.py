@@ -1,0 +1,75 @@
+"""Objects too large for the peaks to find: the same search and judges, on the scan made smaller."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pickglass.models.xray import networks
+from pickglass.models.xray.default.network import REACH, SIDE, Panel
+from pickglass.models.xray.places import box_at, to_score
+from pickglass.models.xray.pyramid import Pyramid, log_table
+from pickglass.schemas import Finding
+
+FIRST_OCTAVE = 3
+"""Its closing fills objects up to 72 pixels wide. Each further octave doubles that."""
+
+_CLOSING, _RIVALS = np.ones((9, 9), np.uint8), np.ones((5, 5), np.uint8)
+_FAINTEST = 0.16  # in log brightness
+_MOST = 256  # blobs in an octave, deepest first
+
+
+@dataclass(frozen=True)
+class Blobs:
+    """Broad places that are darker than their surroundings."""
+
+    points: np.ndarray
+    """Shape (N, 2): x, y in the scan."""
+    octaves: np.ndarray
+
+    @classmethod
+    def find(cls, pyramid: Pyramid) -> Blobs:
+        points, octaves = [np.empty((0, 2), int)], [np.empty(0, int)]
+        for octave in range(FIRST_OCTAVE, len(pyramid.images) - 1):
+            logs = log_table(pyramid.white)[pyramid.images[octave]]
+            depth = cv2.GaussianBlur(
+                cv2.morphologyEx(logs, cv2.MORPH_BLACKHAT, _CLOSING), (3, 3), 0
+            )
+            y, x = np.nonzero((depth > _FAINTEST) & (depth == cv2.dilate(depth, _RIVALS)))
+            deepest = np.argsort(-depth[y, x], kind="stable")[:_MOST]
+            points.append(np.column_stack([x, y])[deepest] << octave)
+            octaves.append(np.full(len(deepest), octave))
+        return cls(np.concatenate(points), np.concatenate(octaves))
+
+    @property
+    def scales(self) -> np.ndarray:
+        """Shape (N, 1): how many pixels of the scan make one of each blob's close view."""
+        return 1 << (self.octaves[:, None] - 1)
+
+    def crops(self, pyramid: Pyramid, side: int = SIDE) -> np.ndarray:
+        """A judge's input, (N, 2, side, side): from the octaves before and after each blob's."""
+        views = np.empty((len(self.points), 2, side, side), np.float32)
+        for octave in np.unique(self.octaves).tolist():
+            own = self.octaves == octave
+            for number, shown in enumerate((octave - 1, octave + 1)):
+                views[own, number] = pyramid.view(self.points[own], shown, side)
+        return views
+
+
+@dataclass(frozen=True)
+class LargeObjects:
+    panel: Panel
+    review_logit: float
+
+    def classify(self, blobs: Blobs, views: np.ndarray, shape: tuple[int, ...]) -> list[Finding]:
+        """A finding for each blob that scores a quarter of the threshold. Many will overlap."""
+        outputs = networks.predict(self.panel, views)
+        edges = np.maximum(outputs[:, 1:5] * REACH, 1) * blobs.scales * [-1, -1, 1, 1]
+        corners = np.tile(blobs.points, 2) + edges
+        scores = to_score(outputs[:, 0], self.review_logit)
+        return [
+            box_at(corners[n], shape, "large object", float(scores[n]))
+            for n in np.flatnonzero(scores >= 0.25)
+        ]

@@ -1,0 +1,127 @@
+"""Teaching judges to tell large objects from the line's goods, by planting them in its scans."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pickglass.models.levels import full_scale, to_grey
+from pickglass.models.matching import within
+from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs
+from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
+from pickglass.models.xray.default.network import SIDE
+from pickglass.models.xray.default.projection import Plant, project_large
+from pickglass.models.xray.default.thresholds import exceeding
+from pickglass.models.xray.exposure import belt_of
+from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.scanner import Scanner, visible
+from pickglass.schemas import Box, Sample
+
+_BASE = FIRST_OCTAVE - 1  # judges see nothing finer, so scenes are made at this octave
+_MOST_CLEAN = 12  # blobs kept from a scene in which objects are planted
+
+
+@dataclass(frozen=True)
+class SceneMiner:
+    """Makes `scenes` from each scan, as its goods might lie another day, and plants in each."""
+
+    scanner: Scanner
+    scenes: int
+    seed: int
+
+    def __call__(self, index: int, sample: Sample) -> tuple[Examples, np.ndarray]:
+        """The examples, and for each its scene's number if nothing was planted there, or -1."""
+        rng = np.random.default_rng((self.seed, 3, index))
+        grey = to_grey(sample.pixels)
+        white, belt = full_scale(grey, self.scanner.exposure.white), belt_of(grey)
+        small = Pyramid.of(visible(grey, belt, self.scanner.ignore), white).images[_BASE]
+        labelled = np.zeros(small.shape, np.uint8)
+        for box in sample.boxes:
+            rows, columns = (slice(s.start >> _BASE, (s.stop >> _BASE) + 1) for s in box.slices)
+            labelled[rows, columns] = 1
+        parts, scenes = [], []
+        for scene in range(self.scenes):
+            image, marked = _varied(small, labelled, belt, rng) if scene else (small, labelled)
+            boxes = [Box(*each[:4]) for each in cv2.connectedComponentsWithStats(marked)[2][1:]]
+            plants: list[Plant] = []
+            if scene % 3:
+                image, plants = project_large(image, belt, rng)
+            parts.append(_examples(index, image, white, boxes, plants, rng))
+            scenes.append(np.full(len(parts[-1].source), -1 if scene % 3 else scene))
+        return Examples.join(parts), np.concatenate(scenes)
+
+
+def _varied(
+    small: np.ndarray, labelled: np.ndarray, belt: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The scan stretched, turned, moved and made thicker or thinner; and its labels to match."""
+    size = small.shape[::-1]
+    middle = np.array(size) / 2
+    linear = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 4), 1)[:, :2]
+    linear = linear * np.exp(rng.uniform(-0.5, 0.3, 2))
+    mapping = np.column_stack([linear, middle * (1 + rng.normal(0, 0.1, 2)) - linear @ middle])
+    levels = belt * (np.minimum(small, belt) / belt) ** np.exp(rng.uniform(-0.15, 0.32))
+    return [
+        cv2.warpAffine(np.round(levels).astype(small.dtype), mapping, size, borderValue=belt),
+        cv2.warpAffine(labelled * np.uint8(255), mapping, size).clip(0, 1),
+    ]
+
+
+def _examples(
+    index: int,
+    image: np.ndarray,
+    white: int,
+    labelled: Sequence[Box],
+    plants: Sequence[Plant],
+    rng: np.random.Generator,
+) -> Examples:
+    """Blobs on a plant of about their own size, and blobs clear of all objects."""
+    reduced = Pyramid.of(image, white).images
+    pyramid = Pyramid([image] * _BASE + reduced, white)
+    blobs = Blobs.find(pyramid)
+    points, units = blobs.points >> _BASE, blobs.scales[:, 0] / (1 << _BASE)
+    thing, unsure = np.full(len(points), -1), np.zeros(len(points), bool)
+    for box in labelled:  # one far smaller than the blob cannot be what makes it
+        size = max(box.width, box.height)
+        unsure |= _near(points, box, 3 * units) & (size > units)
+    for number, plant in enumerate(plants):
+        unsure |= _near(points, plant.box, 3 * units)
+        thickness = plant.body.sum() / max(plant.box.width, plant.box.height) / units
+        for n in np.flatnonzero(within(points + 0.5, [plant.box], 0)[:, 0]):
+            on = plant.body[points[n, 1] - plant.box.y, points[n, 0] - plant.box.x]
+            if on and 2 < thickness[n] < 24:
+                thing[n] = number
+    clean = rng.permutation(np.flatnonzero(~unsure))[: _MOST_CLEAN if plants else None]
+    taken = np.concatenate([clean, np.flatnonzero(thing >= 0)])
+    corners = [(p.box.x, p.box.y, p.box.x + p.box.width, p.box.y + p.box.height) for p in plants]
+    edges = (np.array([*corners, (0, 0, 0, 0)])[thing] - np.tile(points + 0.5, 2)) * [-1, -1, 1, 1]
+    views = Blobs(blobs.points[taken], blobs.octaves[taken]).crops(pyramid, SIDE + MARGIN)
+    return Examples(
+        views.astype(np.float16),
+        np.where(thing[taken] >= 0, PLANTED, CLEAN),
+        np.full(len(taken), index),
+        thing[taken],
+        blobs.points[taken],
+        (edges / units[:, None])[taken].astype(np.float32),
+        np.zeros(len(taken)),
+    )
+
+
+def _near(points: np.ndarray, box: Box, margins: np.ndarray) -> np.ndarray:
+    offsets = np.abs(points - box.centre) - np.array([box.width, box.height]) / 2
+    return offsets.max(axis=1, initial=-np.inf) <= margins
+
+
+def review_logit(
+    examples: Examples, scenes: np.ndarray, logits: np.ndarray, count: int, share: float
+) -> float:
+    """The logit that this `share` of the `count` scenes without plants reach, out of fold."""
+    clean = scenes >= 0
+    keys = examples.scan[clean] * (scenes.max(initial=0) + 1) + scenes[clean]
+    worst = np.full(keys.max(initial=0) + 1, -np.inf)
+    np.maximum.at(worst, keys, logits[clean])
+    levels = np.arange(0, 30, 0.02)
+    return float(levels[np.argmax(exceeding(worst, levels) <= share * count)])

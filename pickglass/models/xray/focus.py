@@ -1,0 +1,71 @@
+"""How sharp a scan is, from the width of its edges. Noise and thickness matter little."""
+
+import cv2
+import numpy as np
+
+from pickglass.models.kernels import kernel
+from pickglass.models.xray.pyramid import Pyramid
+
+_EDGES = 100  # the most that are measured, in each direction
+_REACH = 8  # pixels, to either side of an edge
+_ALONG = 5  # pixels, either way along it, that are averaged
+_SHARPEST = 6  # many edges are soft by nature, so the focus shows in the sharpest few
+_FAINTEST = 0.06  # of full scale, in Sobel's slope at quarter size
+
+
+def edge_widths(pyramid: Pyramid) -> list[float]:
+    """The blur of the scan's sharper edges, down and across, as a Gaussian's deviation in pixels.
+
+    It is 0 in a direction that has too few edges to tell.
+    """
+    small = cv2.convertScaleAbs(pyramid.images[2], alpha=255 / pyramid.white)
+    across, down = cv2.spatialGradient(small)
+    # What halving the scan again takes away is fine detail, and the sharpest edges have most.
+    detail = cv2.absdiff(small, cv2.blur(small, (3, 3)))
+    block = max(int(np.sqrt(small.size / 2000)), 4)
+    widths = []
+    for places, strengths in zip(*_finest(detail, down, across, block), strict=True):
+        chosen = np.argsort(-strengths)[:_EDGES]
+        y, x = places[chosen[strengths[chosen] > 0]].T
+        normals = np.arctan2(down[y, x], across[y, x])
+        found = np.sort(_widths(pyramid.images[0], 4 * x, 4 * y, normals))
+        widths.append(float(found[_SHARPEST]) if len(found) > 2 * _SHARPEST else 0.0)
+    return widths
+
+
+@kernel(fastmath=True)
+def _finest(
+    detail: np.ndarray, down: np.ndarray, across: np.ndarray, block: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each block, the y, x and strength of the best edge that faces down, and across."""
+    height, width = down.shape
+    rim, columns = 5, width // block + 1
+    places = np.zeros((2, (height // block + 1) * columns, 2), np.int64)
+    strengths = np.zeros(places.shape[:2], np.int64)
+    for y in range(rim, height - rim):
+        for x in range(rim, width - rim):
+            if detail[y, x] < 2:
+                continue
+            vertical, horizontal = abs(down[y, x]), abs(across[y, x])
+            axis, slope = int(horizontal > vertical), max(vertical, horizontal)
+            cell = y // block * columns + x // block
+            if slope > _FAINTEST * 255 and slope * detail[y, x] > strengths[axis, cell]:
+                strengths[axis, cell] = slope * detail[y, x]
+                places[axis, cell, 0], places[axis, cell, 1] = y, x
+    return places, strengths
+
+
+@kernel(fastmath=True)
+def _widths(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Each edge's height over its steepest slope, scaled to a Gaussian's deviation."""
+    widths = np.empty(len(xs))
+    for n in range(len(xs)):
+        cosine, sine = np.cos(normals[n]), np.sin(normals[n])
+        profile = np.zeros(2 * _REACH + 1)
+        for out in range(-_REACH, _REACH + 1):
+            for along in range(-_ALONG, _ALONG + 1):
+                x, y = xs[n] + out * cosine - along * sine, ys[n] + out * sine + along * cosine
+                profile[out + _REACH] += grey[int(y + 0.5), int(x + 0.5)]
+        slope = (profile[2:] - profile[:-2]).max() / 2
+        widths[n] = (profile.max() - profile.min()) / (np.sqrt(2 * np.pi) * max(slope, 1e-3))
+    return widths

@@ -1,0 +1,108 @@
+"""Whether a scan is whole and sharp: no dead or stalled lines, and all of the product in view."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pickglass.models import vitals
+from pickglass.models.xray.focus import edge_widths
+from pickglass.models.xray.lines import Lines
+from pickglass.models.xray.pyramid import Pyramid
+from pickglass.schemas import ScanError
+
+Faults = dict[str, tuple[float, str]]
+"""For each measure, its value and the error to give if that is too high."""
+
+# For each measure: what any scan may reach, and how far past the training scans' a limit lies.
+_LINE_LIMITS = {
+    "dead": (0, 1.0),
+    "repeated": (4, 1.5),
+    "edge": (0.45, 1.15),
+    "break": (0.65, 1.15),
+    "still": (0.05, 2.0),
+}
+_NEEDS_TRAINING = ("still", "blur", "smear")
+# How much wider than usual edges may be, as a Gaussian's deviation: in both directions, and in one.
+_BLURS = {"blur": 1.15, "smear": 1.7}
+
+
+def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
+    """Of a scan whose bare belt is at the grey level `belt`. The surest signs come first."""
+    grey, found = pyramid.images[0], Faults()
+    rows = _line_faults(Lines.of(grey, belt, ignore), "row")
+    columns = _line_faults(Lines.of(grey.T, belt, None if ignore is None else ignore.T), "column")
+    for name in _LINE_LIMITS:
+        found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
+    widths = edge_widths(pyramid)
+    blur, smear = float(np.mean([each for each in widths if each] or 0)), max(widths)
+    return found | {
+        "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
+        "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
+    }
+
+
+def _line_faults(lines: Lines, line: str) -> Faults:
+    def count(marked: np.ndarray, message: str) -> tuple[float, str]:
+        total = int(np.count_nonzero(marked))
+        return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
+
+    cut = lines.cut
+    still, standing = count(_longest_run(lines.still), "stalled: the product stands still over {}")
+    side = 0 if cut[0] > cut[-1] else len(cut) - 1
+    inner = int(cut[1:-1].argmax()) + 1
+    gap = "dead lines" if lines.resumes(inner) else "cut off"
+    return {
+        "dead": count(lines.dead, "dead lines: {} show nothing of what is there"),
+        "repeated": count(lines.repeated, "stalled: {} repeat one another"),
+        "edge": (float(cut[side]), f"cut off: the product runs out of the frame at {line} {side}"),
+        "break": (float(cut[inner]), f"{gap}: the product breaks off at {line} {inner}"),
+        "still": (still / len(cut), standing),
+    }
+
+
+def _longest_run(marked: np.ndarray) -> np.ndarray:
+    runs = np.cumsum(~marked)
+    return marked & (runs == np.bincount(runs, marked).argmax())
+
+
+@dataclass(frozen=True)
+class Integrity:
+    limits: dict[str, float] = field(default_factory=dict)
+    """By the names of `faults`. A model from before these checks has none, and gets the usual."""
+    noise: float = 0.0
+    """Such a model's usual noise, as `vitals` measures it. Blur that wipes the noise out shows."""
+
+    @classmethod
+    def learn(cls, scans: Sequence[dict[str, float]]) -> Integrity:
+        """From the values of each training scan's `faults`. One in a hundred may be broken."""
+        limits = {}
+        for name in scans[0]:
+            values = [scan[name] for scan in scans]
+            usual, high = np.median(values), np.quantile(values, 0.99, method="lower")
+            if name in _BLURS:
+                limits[name] = max(np.hypot(usual, _BLURS[name]), 1.05 * high) if usual else 99
+            else:
+                least, margin = _LINE_LIMITS[name.split()[0]]
+                # Dead or repeated lines are the scanner's way only if most scans have them.
+                often = usual or name.split()[0] not in ("dead", "repeated")
+                limits[name] = max(least, margin * high * bool(often))
+        return cls({name: float(limit) for name, limit in limits.items()})
+
+    def check(self, pyramid: Pyramid, found: Faults) -> None:
+        """Raise a `ScanError` for the first of a scan's faults that is past its limit."""
+        for name, (value, message) in found.items():
+            if value > self._limit(name, pyramid, value):
+                raise ScanError(message)
+
+    def _limit(self, name: str, pyramid: Pyramid, value: float) -> float:
+        if name in self.limits:
+            return self.limits[name]
+        if (kind := name.split()[0]) not in _NEEDS_TRAINING:
+            return _LINE_LIMITS[kind][0]
+        if kind == "blur" and value > (soft := np.hypot(1, _BLURS[kind])):
+            noise = vitals.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
+            return soft if noise < 0.4 * self.noise else np.inf
+        return np.inf

@@ -1,0 +1,126 @@
+"""A scan line by line: which lines are dead or stalled, and where the product is cut off."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pickglass.models.kernels import kernel
+from pickglass.models.xray.pyramid import DARK
+
+BLACK = 0.06
+"""A pixel is black below this share of the belt's level."""
+
+_SAMPLES = 128  # pixels along each line
+_JUMP = 0.3  # in log brightness. No belt or product changes by this much along a whole line
+_NEAR, _FAR = 3, 24  # lines, between those that are compared
+_QUIET = 0.1  # lines repeat if they differ by under this share of the usual
+_STILL = 1.12  # the belt stands if far lines differ by under this many times what near ones do
+_SHOWS, _BARE = 0.3, 0.1  # of the usual load: a line shows the product, or the bare belt
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The rows of a scan, or its columns."""
+
+    load: np.ndarray
+    """Each line's mean attenuation, with the bare belt at 0."""
+    near: np.ndarray
+    """Its mean squared difference from a line close by, where it shows the product."""
+    far: np.ndarray
+    """The same, from a line further on."""
+    blank: np.ndarray
+    """bool: whether it is black, or of one level that is not the belt's."""
+    jumps: np.ndarray
+    """bool: whether nearly all of it is unlike the line close by."""
+    ignored: np.ndarray
+    """bool: whether the mask hides most of it, or starts or ends beside it."""
+
+    @classmethod
+    def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
+        """The rows of `grey`, whose bare belt is at the level `belt`."""
+        step = max(grey.shape[1] // _SAMPLES, 1)
+        levels = grey[:, step // 2 :: step].astype(np.float32, order="C")
+        depths = -cv2.log(levels * np.float32(1 / belt) + np.float32(DARK))
+        ignored = np.zeros(len(grey), bool)
+        if ignore is not None:
+            hidden = ignore[:, step // 2 :: step]
+            depths[hidden], shares = 0, hidden.mean(axis=1)
+            ignored = (shares > 0.5) | (np.abs(np.gradient(shares)) > 0.01)
+            ignored = np.convolve(ignored, np.ones(7), "same") > 0
+        load, near, far, jumps, least, most = _measure(depths)
+        flat = (most == least) & (np.abs(least + DARK) > 0.06)
+        return cls(load, near, far, flat | (least > -np.log(BLACK + DARK)), jumps > 0.85, ignored)
+
+    @cached_property
+    def _loads(self) -> np.ndarray:
+        """Each line's load over that of a usual line through the product."""
+        ranked = np.sort(self.load * ~self.blank)
+        total = ranked.cumsum()
+        return self.load / (ranked[total.searchsorted(total[-1] / 2)] + 1e-3)
+
+    @property
+    def dead(self) -> np.ndarray:
+        """bool. The belt's own edge may be a jump too, so those count only on the product."""
+        around = np.minimum(np.roll(self._loads, 2 * _NEAR), np.roll(self._loads, -2 * _NEAR))
+        jumps = self.jumps & (around > _SHOWS) & ~np.roll(self.blank, -_NEAR)
+        dead = (self.blank | jumps) & ~self.ignored
+        dead[:2] = dead[-2:] = False
+        return dead
+
+    def resumes(self, line: int) -> bool:
+        """Whether the product shows on both sides of a line, somewhere."""
+        before, after = self._loads[: max(line - 2, 0)], self._loads[line + 3 :]
+        return min(before.max(initial=0), after.max(initial=0)) > _SHOWS
+
+    @property
+    def repeated(self) -> np.ndarray:
+        """bool: the lines that show the product just as their neighbours do, noise and all."""
+        shown = (self._loads > _SHOWS) & ~self.ignored
+        usual = np.median(self.near[shown]) if shown.any() else 0
+        return shown & (self.near <= _QUIET**2 * usual + 1e-6)
+
+    @property
+    def still(self) -> np.ndarray:
+        """bool: the lines of each stretch along which nothing changes but the noise."""
+        near, far = (np.convolve(each, np.ones(_FAR), "same") for each in (self.near, self.far))
+        return (self._loads > _SHOWS) & ~self.ignored & (far <= _STILL * near)
+
+    @property
+    def cut(self) -> np.ndarray:
+        """Each line's load over the usual, where the product begins or ends in full thickness.
+
+        Past the frame there is taken to be bare belt.
+        """
+        loads = np.lib.stride_tricks.sliding_window_view(np.pad(self._loads, 8), 17)
+        ends = loads[:, :9].min(axis=1) * (loads[:, 9:11].min(axis=1) < _BARE)
+        starts = loads[:, 8:].min(axis=1) * (loads[:, 6:8].min(axis=1) < _BARE)
+        return np.maximum(starts, ends) * ~self.ignored
+
+
+@kernel(fastmath=True)
+def _measure(depths: np.ndarray) -> np.ndarray:
+    """Shape (6, rows): load, near, far, the share that jumps, and the least and most depth."""
+    rows, count = depths.shape
+    found = np.empty((6, rows), np.float32)
+    for y in range(rows):
+        line = depths[y]
+        close = depths[y + _NEAR if y + _NEAR < rows else y - _NEAR]
+        further = depths[y + _FAR if y + _FAR < rows else y - _FAR]
+        load = near = far = shown = jumps = np.float32(0)
+        least = most = line[0]
+        for x in range(count):
+            inside = np.float32(line[x] > np.float32(0.05))
+            load += inside * line[x]
+            shown += inside
+            near += inside * (line[x] - close[x]) ** 2
+            far += inside * (line[x] - further[x]) ** 2
+            jumps += np.float32(abs(line[x] - close[x]) > np.float32(_JUMP))
+            least, most = min(least, line[x]), max(most, line[x])
+        shown = max(shown, np.float32(1))
+        found[0, y], found[1, y], found[2, y] = load / count, near / shown, far / shown
+        found[3, y], found[4, y], found[5, y] = jumps / count, least, most
+    return found

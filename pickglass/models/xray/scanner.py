@@ -1,0 +1,131 @@
+"""What either method knows of its scanner and its goods, and the checks that open each audit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pickglass.models.ignore import check_size, pack, unpack
+from pickglass.models.levels import scale_of, to_grey
+from pickglass.models.xray.exposure import Exposure, belt_of, check_extent, levels_of
+from pickglass.models.xray.integrity import Integrity, faults
+from pickglass.models.xray.lines import BLACK
+from pickglass.models.xray.opacity import Opacity, densest
+from pickglass.models.xray.pyramid import Pyramid
+from pickglass.schemas import Box, Finding, Pixels, Sample
+
+_MOST_PADDING = 0.15  # of a scan's height
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A scan that is fit to inspect."""
+
+    pyramid: Pyramid
+    visible: Pyramid
+    """The same, with bare belt in place of padding and of what is ignored."""
+    opaque: list[Finding]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one training scan shows."""
+
+    levels: tuple[int, np.ndarray]
+    faults: dict[str, float]
+    densest: list[float]
+
+    @classmethod
+    def of(cls, sample: Sample, ignore: np.ndarray | None) -> Survey:
+        check_size(ignore, sample.pixels.shape)
+        grey = to_grey(sample.pixels)
+        check_extent(grey)
+        white, belt = scale_of(grey, 255), belt_of(grey)
+        found = faults(Pyramid.of(visible(grey, belt, None), white), belt, ignore)
+        goods = Pyramid.of(visible(grey, belt, ignore, sample.boxes), white)
+        values = {name: value for name, (value, _) in found.items()}
+        return cls(levels_of(grey), values, densest(goods, belt))
+
+
+@dataclass(frozen=True)
+class Scanner:
+    exposure: Exposure
+    integrity: Integrity
+    opacity: Opacity
+    ignore: np.ndarray | None = None
+    """bool, the size of a scan: where no object is reported."""
+
+    @classmethod
+    def learn(cls, surveys: Sequence[Survey], ignore: np.ndarray | None) -> Scanner:
+        return cls(
+            Exposure.learn([each.levels for each in surveys]),
+            Integrity.learn([each.faults for each in surveys]),
+            Opacity.learn([each.densest for each in surveys]),
+            ignore,
+        )
+
+    def check(self, pixels: Pixels) -> Checked:
+        """Raises a `ScanError` that says what is wrong with the scan, if anything is."""
+        check_size(self.ignore, pixels.shape)
+        grey, white, levels = self.exposure.measure(pixels)
+        pyramid, belt = Pyramid.of(grey, white), belt_of(grey)
+
+        def reduced(image: np.ndarray) -> Pyramid:
+            return pyramid if image is grey else Pyramid.of(image, white)
+
+        found = faults(whole := reduced(visible(grey, belt, None)), belt, self.ignore)
+        # Black lines sway the levels as inverting does, but leave the belt as most of the rest.
+        lit = levels[levels > BLACK * levels[-2]]
+        if len(lit) and np.median(lit) > 0.7 * levels[-2] > 0.35 * self.exposure.belt[0]:
+            self.integrity.check(whole, {n: found[n] for n in ("dead rows", "dead columns")})
+        self.exposure.check(levels)
+        self.integrity.check(whole, found)
+        goods = whole if self.ignore is None else reduced(visible(grey, belt, self.ignore))
+        return Checked(pyramid, goods, self.opacity.findings(goods, belt))
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        names = ("exposure", "integrity", "opacity")
+        return {name: asdict(getattr(self, name)) for name in names}, pack(self.ignore)
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Scanner:
+        return cls(
+            Exposure(**settings["exposure"]),
+            Integrity(**settings["integrity"]),
+            Opacity(**settings["opacity"]),
+            unpack(arrays),
+        )
+
+
+def from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a `Scanner` that a model of that format lacks."""
+    return {
+        "integrity": asdict(Integrity(noise=card["fit"]["vitals"]["noise"][0])),
+        "opacity": asdict(Opacity.guess(card["settings"]["exposure"]["levels"])),
+    }
+
+
+def visible(
+    grey: np.ndarray, belt: float, ignore: np.ndarray | None, boxes: Sequence[Box] = ()
+) -> np.ndarray:
+    """The scan with bare belt in place of padding, `ignore` and `boxes`; itself if there is none.
+
+    Scanners pad a short scan with black rows at its end. That hides nothing if the product has
+    ended by then, and if it has not, it is seen to break off.
+    """
+    most = int(_MOST_PADDING * len(grey))
+    black = grey[: -most - 2 : -1, :: 1 + grey.shape[1] // 64].max(axis=1) < BLACK * belt
+    padding = int(black.argmin())  # 0 if all of them are black, which is too many
+    if not (padding or boxes) and ignore is None:
+        return grey
+    shown = grey.copy()
+    if padding:
+        shown[-padding - 2 :] = belt  # two more, which resizing may have darkened
+    if ignore is not None:
+        shown[ignore] = belt
+    for box in boxes:
+        shown[box.slices] = belt
+    return shown

@@ -1,0 +1,92 @@
+"""Spoiling a sound scan, real or simulated: foreign objects, and faults of the scanner or camera.
+
+Each function returns a new uint8 scan. `axis` is 0 for rows and 1 for columns.
+"""
+
+import cv2
+import numpy as np
+
+from pickglass.schemas import Box
+
+SHAPES = ("stone", "ball", "coin", "plate", "blade")
+
+
+def _bytes(values: np.ndarray) -> np.ndarray:
+    return np.clip(np.round(values), 0, 255).astype(np.uint8)
+
+
+def with_object(
+    scan: np.ndarray,
+    shape: str,
+    centre: tuple[int, int],
+    size: float,
+    transmission: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, Box]:
+    """An X-ray with an object `size` pixels long, which passes this share of the beam."""
+    y, x = np.ogrid[: scan.shape[0], : scan.shape[1]]
+    rows, columns = (slice(max(int(at - size), 0), int(at + size) + 1) for at in centre[::-1])
+    offset = (x[:, columns] - centre[0] + 1j * (y[rows] - centre[1])) / (size / 2)
+    offset *= np.exp(2j * np.pi * rng.random() * (rng.random() < 0.6))
+    radius = np.abs(offset)
+    if shape == "stone":
+        for lobes in (2, 3, 5):
+            radius *= 1 + rng.normal(0, 0.2 / lobes) * np.cos(lobes * np.angle(offset) + lobes)
+    elif shape in ("plate", "blade"):
+        radius = np.maximum(abs(offset.real), abs(offset.imag) * (1.5 if shape == "plate" else 4.5))
+    thickness = np.sqrt(np.maximum(1 - radius**2, 0)) if shape == "ball" else 1.0 * (radius <= 1)
+    spoiled = scan.copy()
+    passed = transmission ** cv2.GaussianBlur(thickness, (0, 0), 0.6)
+    spoiled[rows, columns] = _bytes(scan[rows, columns] * passed)
+    left, top, width, height = cv2.boundingRect((radius <= 1).view(np.uint8))
+    return spoiled, Box(columns.start + left, rows.start + top, width, height)
+
+
+def with_dead_lines(scan: np.ndarray, axis: int, start: int, count: int, level: int) -> np.ndarray:
+    spoiled = scan.copy()
+    spoiled.swapaxes(0, axis)[start : start + count] = level
+    return spoiled
+
+
+def with_repeated_line(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
+    """As from a stalled belt or a frozen sensor."""
+    spoiled = scan.copy()
+    lines = spoiled.swapaxes(0, axis)
+    lines[start : start + count] = lines[start]
+    return spoiled
+
+
+def cut_short(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
+    return scan.take(np.arange(length), axis)
+
+
+def blurred(scan: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(scan, (0, 0), sigma)
+
+
+def smeared(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
+    """Motion blur: over `length` rows or columns."""
+    return cv2.blur(scan, (1, length) if axis == 0 else (length, 1))
+
+
+def noisy(scan: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+    return _bytes(scan + rng.standard_normal(scan.shape, np.float32) * deviation)
+
+
+def rescaled(scan: np.ndarray, factor: float) -> np.ndarray:
+    """The same size of frame, with all in it `factor` times as large. Gaps are mirrored."""
+    method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
+    scaled = cv2.resize(scan, None, fx=factor, fy=factor, interpolation=method)
+    spare = [new - old for new, old in zip(scaled.shape, scan.shape, strict=True)]
+    scaled = np.pad(scaled, [(0, max(-each, 0)) for each in spare], "symmetric")
+    top, left = (max(each, 0) // 2 for each in spare[:2])
+    return np.ascontiguousarray(scaled[top : top + scan.shape[0], left : left + scan.shape[1]])
+
+
+def with_soft_stain(
+    scan: np.ndarray, centre: tuple[int, int], width: float, darkening: float
+) -> np.ndarray:
+    """A stain that fades as a bell curve does, to half of its `darkening` across `width`."""
+    y, x = np.ogrid[: scan.shape[0], : scan.shape[1]]
+    bell = 0.5 ** (((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (width / 2) ** 2)
+    return _bytes(np.atleast_3d(scan) * (1 - darkening * bell)[..., None]).reshape(scan.shape)

@@ -1,0 +1,149 @@
+"""Where the cloth is in a frame: background, masks, and the cloth's own edges and width."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pickglass.schemas import ScanError
+from pickglass.schemas.candidates import paint
+from pickglass.simulate.fabric import BACKGROUNDS, PERIODS, background, simulate_fabric
+from tests.helpers import findings, fit_arrays
+from tests.helpers import style_model as model
+
+patterns = pytest.mark.parametrize("pattern", PERIODS)
+SHAPE = (256, 800)
+ROWS, COLUMNS = np.indices(SHAPE)
+
+
+@pytest.mark.parametrize("pattern", ["box", "plain"])
+def test_margins_are_left_out(pattern):
+    frame = simulate_fabric(3, pattern, shape=(256, 1400)).pixels
+    frame[:, :300] = 255
+    frame[:, -200:] = np.random.default_rng(0).normal(60, 3, (256, 1))  # a streaked roller
+    frame[:, 300:330] //= 2  # selvedge
+    inspection = model(pattern).inspect(frame)
+    assert inspection.score < 1
+    assert 0.9 * 256 * 870 < inspection.inspected_area < 256 * 870
+    frame[100:110, 400:410] = 15
+    assert findings(model(pattern), frame)[0].holds(405, 105)
+
+
+@pytest.mark.parametrize("kind", BACKGROUNDS)
+@pytest.mark.parametrize("pattern", ["box", "plain"])
+def test_the_cloth_is_found_beside_any_background(pattern, kind):
+    def scan(seed, left, right):
+        frame = background(kind, (256, 700), np.random.default_rng(seed))
+        frame[:, left:right] = simulate_fabric(seed, pattern, shape=(256, right - left)).pixels
+        return frame
+
+    detector, frame = fit_arrays(scan(0, 120, 620)).detector, scan(1, 60, 560)
+    inspection = detector.inspect(frame)
+    assert inspection.score < 1
+    assert 0.9 * 500 * 256 < inspection.inspected_area < 500 * 256
+    frame[100:110, 100:110] = 15
+    assert findings(detector, frame)[0].holds(105, 105)
+    frame = scan(1, 60, 560)
+    frame[:, 110:114] //= 2  # which is no selvedge, since the reference has none
+    assert findings(detector, frame)[0].holds(112, 128)
+
+
+@patterns
+def test_a_pattern_is_not_taken_for_background(pattern):
+    for seed in range(500, 508):
+        assert (
+            fit_arrays(simulate_fabric(seed, pattern).pixels).detector.camera.margins == [False] * 2
+        )
+
+
+@patterns
+def test_a_blank_band_is_a_finding_where_the_references_show_none(pattern):
+    frame = simulate_fabric(3, pattern).pixels
+    frame[:, :30] = 5
+    assert paint(findings(model(pattern), frame), frame.shape)[:, :30].mean() > 0.8
+
+
+@pytest.mark.parametrize("pattern", ["box", "plain"])
+def test_what_is_ignored_sways_nothing(pattern):
+    ignore = np.zeros((256, 256), bool)
+    ignore[60:150, 90:170] = ignore[:, :20] = True
+
+    def scan(seed):
+        frame = simulate_fabric(seed, pattern).pixels
+        frame[ignore] = np.random.default_rng(seed).choice([0, 255], ignore.sum())
+        return frame
+
+    detector = fit_arrays(scan(0), ignore=ignore).detector
+    assert not any(findings(detector, scan(seed)) for seed in range(1, 9))
+    frame = scan(9)
+    frame[100:110, 165:182] = 15
+    inspection = detector.inspect(frame)
+    mask = paint(inspection.reaching(1), frame.shape)
+    assert mask[100:110, 172:182].mean() > 0.7
+    assert not mask[ignore].any()
+    assert inspection.inspected_area == (~ignore).sum()
+    with pytest.raises(ScanError, match="wrong size"):
+        detector.inspect(frame[:200])
+
+
+def web(seed, behind, left=100, right=700, slant=0.0, gone=False):
+    """Plain cloth between wavy edges, each with a darker selvedge of 40 pixels."""
+    cloth = simulate_fabric(seed, "plain", shape=SHAPE).pixels
+    across = COLUMNS - 3 * np.sin(ROWS / 50 + seed) - slant * (ROWS - 128)
+    depth = np.minimum(across - left, right - across)
+    cloth = np.where(depth < 40, 0.85 * cloth, cloth).astype("u1")
+    return np.where(
+        (depth < 0) | gone, background(behind, SHAPE, np.random.default_rng(seed)), cloth
+    )
+
+
+@cache
+def web_model(behind, turns):
+    return fit_arrays(np.rot90(web(0, behind), turns).copy()).detector
+
+
+def found_on_web(frame, behind, turns):
+    """The findings and their mask, with the frame turned so that its left lies on any side."""
+    turned = np.rot90(frame, turns).copy()
+    found = findings(web_model(behind, turns), turned)
+    return found, np.rot90(paint(found, turned.shape), -turns)
+
+
+seeds, turns = st.integers(1, 999), st.sampled_from([0, 1, 2, 3])
+behinds = st.sampled_from(["white", "black", "roller"])
+
+
+@given(seeds, behinds, turns, st.integers(-60, 60), st.floats(-0.03, 0.03))
+def test_cloth_may_wander_and_slant(seed, behind, turns, shift, slant):
+    assert not found_on_web(web(seed, behind, 100 + shift, 700 + shift, slant), behind, turns)[0]
+
+
+@given(seeds, behinds, turns, st.integers(35, 120), st.integers(20, 236))
+def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
+    tear = depth - 1.5 * np.abs(ROWS - row) > COLUMNS - 100
+    assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
+
+
+@given(seeds, behinds, turns, st.integers(28, 80), st.booleans())
+def test_a_defect_in_or_beside_the_selvedge_is_found(seed, behind, turns, depth, hole):
+    frame = web(seed, behind)
+    spoiled = np.hypot(COLUMNS - 100 - depth, (ROWS - 128) * hole) < (15 if hole else 2.5)
+    frame[spoiled] //= 3
+    assert found_on_web(frame, behind, turns)[1][spoiled].any()
+
+
+@given(seeds, behinds, turns, st.integers(40, 240))
+def test_missing_width_is_found_where_it_is_missing(seed, behind, turns, lacking):
+    found, mask = found_on_web(web(seed, behind, 100 + lacking), behind, turns)
+    if not mask.all():  # with far too little cloth, the whole frame is rejected
+        assert [each.label for each in found] == ["missing width"]
+        assert np.flatnonzero(mask[128])[[0, -1]] == pytest.approx([100, 100 + lacking], abs=12)
+
+
+def test_an_edge_that_the_references_never_show_is_missing_width():
+    reference, frame = (simulate_fabric(n, "plain", shape=(256, 2048)).pixels for n in (0, 1))
+    frame[:, -120:] = 255
+    (finding,) = findings(fit_arrays(reference).detector, frame)
+    assert (finding.label, finding.x) == ("missing width", pytest.approx(1928, abs=6))

@@ -1,0 +1,114 @@
+"""Frames that the camera spoiled, or that show other cloth, never pass."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pickglass
+from pickglass.schemas import ScanError
+from pickglass.simulate import spoilers
+from pickglass.simulate.fabric import PERIODS, simulate_fabric
+from tests.helpers import ROOT, findings, fit_arrays, real_scans, style_model
+
+seeds, patterns, axes = st.integers(0, 499), st.sampled_from(list(PERIODS)), st.sampled_from([0, 1])
+
+
+def reasons(pattern, frame):
+    return [each.label for each in findings(style_model(pattern), frame)]
+
+
+def cloth(seed, pattern):
+    return simulate_fabric(seed, pattern).pixels
+
+
+@given(seeds, patterns, axes, st.integers(0, 200), st.integers(4, 56))
+def test_frozen_lines(seed, pattern, axis, start, count):
+    frame = spoilers.with_repeated_line(cloth(seed, pattern), axis, start, count)
+    assert reasons(pattern, frame) == ["missing or frozen lines"]
+
+
+@given(seeds, patterns, st.integers(0, 192), st.integers(3, 64), st.integers(0, 255))
+def test_blank_lines_of_any_level(seed, pattern, start, count, level):
+    assert reasons(pattern, spoilers.with_dead_lines(cloth(seed, pattern), 0, start, count, level))
+
+
+@given(
+    seeds, st.sampled_from(["box", "star", "dot"]), axes, st.integers(80, 170), st.integers(5, 11)
+)
+def test_lines_dropped_from_a_pattern(seed, pattern, axis, start, count):
+    assert reasons(pattern, np.delete(cloth(seed, pattern), np.s_[start : start + count], axis))
+
+
+@given(seeds, patterns, st.floats(1.6, 6))
+def test_blur(seed, pattern, sigma):
+    assert reasons(pattern, spoilers.blurred(cloth(seed, pattern), sigma))
+
+
+@given(seeds, patterns, axes, st.integers(9, 31))
+def test_smear(seed, pattern, axis, length):
+    assert reasons(pattern, spoilers.smeared(cloth(seed, pattern), axis, length))
+
+
+@given(seeds, patterns, st.floats(20, 60), st.booleans())
+def test_noise_on_the_cloth_or_in_its_place(seed, pattern, deviation, alone):
+    frame, rng = cloth(seed, pattern), np.random.default_rng(seed)
+    if alone:
+        frame, deviation = np.full_like(frame, frame.mean()), frame.std()
+    assert reasons(pattern, spoilers.noisy(frame, deviation, rng))
+
+
+@given(seeds, patterns, st.sampled_from([0.5, 0.65, 1.5, 2]))
+def test_another_scale(seed, pattern, factor):
+    large = simulate_fabric(seed, pattern, shape=(512, 512)).pixels
+    assert reasons(pattern, spoilers.rescaled(large, factor)[128:384, 128:384].copy())
+
+
+@given(seeds, patterns, st.integers(60, 200), st.floats(0.35, 0.6), st.integers(70, 186))
+def test_a_broad_soft_stain(seed, pattern, width, darkening, x):
+    frame = spoilers.with_soft_stain(cloth(seed, pattern), (x, 128), width, darkening)
+    assert any(each.holds(x, 128) for each in findings(style_model(pattern), frame))
+
+
+def test_frames_that_are_spoiled_teach_nothing_as_production():
+    frames = [cloth(seed, "plain") for seed in range(16)]
+    frames[3] = spoilers.blurred(frames[3], 1.6)
+    frames[8] = spoilers.with_repeated_line(frames[8], 0, 50, 6)
+    frames[12] = spoilers.rescaled(frames[12], 1.5)
+    detector = fit_arrays(*frames, unlabelled=True).detector
+    assert [n for n, frame in enumerate(frames) if findings(detector, frame)] == [3, 8, 12]
+
+
+def test_a_model_of_format_1_sees_frozen_lines():
+    detector = pickglass.load_model(ROOT / "tests/format-1/models/fabric-default").detector
+    frame = spoilers.with_repeated_line(cloth(1, "star"), 0, 100, 5)
+    assert [each.label for each in findings(detector, frame)] == ["missing or frozen lines"]
+
+
+def test_the_published_method_is_not_given_what_equalising_would_hide():
+    detector = fit_arrays(cloth(500, "star")[:96, :96], method="published").detector
+    with pytest.raises(ScanError, match="too dark"):
+        detector.inspect(cloth(1, "star") // 30)
+    with pytest.raises(ScanError, match="frozen"):
+        detector.inspect(spoilers.with_repeated_line(cloth(1, "star"), 0, 100, 5))
+
+
+@cache
+def strips(style):
+    paths = sorted(real_scans("weaves").glob(f"{style}/good/*"))[:2]
+    return [cv2.imread(str(path), 0)[:, 1400:] for path in paths]
+
+
+@pytest.mark.parametrize("style", ["00", "02", "04"])
+def test_real_strips_of_another_weave_or_stained_all_over(style):
+    reference, own = strips(style)
+    detector = fit_arrays(reference).detector
+    assert not findings(detector, own)
+    assert [each.label for each in findings(detector, cv2.multiply(own, 0.6))] == ["too dark"]
+    for other in {"00", "02", "04"} - {style}:
+        assert findings(
+            detector, cv2.multiply(strips(other)[0], own.mean() / strips(other)[0].mean())
+        )

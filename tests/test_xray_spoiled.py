@@ -1,0 +1,174 @@
+"""Large objects are found, and a scan that is not whole and sharp is an error."""
+
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pickglass
+from pickglass.models.xray.scanner import Scanner, Survey
+from pickglass.schemas import Sample, ScanError
+from pickglass.simulate import spoilers
+from pickglass.simulate.xray import simulate_xray
+from tests.helpers import ROOT, XRAY_SIZE, findings, real_scans
+
+SHAPE = XRAY_SIZE[::-1]
+seeds, axes = st.integers(100, 111), st.sampled_from([0, 1])
+shares = st.floats(0.35, 0.6)  # of the way along the scan, which is always on the garment
+
+
+@cache
+def garment(seed):
+    return simulate_xray(seed, 0, SHAPE).pixels
+
+
+def learn(scans, ignore=None):
+    return Scanner.learn([Survey.of(Sample(scan), ignore) for scan in scans], ignore)
+
+
+@cache
+def scanner():
+    return learn(map(garment, range(24)))
+
+
+def cause(scan, known=None):
+    try:
+        (known or scanner()).check(scan)
+    except ScanError as error:
+        return str(error).partition(":")[0]
+    return None
+
+
+def test_sound_scans_are_not_stopped():
+    assert not any(scanner().check(garment(seed)).opaque for seed in range(100, 140))
+
+
+@given(seeds, axes, shares, st.integers(1, 90), st.sampled_from([0, 8, 60, 255]))
+def test_dead_lines(seed, axis, share, count, level):
+    scan = spoilers.with_dead_lines(garment(seed), axis, int(share * SHAPE[axis]), count, level)
+    assert cause(scan) == "dead lines"
+
+
+@given(seeds, axes, shares)
+def test_a_scan_that_goes_black_is_not_called_inverted(seed, axis, share):
+    scan = spoilers.with_dead_lines(garment(seed), axis, int(share * SHAPE[axis]), 999, 0)
+    assert cause(scan) == "dead lines"
+
+
+@given(seeds, axes, shares, st.integers(10, 999))
+def test_a_repeated_line(seed, axis, share, count):
+    scan = spoilers.with_repeated_line(garment(seed), axis, int(share * SHAPE[axis]), count)
+    assert cause(scan) == "stalled"
+
+
+def test_a_stalled_belt_with_fresh_noise():
+    stalled = spoilers.with_repeated_line(cv2.blur(garment(100), (1, 5)), 0, 220, 160)
+    assert cause(spoilers.noisy(stalled, 2.6, np.random.default_rng(0))) == "stalled"
+
+
+@given(seeds, axes, shares, st.booleans())
+def test_a_product_that_is_cut_off(seed, axis, share, belt_follows):
+    scan = spoilers.cut_short(garment(seed), axis, length := int(share * SHAPE[axis]))
+    if belt_follows:
+        belt = np.random.default_rng(0).normal(np.median(garment(seed)[:20, :20]), 3, SHAPE)
+        scan = np.concatenate([scan, belt.take(range(length, SHAPE[axis]), axis)], axis)
+    assert cause(scan.astype("u1")) == "cut off"
+
+
+@given(seeds, st.floats(2, 5), st.sampled_from([0, 2.6]))
+def test_lost_focus(seed, sigma, noise):
+    scan = spoilers.noisy(spoilers.blurred(garment(seed), sigma), noise, np.random.default_rng(0))
+    assert cause(scan) == "out of focus"
+
+
+@given(seeds, axes, st.integers(11, 25))
+def test_smear(seed, axis, length):
+    assert cause(spoilers.smeared(garment(seed), axis, length)) in ("out of focus", "stalled")
+
+
+def test_black_rows_after_the_product_are_padding():
+    assert not scanner().check(np.pad(garment(100), ((0, 80), (0, 0)))).opaque
+    assert cause(np.pad(garment(100)[:400], ((0, 50), (0, 0)))) == "cut off"
+
+
+def test_what_every_training_scan_has_or_is_ignored_is_no_fault():
+    def seamed(seed):
+        return spoilers.with_dead_lines(garment(seed), 0, 300, 2, 0)
+
+    ignore = np.zeros(SHAPE, bool)
+    ignore[296:306] = True
+    for known in (learn(map(seamed, range(12))), replace(scanner(), ignore=ignore)):
+        assert not known.check(seamed(100)).opaque
+        assert cause(spoilers.with_dead_lines(seamed(100), 0, 400, 9, 0), known) == "dead lines"
+
+
+@pytest.fixture(scope="module", params=["xray_model", "published_xray_model"])
+def detector(request):
+    return pickglass.load_model(request.getfixturevalue(request.param)).detector
+
+
+@given(
+    seeds,
+    st.sampled_from(spoilers.SHAPES),
+    st.tuples(st.integers(0, 999), st.integers(0, 599)),
+    st.integers(160, 450),
+    st.floats(0, 0.15),
+)
+def test_a_large_dense_object_anywhere(detector, seed, shape, centre, size, transmission):
+    rng = np.random.default_rng(seed)
+    scan, box = spoilers.with_object(garment(seed), shape, centre, size, transmission, rng)
+    assert cause(scan) or any(
+        box.holds(*each.centre) or each.holds(*box.centre) for each in findings(detector, scan)
+    )
+
+
+def test_the_judges_find_what_is_large_but_not_opaque(xray_model):
+    detector = pickglass.load_model(xray_model).detector
+    detector = replace(
+        detector,
+        scanner=replace(detector.scanner, opacity=replace(scanner().opacity, limits=[9.0])),
+    )
+    rng, found = np.random.default_rng(0), 0
+    for seed, shape in enumerate(2 * spoilers.SHAPES, 100):
+        scan, box = spoilers.with_object(garment(seed), shape, (500, 300), 150, 0.3, rng)
+        large = [each for each in findings(detector, scan) if each.label == "large object"]
+        found += any(box.holds(*each.centre) for each in large)
+    assert found >= 8
+
+
+def test_either_method_checks_each_scan(detector):
+    with pytest.raises(ScanError, match="dead lines: 64 columns from 500"):
+        detector.inspect(spoilers.with_dead_lines(garment(100), 1, 500, 64, 0))
+    assert detector.inspect(detector.specimen()).inspected_area
+
+
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_a_model_of_format_1_gets_the_checks_that_need_no_refit(method):
+    folder = ROOT / "tests/format-1"
+    detector = pickglass.load_model(folder / f"models/xray-{method}").detector
+    scan = cv2.imread(str(folder / "scans/garment.png"), 0)
+    row = len(scan) // 2
+    spoiled = {
+        "dead lines": spoilers.with_dead_lines(scan, 0, row, 8, 0),
+        "stalled": spoilers.with_repeated_line(scan, 0, row, 30),
+        "cut off": spoilers.cut_short(scan, 0, row),
+        "out of focus": spoilers.blurred(scan, 2.5),
+    }
+    assert [cause(each, detector.scanner) for each in spoiled.values()] == list(spoiled)
+    coin = spoilers.with_object(scan, "coin", (150, row), 70, 0.01, np.random.default_rng(0))[0]
+    assert "opaque area" in [each.label for each in findings(detector, coin)]
+
+
+def test_real_scans_of_other_days_are_not_stopped():
+    folder = real_scans("xray-boxes")
+    train, test = (
+        [cv2.imread(str(path), 0) for path in sorted(folder.glob(f"{split}/*.jpg"))]
+        for split in ("train", "test")
+    )
+    known = learn(train[::2])
+    assert [cause(scan, known) for scan in test] == [None] * 48
+    assert all(cause(spoilers.blurred(scan, 2), known) for scan in test)

@@ -90,6 +90,11 @@ def test_smear(seed, axis, length):
     assert cause(spoilers.smeared(garment(seed), axis, length)) in ("out of focus", "stalled")
 
 
+@given(seeds, st.floats(8, 20))
+def test_noise(seed, deviation):
+    assert cause(spoilers.noisy(garment(seed), deviation, np.random.default_rng(0))) == "noisy"
+
+
 def test_black_rows_after_the_product_are_padding():
     assert not scanner().check(np.pad(garment(100), ((0, 80), (0, 0)))).opaque
     assert cause(np.pad(garment(100)[:400], ((0, 50), (0, 0)))) == "cut off"

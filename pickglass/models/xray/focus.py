@@ -1,4 +1,4 @@
-"""How sharp a scan is, from the width of its edges. Noise and thickness matter little."""
+"""How sharp a scan is, from the width of its edges; and how noisy."""
 
 import cv2
 import numpy as np
@@ -69,3 +69,16 @@ def _widths(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray, normals: np.ndarra
         slope = (profile[2:] - profile[:-2]).max() / 2
         widths[n] = (profile.max() - profile.min()) / (np.sqrt(2 * np.pi) * max(slope, 1e-3))
     return widths
+
+
+def grain(pyramid: Pyramid, belt: float) -> float:
+    """The noise on the product, as a share of the belt's level. Smooth shapes add nothing to it."""
+    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // 32, 2)
+    upper, lower = (
+        grey[start : len(grey) - 1 + start : step].astype(np.float32) for start in (0, 1)
+    )
+    inside = upper[:, 1:] < 0.9 * belt
+    twists = np.abs(np.diff(upper - lower, axis=1))[inside]
+    if len(twists) < 50:
+        return 0.0
+    return float(np.minimum(twists, 3 * twists.mean()).mean() / belt)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pickglass.models import vitals
-from pickglass.models.xray.focus import edge_widths
+from pickglass.models.xray.focus import edge_widths, grain
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
@@ -24,9 +24,11 @@ _LINE_LIMITS = {
     "break": (0.65, 1.15),
     "still": (0.05, 2.0),
 }
-_NEEDS_TRAINING = ("still", "blur", "smear")
-# How much wider than usual edges may be, as a Gaussian's deviation: in both directions, and in one.
-_BLURS = {"blur": 1.15, "smear": 1.7}
+_NEEDS_TRAINING = ("still", "blur", "smear", "noise")
+# What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
+_ADDED = {"blur": 0.85, "smear": 1.4, "noise": 0.02}
+_NOISIER = 2.2  # besides, noise may grow by this factor
+_SOFT = 1.5  # pixels of blur, if the usual is not known
 
 
 def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
@@ -38,7 +40,9 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     widths = edge_widths(pyramid)
     blur, smear = float(np.mean([each for each in widths if each] or 0)), max(widths)
+    noise = grain(pyramid, belt)
     return found | {
+        "noise": (noise, f"noisy: its grain is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
     }
@@ -82,8 +86,9 @@ class Integrity:
         for name in scans[0]:
             values = [scan[name] for scan in scans]
             usual, high = np.median(values), np.quantile(values, 0.99, method="lower")
-            if name in _BLURS:
-                limits[name] = max(np.hypot(usual, _BLURS[name]), 1.05 * high) if usual else 99
+            if name in _ADDED:
+                most = np.quantile(values, 0.9) * (_NOISIER if name == "noise" else 1)
+                limits[name] = max(np.hypot(most, _ADDED[name]), 1.06 * high) if usual else 99
             else:
                 least, margin = _LINE_LIMITS[name.split()[0]]
                 # Dead or repeated lines are the scanner's way only if most scans have them.
@@ -102,7 +107,7 @@ class Integrity:
             return self.limits[name]
         if (kind := name.split()[0]) not in _NEEDS_TRAINING:
             return _LINE_LIMITS[kind][0]
-        if kind == "blur" and value > (soft := np.hypot(1, _BLURS[kind])):
+        if kind == "blur" and value > _SOFT:
             noise = vitals.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
-            return soft if noise < 0.4 * self.noise else np.inf
+            return _SOFT if noise < 0.4 * self.noise else np.inf
         return np.inf

@@ -130,7 +130,7 @@ def _margin(
     if not len(edges):
         return None
     near = np.log(_smooth(profiles[:, :reach], 5) + 5e-3)
-    sharpness = np.abs(near[:, edges + 3] - near[:, edges - 3]).sum(axis=0)
+    sharpness = _sharpness(near, edges)
     found: dict[int, tuple[float, float]] = {}
     for _ in range(8):
         edge, sharpest = int(edges[sharpness.argmax()]), float(sharpness.max())
@@ -146,7 +146,15 @@ def _margin(
     inmost = max(each for each, (_, unlike) in found.items() if unlike >= min(most / 2, 1))
     near_it = (each for each in found if inmost - widest < each <= inmost)
     edge = max(near_it, key=lambda each: found[each][0] * found[each][1])
+    # A pattern's own lines may be sharper than the cloth's edge, which is then the first of them.
+    before = np.arange(max(edge - window, 3), edge + 1)
+    first = before[(_sharpness(near, before) > 0.45 * found[edge][0]).argmax()] + 2
+    edge = min(edge, int(first)) if window > 15 else edge
     return edge, min(_selvedge(profiles[:, edge:], widest, window), selvedge) + 2 * _NARROWEST
+
+
+def _sharpness(logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return np.abs(logs[:, columns + 3] - logs[:, columns - 3]).sum(axis=0)
 
 
 def _unlikeness(texture: np.ndarray, edge: int, reach: int) -> float:

@@ -103,7 +103,7 @@ def _best_path(bands: np.ndarray, usual: np.ndarray, choices: int) -> np.ndarray
             for before in range(max(shift - 1, 0), min(shift + 2, choices)):
                 if totals[band, before] + 0.05 < totals[band, best]:
                     best = before
-            cost = np.float32(0.05 * (best != shift))
+            cost = np.float32(0.05 * (best != shift) + 0.003 * abs(shift - choices // 2))
             for plane in range(2):
                 for x in range(usual.shape[1]):
                     cost += abs(bands[plane, band, shift + x] - usual[plane, x])

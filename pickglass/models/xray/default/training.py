@@ -162,7 +162,7 @@ def _augment(
     if rng.random() < 0.5:
         views, edges = views.transpose(2, 3), edges[:, [1, 0, 3, 2]]
     # Each axis has its own zoom too, since belts vary in speed.
-    zoom = np.exp(rng.uniform(-0.1, 0.2, (count, 1)) + rng.uniform(-0.25, 0.25, (count, 2)))
+    zoom = np.exp(rng.uniform(-0.1, 0.2, (count, 1)) + rng.uniform(-0.3, 0.45, (count, 2)))
     shift = rng.uniform(-0.7, 0.7, (count, 2))
     exact = rng.random(count) < 0.4  # resampling smooths the noise, which an audit does not
     zoom[exact], shift[exact] = 1, 0

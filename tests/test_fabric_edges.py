@@ -126,6 +126,18 @@ def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
     assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
 
 
+@given(seeds, behinds, turns, st.integers(30, 150), st.integers(100, 226))
+def test_a_long_tear_is_found(seed, behind, turns, depth, length):
+    tear = (100 + depth > COLUMNS) & (length > ROWS)
+    assert found_on_web(web(seed, behind, gone=tear), behind, turns)[0]
+
+
+@given(seeds, behinds, turns)
+def test_a_selvedge_that_is_torn_off_all_along_is_found(seed, behind, turns):
+    found, _ = found_on_web(web(seed, behind, 55, gone=COLUMNS < 100), behind, turns)
+    assert [each.label for each in found] == ["damaged edge"]
+
+
 @given(seeds, behinds, turns, st.integers(28, 80), st.booleans())
 def test_a_defect_in_or_beside_the_selvedge_is_found(seed, behind, turns, depth, hole):
     frame = web(seed, behind)

@@ -43,6 +43,19 @@ def test_lines_dropped_from_a_pattern(seed, pattern, axis, start, count):
     assert reasons(pattern, np.delete(cloth(seed, pattern), np.s_[start : start + count], axis))
 
 
+@given(seeds, patterns, st.integers(2, 64))
+def test_a_block_of_lines_that_comes_again(seed, pattern, count):
+    frame = cloth(seed, pattern)
+    frame[128 : 128 + 2 * count] = np.tile(frame[128 - count : 128], (2, 1))
+    assert reasons(pattern, frame)
+
+
+@given(seeds, st.integers(60, 196))
+def test_a_smudge_on_the_lens(seed, x):
+    frame, inside = cloth(seed, "plain"), np.hypot(*np.ogrid[-128:128, -x : 256 - x]) < 60
+    assert reasons("plain", np.where(inside, spoilers.blurred(frame, 2.5), frame))
+
+
 @given(seeds, patterns, st.floats(1.6, 6))
 def test_blur(seed, pattern, sigma):
     assert reasons(pattern, spoilers.blurred(cloth(seed, pattern), sigma))

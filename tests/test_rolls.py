@@ -49,6 +49,12 @@ def test_gaps_in_position(tmp_path, positions, gaps):
     )
 
 
+def test_a_frame_that_shows_part_of_the_width_leaves_the_rest_unseen(tmp_path):
+    narrow = frame(1) | {"inspected_area": 100 * SIDE}
+    roll = graded(tmp_path, [frame(0), narrow, frame(2)])
+    assert (roll["grade"], unseen(roll)) == ("incomplete", [(250, 500, "not inspected")])
+
+
 @pytest.mark.parametrize(("length", "grade"), [(503.0, "accept"), (1000.0, "incomplete")])
 def test_a_stated_length_shows_an_unscanned_end(tmp_path, length, grade):
     roll = graded(tmp_path, [frame(0, roll_length_mm=length), frame(1)])

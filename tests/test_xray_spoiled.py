@@ -65,6 +65,38 @@ def test_a_repeated_line(seed, axis, share, count):
     assert cause(scan) == "stalled"
 
 
+def test_a_block_of_rows_that_comes_again():
+    scan = garment(100).copy()
+    scan[300:332] = np.tile(scan[284:300], (2, 1))
+    assert cause(scan) == "stalled"
+
+
+def test_a_dead_tile_of_the_detector():
+    scan = garment(100).copy()
+    scan[260:340, 460:540] = 150
+    assert cause(scan) == "dead area"
+
+
+def test_a_product_that_runs_under_an_ignored_border_is_cut_off():
+    ignore = np.zeros(SHAPE, bool)
+    ignore[:, :14] = True
+    masked, scan = replace(scanner(), ignore=ignore), garment(100)
+    assert cause(scan, masked) is None
+    assert cause(np.hstack([scan[:, 400:], np.tile(scan[:, -1:], 400)]), masked) == "cut off"
+
+
+def test_goods_with_straight_hems_are_cut_off_only_if_short():
+    def towel(seed, length):
+        levels = np.full((256, 256), 230.0)
+        levels[40 : 40 + length, 50:200] = 160
+        return np.random.default_rng(seed).normal(levels, 2).astype("u1")
+
+    known = learn(towel(seed, 160 + seed) for seed in range(12))
+    assert cause(towel(20, 165), known) is None
+    assert cause(towel(20, 165).T.copy(), known) is None
+    assert cause(towel(20, 80), known) == "cut off"
+
+
 def test_a_stalled_belt_with_fresh_noise():
     stalled = spoilers.with_repeated_line(cv2.blur(garment(100), (1, 5)), 0, 220, 160)
     assert cause(spoilers.noisy(stalled, 2.6, np.random.default_rng(0))) == "stalled"

@@ -89,6 +89,17 @@ def _frame(record: Record, models: dict[str, dict[str, Any]]) -> _Frame:
     return _Frame(*place, control=False, cause=None, width=width, findings=findings)
 
 
+def _whole_width(frames: list[_Frame]) -> list[_Frame]:
+    """A frame that shows much less cloth than most, with no defect to say why, left some unseen."""
+    usual = statistics.median([frame.width for frame in frames if frame.width] or [0.0])
+    return [
+        replace(frame, cause=NOT_INSPECTED)
+        if 0 < frame.width < 0.8 * usual and not frame.findings
+        else frame
+        for frame in frames
+    ]
+
+
 def _place(frames: list[_Frame], usual: float) -> list[tuple[_Frame, Stretch]]:
     """The frames whose place is known. `usual` is the length of one that gives none.
 
@@ -115,7 +126,7 @@ def _place(frames: list[_Frame], usual: float) -> list[tuple[_Frame, Stretch]]:
 def _grade(frames: list[_Frame], stated_length: float, settings: Grading) -> dict[str, Any]:
     """A control's own stretch is not goods: it is neither a gap nor graded."""
     usual = statistics.median([frame.length for frame in frames if frame.length] or [0.0])
-    slack, placed = coverage.tolerance(usual), _place(frames, usual)
+    slack, placed = coverage.tolerance(usual), _place(_whole_width(frames), usual)
     end = max([stated_length, *(at.end for frame, at in placed if not frame.control)])
     stretches = [at for _, at in placed if at.start <= end]
     unseen = coverage.unseen(stretches, end, slack)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pickglass.models import vitals
+from pickglass.models.repeats import longest_run
 from pickglass.models.xray.focus import edge_widths, grain
-from pickglass.models.xray.lines import Lines
+from pickglass.models.xray.lines import Lines, blank_patches
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
 
@@ -22,9 +23,11 @@ _LINE_LIMITS = {
     "repeated": (4, 1.5),
     "edge": (0.45, 1.15),
     "break": (0.65, 1.15),
+    "stub": (0.0, 1.2),
     "still": (0.05, 2.0),
 }
-_NEEDS_TRAINING = ("still", "blur", "smear", "noise")
+_PATCH_LIMIT = 6, 2.0
+_NEEDS_TRAINING = ("patch", "still", "blur", "smear", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
 _ADDED = {"blur": 0.85, "smear": 1.4, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
@@ -40,12 +43,15 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     widths = edge_widths(pyramid)
     blur, smear = float(np.mean([each for each in widths if each] or 0)), max(widths)
-    noise = grain(pyramid, belt)
-    return found | {
+    noise, patches = grain(pyramid, belt), blank_patches(grey, belt, ignore)
+    place = ", ".join(map(str, patches[len(patches) // 2 :][:1].ravel()))
+    found |= {
+        "patch": (len(patches), f"dead area: the scan around {place} is all of one level"),
         "noise": (noise, f"noisy: its grain is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
     }
+    return dict(sorted(found.items(), key=lambda item: item[0].startswith("still")))
 
 
 def _line_faults(lines: Lines, line: str) -> Faults:
@@ -53,23 +59,20 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         total = int(np.count_nonzero(marked))
         return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
 
-    cut = lines.cut
-    still, standing = count(_longest_run(lines.still), "stalled: the product stands still over {}")
-    side = 0 if cut[0] > cut[-1] else len(cut) - 1
-    inner = int(cut[1:-1].argmax()) + 1
-    gap = "dead lines" if lines.resumes(inner) else "cut off"
+    still, standing = count(longest_run(lines.still), "stalled: the product stands still over {}")
+    (overhang, side), breaks = lines.overhang, lines.breaks
+    place, abrupt = int(breaks.argmax()), float(breaks.max())
+    broken = f"{'dead lines' if lines.resumes(place) else 'cut off'}: the product breaks off"
+    # Goods with a straight hem always end abruptly. Then they are cut off only if they are short.
+    stub = abrupt / max(lines.extent, 0.01) * (abrupt > _LINE_LIMITS["break"][0])
     return {
         "dead": count(lines.dead, "dead lines: {} show nothing of what is there"),
         "repeated": count(lines.repeated, "stalled: {} repeat one another"),
-        "edge": (float(cut[side]), f"cut off: the product runs out of the frame at {line} {side}"),
-        "break": (float(cut[inner]), f"{gap}: the product breaks off at {line} {inner}"),
-        "still": (still / len(cut), standing),
+        "edge": (overhang, f"cut off: the product runs out of the frame at {line} {side}"),
+        "break": (abrupt, f"{broken} at {line} {place}"),
+        "stub": (stub, f"{broken} at {line} {place}"),
+        "still": (still / len(breaks), standing),
     }
-
-
-def _longest_run(marked: np.ndarray) -> np.ndarray:
-    runs = np.cumsum(~marked)
-    return marked & (runs == np.bincount(runs, marked).argmax())
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,19 @@ class Integrity:
             usual, high = np.median(values), np.quantile(values, 0.99, method="lower")
             if name in _ADDED:
                 most = np.quantile(values, 0.9) * (_NOISIER if name == "noise" else 1)
-                limits[name] = max(np.hypot(most, _ADDED[name]), 1.06 * high) if usual else 99
+                limits[name] = (
+                    max(np.hypot(most, _ADDED[name]), high * (1.06 + 4 / len(scans)))
+                    if usual
+                    else 99
+                )
             else:
-                least, margin = _LINE_LIMITS[name.split()[0]]
+                least, margin = _LINE_LIMITS.get(name.split()[0], _PATCH_LIMIT)
                 # Dead or repeated lines are the scanner's way only if most scans have them.
                 often = usual or name.split()[0] not in ("dead", "repeated")
                 limits[name] = max(least, margin * high * bool(often))
+        for name in ("break", "stub"):  # goods may lie either way round
+            pair = f"{name} rows", f"{name} columns"
+            limits |= dict.fromkeys(pair, max(limits[each] for each in pair))
         return cls({name: float(limit) for name, limit in limits.items()})
 
     def check(self, pyramid: Pyramid, found: Faults) -> None:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
+from pickglass.models.repeats import copies
 from pickglass.models.xray.pyramid import DARK
 
 BLACK = 0.06
@@ -36,6 +37,8 @@ class Lines:
     """bool: whether it is black, or of one level that is not the belt's."""
     jumps: np.ndarray
     """bool: whether nearly all of it is unlike the line close by."""
+    copied: np.ndarray
+    """bool: whether it is the very same as a line shortly before."""
     ignored: np.ndarray
     """bool: whether the mask hides most of it, or starts or ends beside it."""
 
@@ -43,7 +46,7 @@ class Lines:
     def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
         """The rows of `grey`, whose bare belt is at the level `belt`."""
         step = max(grey.shape[1] // _SAMPLES, 1)
-        levels = grey[:, step // 2 :: step].astype(np.float32, order="C")
+        levels = np.ascontiguousarray(grey[:, step // 2 :: step])
         depths = -cv2.log(levels * np.float32(1 / belt) + np.float32(DARK))
         ignored = np.zeros(len(grey), bool)
         if ignore is not None:
@@ -53,7 +56,8 @@ class Lines:
             ignored = np.convolve(ignored, np.ones(7), "same") > 0
         load, near, far, jumps, least, most = _measure(depths)
         flat = (most == least) & (np.abs(least + DARK) > 0.06)
-        return cls(load, near, far, flat | (least > -np.log(BLACK + DARK)), jumps > 0.85, ignored)
+        blank = flat | (least > -np.log(BLACK + DARK))
+        return cls(load, near, far, blank, jumps > 0.85, copies(levels), ignored)
 
     @cached_property
     def _loads(self) -> np.ndarray:
@@ -81,7 +85,7 @@ class Lines:
         """bool: the lines that show the product just as their neighbours do, noise and all."""
         shown = (self._loads > _SHOWS) & ~self.ignored
         usual = np.median(self.near[shown]) if shown.any() else 0
-        return shown & (self.near <= _QUIET**2 * usual + 1e-6)
+        return shown & (self.copied | (self.near <= _QUIET**2 * usual + 1e-6))
 
     @property
     def still(self) -> np.ndarray:
@@ -90,15 +94,36 @@ class Lines:
         return (self._loads > _SHOWS) & ~self.ignored & (far <= _STILL * near)
 
     @property
-    def cut(self) -> np.ndarray:
-        """Each line's load over the usual, where the product begins or ends in full thickness.
+    def extent(self) -> float:
+        """The share of the lines that show the product."""
+        return float(np.mean(self._loads > _SHOWS))
 
-        Past the frame there is taken to be bare belt.
-        """
-        loads = np.lib.stride_tricks.sliding_window_view(np.pad(self._loads, 8), 17)
+    @property
+    def overhang(self) -> tuple[float, int]:
+        """The load over the usual at the first or last line in view, if greater; and that line."""
+        seen = np.flatnonzero(~self.ignored) if not self.ignored.all() else np.zeros(1, int)
+        first, last = (float(self._loads[part].min()) for part in (seen[:9], seen[-9:]))
+        return max((first, int(seen[0])), (last, int(seen[-1])))
+
+    @property
+    def breaks(self) -> np.ndarray:
+        """Each line's load over the usual, where the product begins or ends in full thickness."""
+        loads = np.lib.stride_tricks.sliding_window_view(np.pad(self._loads, 8, "edge"), 17)
         ends = loads[:, :9].min(axis=1) * (loads[:, 9:11].min(axis=1) < _BARE)
         starts = loads[:, 8:].min(axis=1) * (loads[:, 6:8].min(axis=1) < _BARE)
         return np.maximum(starts, ends) * ~self.ignored
+
+
+def blank_patches(grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> np.ndarray:
+    """The x, y of places where 32 pixels square have one level, which is not the belt's or black.
+
+    A dead tile of the detector looks so, and so do levels that were clipped.
+    """
+    sample = np.ascontiguousarray(grey[::8, ::8])
+    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
+    y, x = np.nonzero(flat if ignore is None else flat & ~ignore[::8, ::8])
+    levels = sample[y, x] / belt
+    return 8 * np.column_stack([x, y])[(levels > 2 * BLACK) & (np.abs(levels - 1) > 0.08)]
 
 
 @kernel(fastmath=True)

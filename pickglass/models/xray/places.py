@@ -107,6 +107,8 @@ def conclude(
     ignore: np.ndarray | None,
 ) -> Inspection:
     """The inspection of a scan whose `proposals` were classified as `small`."""
+    if ignore is not None:  # a peak just outside the mask may belong to something within it
+        small = [each for each in small if not ignore[each.slices].mean() > 0.5]
     found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
         found.append(Finding.whole_frame(shape, "too many candidates"))

@@ -120,9 +120,8 @@ class Model(FabricDetector):
             for each in self.selvedge.findings(frame)
             if not any(other.score >= 1 and other.holds(*each.centre) for other in found)
         ]
-        # A frame that has a finding is held anyway, and a defect may be what sways these checks.
-        if not any(each.score >= 1 for each in found):
-            found += self.condition.findings(frame, scores.residual)
+        flagged = any(each.score >= 1 for each in found)
+        found += self.condition.findings(frame, scores.residual, flagged)
         return sorted(found, key=lambda each: -each.score)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

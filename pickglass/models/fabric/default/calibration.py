@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -69,9 +70,18 @@ def recurring(peaks: Sequence[np.ndarray]) -> np.ndarray:
     return cv2.dilate(scores, np.ones((3, 3), np.uint8))
 
 
-def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cells of a frame's most prominent place; of the few that stand well above all others,
-    which may be flaws; and of those among them that surely are."""
+class Flaws(NamedTuple):
+    """Grids of a frame's cells."""
+
+    top: np.ndarray
+    """Its most prominent place."""
+    likely: np.ndarray
+    """The few that stand well above all others."""
+    sure: np.ndarray
+    """Those among them that stand far above."""
+
+
+def flaws(prominence: np.ndarray) -> Flaws:
     seen = prominence[prominence > 0]
     level = max(1.5 * float(np.median(seen)), 1) if len(seen) else 1
     count, places = cv2.connectedComponents(grown(prominence > level).view(np.uint8))
@@ -79,7 +89,7 @@ def flaws(prominence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     np.maximum.at(heights, places, prominence * (places > 0))
     ranked, height = np.sort(heights)[::-1], heights[places]
     rest = max(ranked[_MOST_FLAWS], 1)
-    return height >= max(ranked[0], level), height > _FLAW * rest, height > _GROSS * rest
+    return Flaws(height >= max(ranked[0], level), height > _FLAW * rest, height > _GROSS * rest)
 
 
 @dataclass(frozen=True)

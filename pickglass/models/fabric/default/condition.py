@@ -1,7 +1,4 @@
-"""Whether a frame in which nothing was found is good enough for that to mean anything.
-
-It must be whole, sharp and evenly lit, and of the weave that the model knows.
-"""
+"""Whether a frame is good enough to judge: sharp, evenly lit, and of the model's weave."""
 
 from __future__ import annotations
 
@@ -14,12 +11,16 @@ import numpy as np
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.shading import broad_stain, shadows
-from pickglass.models.fabric.default.texture import Texture, Weaves, similarity
+from pickglass.models.fabric.default.texture import Texture, Weaves, similarity, smoothest
+from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 from pickglass.schemas.inspection import TOP_SCORE
 
-MEASURES = ("fine", "weakest", "floor", "pitch", "contrast", "brightness", "seam", "shadow")
+_TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast")
+MEASURES = (*_TEXTURE, "brightness", "seam", "smoothest", "uneven", "hue", "shadow")
 _STRIP = 4  # a frame this many times longer than wide is a line camera's, whose set-up is fixed
+_SWAYED = ("pitch", "seam", "smoothest", "uneven", "hue")  # by a defect
+_GROSS = 1.75  # times a limit; no defect sways a measure this far
 _SHADOW = 0.15  # the least that is a broad stain, in log brightness
 
 # A measure may not lie this far past the references' range, in logs: under a steady camera, and
@@ -30,8 +31,11 @@ _RULES = (
     ("weakest", -0.95, -1.2, "out of focus"),
     ("seam", 0.7, 0.7, "missing or frozen lines"),
     ("floor", 0.8, 1.2, "noisy"),
-    ("pitch", -0.3, -0.45, "another scale"),
-    ("pitch", 0.3, 0.45, "another scale"),
+    ("pitch", -0.25, -0.42, "another scale"),
+    ("pitch", 0.25, 0.42, "another scale"),
+    ("smoothest", -0.8, -1.1, "out of focus"),
+    ("uneven", 0.16, 0.45, "unevenly lit"),
+    ("hue", 0.1, 0.15, "shaded all over"),
 )
 
 
@@ -47,11 +51,18 @@ class Look:
     @classmethod
     def of(cls, frame: Frame, residual: Residual) -> Look:
         texture, dark = Texture.of(frame), shadows(residual.light)
-        values = {name: getattr(texture, name) for name in MEASURES[:5]}
+        values = {name: getattr(texture, name) for name in _TEXTURE}
         for name in ("fine", "weakest"):  # a pattern's focus is told apart from its contrast
             values[name] -= min(float(np.log(residual.contrast + 0.05)), 0)
         values["brightness"] = float(np.log(frame.thirds.mean(axis=1).max() + 0.002))
-        values |= {"seam": float(np.log(residual.seam)), "shadow": float(dark.max())}
+        light, hues = residual.light, np.diff(np.log(frame.thirds + 0.03))
+        values |= {
+            "seam": float(np.log(residual.seam)),
+            "smoothest": smoothest(frame.cloth),
+            "uneven": float(np.abs(light - quantile(light, 0.5)).max()),
+            "hue": float(np.ptp(hues, axis=0).max() / 2),
+            "shadow": float(dark.max()),
+        }
         return cls(values, texture.signature, dark)
 
 
@@ -60,7 +71,7 @@ class Condition:
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """The least and most of each of `MEASURES` in the references. A model of format 1 has none."""
     doubt: float = 1.0
-    """0 for a steady camera. Otherwise 1, falling as more frames show how much they vary."""
+    """0 for a steady camera. Otherwise 1, falling as more frames show that they vary little."""
     weaves: Weaves = field(default_factory=Weaves)
 
     @classmethod
@@ -73,40 +84,43 @@ class Condition:
         reach = 0.15 + 1.5 * (high - low)
         usual = ((table >= low - reach) & (table <= high + reach)) | np.array(believed)[:, None]
         ends = table.min(0, where=usual, initial=np.inf), table.max(0, where=usual, initial=-np.inf)
-        steady = max(sample.shape) >= _STRIP * min(sample.shape)
-        weaves = Weaves()
-        if not patterned:  # or else the motifs tell
-            one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))
-            own = float(similarity(one[None], other)[0])
-            weaves = Weaves.learn([look.signature for look in looks], believed, own, steady)
         ranges = dict(zip(MEASURES, np.transpose(ends).tolist(), strict=True))
-        return cls(ranges, 0.0 if steady else len(looks) ** -0.25, weaves)
+        varied = sum(ranges[name][1] - ranges[name][0] for name in ("pitch", "contrast"))
+        doubt = min(len(looks) ** -0.75 + varied, 1) * (
+            max(sample.shape) < _STRIP * min(sample.shape)
+        )
+        if patterned:  # the motifs tell its weave
+            return cls(ranges, doubt)
+        one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))
+        own = float(similarity(one[None], other)[0])
+        return cls(
+            ranges, doubt, Weaves.learn([each.signature for each in looks], believed, own, doubt)
+        )
 
-    def findings(self, frame: Frame, residual: Residual) -> list[Finding]:
+    def findings(self, frame: Frame, residual: Residual, flagged: bool) -> list[Finding]:
+        """A frame that is `flagged` already may look odd for its defect, so it is judged mildly."""
         if not self.ranges:
             return []
         look = Look.of(frame, residual)
-        excess, reason = self._objection(look, patterned=residual.pose is not None)
-        if excess > 1:  # one that is just past a limit is for review, and a gross one is rejected
-            return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
-        limit = max(self.ranges["shadow"][1] + 0.6 * _SHADOW, _SHADOW)
-        return [broad_stain(frame, look.shadows, limit)] if look.values["shadow"] > limit else []
-
-    def _objection(self, look: Look, patterned: bool) -> tuple[float, str]:
-        """The worst that can be said of a frame, and how far that goes, with its limit at 1."""
         beyond = {
             name: value - min(max(value, self.ranges[name][0]), self.ranges[name][1])
             for name, value in look.values.items()
         }
-        objections = [
+        # A pattern's scale is told by its motifs.
+        skipped = [*_SWAYED * flagged, "pitch" * (residual.pose is not None)]
+        excess, reason = max(
             (beyond[name] / (steady + self.doubt * (other - steady)), reason)
             for name, steady, other, reason in _RULES
-            if not (patterned and name == "pitch")  # the motifs tell
-        ]
-        if (worst := max(objections))[0] > 1:
-            return worst
-        change = max(abs(beyond["pitch"]), 0.7 * abs(beyond["contrast"]))
-        return self.weaves.unlikeness(look.signature, change), "another weave"
+            if name not in skipped
+        )
+        if excess <= 1 and not flagged:
+            change = max(abs(beyond["pitch"]), 0.7 * abs(beyond["contrast"]))
+            excess, reason = self.weaves.unlikeness(look.signature, change), "another weave"
+        if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
+            return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
+        limit = max(self.ranges["shadow"][1] + 0.6 * _SHADOW, _SHADOW)
+        stained = look.values["shadow"] > limit and not flagged
+        return [broad_stain(frame, look.shadows, limit)] if stained else []
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         weaves = self.weaves

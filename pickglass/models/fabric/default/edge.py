@@ -13,6 +13,7 @@ from pickglass.schemas import Box
 
 _BAND = 8  # lines; from one band to the next, an edge may wander by a pixel
 _OUTSIDE, _INSIDE = 8, 24  # pixels to either side of an edge, by which it is recognised
+_BEYOND = 26  # pixels of background that are looked at
 _FRINGE = 5  # pixels within the edge that may be ragged
 _PLAY = np.ones((1, 7), np.uint8)  # the selvedge's stripes may lie this far off their place
 _ROUGHNESS = 0.4  # a change in the log of the texture counts as this much change of brightness
@@ -29,6 +30,8 @@ class Edge:
 
     They reach a little past the selvedge, into the cloth that the probes see.
     """
+    outside: np.ndarray
+    """Shape (2, lines): the same, of the background just beside the edge."""
     repeat: int
     start: int = 0
     """Where its first line lies in the view."""
@@ -38,7 +41,7 @@ class Edge:
         """The left edge of the cloth in `grey`, which is `near` some column in most lines."""
         wander = min(16 + len(grey) // 28, 128)
         depth = max(selvedge + 2 * wander, _INSIDE + wander) + 16
-        first = near - wander - _OUTSIDE
+        first = near - wander - _BEYOND
         strip = grey.take(np.arange(first, near + depth + wander), axis=1, mode="clip")
         level = np.log(strip + np.float32(0.25 * np.median(strip[::4, -depth::4]) + 1))
         ripple = cv2.absdiff(level, cv2.blur(level, (3, 1)))  # a roller's streaks run across
@@ -50,11 +53,13 @@ class Edge:
                 for each in planes
             ]
         )
+        bands = bands[:, :, _BEYOND - _OUTSIDE :]
         usual = np.median(bands[:, :, wander : wander + _OUTSIDE + _INSIDE], axis=1)
         shifts = _best_path(bands, usual, 2 * wander + 1)
         shifts = shifts[np.arange(len(grey)) * count // len(grey)]
-        straight = _shifted(planes, shifts + _OUTSIDE, selvedge + int(np.ptp(shifts)) + 16)
-        return cls(side, near - wander + shifts, straight, repeat)
+        straight = _shifted(planes, shifts + _BEYOND, selvedge + int(np.ptp(shifts)) + 16)
+        outside = _shifted(planes, shifts, _BEYOND - _OUTSIDE - 4).mean(axis=2)
+        return cls(side, near - wander + shifts, straight, outside, repeat)
 
     def places(
         self, view: Box, lines: np.ndarray, depths: np.ndarray | int
@@ -83,7 +88,28 @@ class Edge:
         # A tear may show a belt of the cloth's own shade, and is then told by its smoothness.
         beyond[1] *= np.where(self._smooth[1] < low[1], np.float32(2), np.float32(0.5))
         beyond[..., :_FRINGE] = 0
-        return cv2.GaussianBlur(np.hypot(*beyond), (0, 0), 4, sigmaY=7)
+        damage = np.hypot(*beyond)
+        damage[:, : 3 * _FRINGE] = np.maximum(damage[:, : 3 * _FRINGE], self._stubs[:, None])
+        return cv2.GaussianBlur(damage, (0, 0), 4, sigmaY=7)
+
+    @property
+    def _stubs(self) -> np.ndarray:
+        """For each line, how plainly there is cloth outside the edge.
+
+        Where most of the edge is torn away, the tear is followed, and what is left juts out.
+        """
+        outside = cv2.blur(self.outside, (max(self.repeat, 9), 1))
+        usual = np.median(outside, axis=1, keepdims=True)
+        cloth = self._profiles[:, _OUTSIDE:].mean(axis=1, keepdims=True)
+        apart = np.linalg.norm(cloth - usual)
+        return 2 * apart * (np.linalg.norm(outside - cloth, axis=0) < 0.45 * apart)
+
+    @cached_property
+    def distinctness(self) -> float:
+        """How unlike the cloth beyond it the selvedge is. A cut edge has none."""
+        beyond = np.median(self._profiles[:, -16:], axis=1, keepdims=True)
+        unlike = np.hypot(*(self._profiles - beyond))[_INSIDE:-16]
+        return float(np.quantile(unlike, 0.6)) if len(unlike) > _INSIDE else 0.0
 
     @cached_property
     def stripes(self) -> np.ndarray:

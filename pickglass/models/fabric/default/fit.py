@@ -254,6 +254,7 @@ def _mark(
     camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:]))
     scores, steady = (found.peaks / limits[..., None, None]).max(axis=(0, 1)), camera > 0
     if few:  # too few to tell the camera's marks from flaws
-        steady |= grown(scores > NOTABLE) | np.logical_or(*calibration.flaws(found.prominence)[:2])
+        flaws = calibration.flaws(found.prominence)
+        steady |= grown(scores > NOTABLE) | flaws.top | flaws.likely
     marks = Marks.of(found.shape, found.peaks, found.units, limits, steady)
     return marks, explain.marks_in(frame, scores, camera)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame, Window
 from pickglass.models.fabric.default.residual import Residual
-from pickglass.models.fabric.default.scoring import quantile
+from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 
 _LONG, _LONGER = 3.5, 6.0  # length over width: of a thin line, and of a broad one that stops short

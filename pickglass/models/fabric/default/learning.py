@@ -72,7 +72,7 @@ def learn(frames: Sequence[Frame], side: int, seed: int, source: int | None = No
     chosen = spread_over(len(frames), _MOST_FRAMES) if source is None else [source]
     learned = _learn(frames, chosen, [None] * len(frames), side, seed)
     if learned.pattern:  # a flaw must not become a motif, or it would pass anywhere
-        flaws = [calibration.flaws(survey.prominence)[1] for survey in learned.surveys]
+        flaws = [calibration.flaws(survey.prominence).likely for survey in learned.surveys]
         if any(cells.any() for cells in flaws):
             return _learn(frames, chosen, flaws, side, seed)
     return learned

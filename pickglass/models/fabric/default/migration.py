@@ -70,6 +70,7 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         slope * max(settings["spreads"][name] for name in ("warp line", "weft line")),
         style["misfit"],
         1,
+        float(style["grain"] < 0.004),  # drawn cloth has no noise, and so repeats exactly
     )
     margins = [style["share"] < 0.9, False]
     camera = Camera(settings["white"], settings["colour"], settings["border"], margins)

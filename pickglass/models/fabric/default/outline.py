@@ -9,8 +9,9 @@ import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.residual import Residual
-from pickglass.models.fabric.default.scoring import enlarge, quantile
+from pickglass.models.fabric.default.scoring import enlarge
 from pickglass.models.fabric.regions import regions
+from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
 

@@ -196,11 +196,6 @@ def _faded(image: np.ndarray, rim: int) -> np.ndarray:
     return faded
 
 
-def quantile(values: np.ndarray, share: float) -> float:
-    """Of a small array, without interpolation, and far quicker than NumPy's."""
-    return float(np.sort(values, axis=None)[int(values.size * share)])
-
-
 def enlarge(
     image: np.ndarray, factor: int, shape: tuple[int, ...], out: np.ndarray | None = None
 ) -> np.ndarray:

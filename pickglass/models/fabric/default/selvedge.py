@@ -17,6 +17,7 @@ from pickglass.schemas.inspection import LOWEST_KEPT
 
 _DAMAGE, _MORE_DAMAGE = 0.32, 1.3  # in log brightness; or this many times the references'
 _STRIPE, _MORE_STRIPE = 0.33, 0.2  # the same for a line along the selvedge; or this much more
+_DISTINCT = 0.045  # a selvedge that is less distinct would not be missed
 _ANY_STRIPE = 0.9  # for a selvedge that the references do not show
 # The share of its width that cloth may lack: with both its edges in view; with one, when it may
 # just have wandered; and when an edge shows that the references never do.
@@ -36,6 +37,8 @@ class Outline:
     damage: float
     darker: float
     lighter: float
+    distinctness: float
+    """The least `Edge.distinctness`."""
 
     @classmethod
     def of(cls, frame: Frame) -> Outline:
@@ -50,6 +53,7 @@ class Outline:
             max((float(edge.damage.max()) for edge in frame.edges), default=0.0),
             max((float(-edge.stripes.min()) for edge in frame.edges), default=0.0),
             max((float(edge.stripes.max()) for edge in frame.edges), default=0.0),
+            min((edge.distinctness for edge in frame.edges), default=0.0),
         )
 
     def span(self, axis: int) -> int:
@@ -65,6 +69,8 @@ class Selvedge:
     darker: float = _ANY_STRIPE
     """What scores 1 in `Edge.stripes`, below the cloth and above it."""
     lighter: float = _ANY_STRIPE
+    distinctness: float = 0.0
+    """An edge with less `Edge.distinctness` than this has lost its selvedge."""
     least_share: float = 0.0
     """How much of the scan must be cloth, for a model of format 1, which knows no more of it."""
 
@@ -72,11 +78,15 @@ class Selvedge:
     def learn(cls, outlines: Sequence[Outline], believed: Sequence[bool]) -> Selvedge:
         """From references, and from production, of which the worst fifth is not `believed`."""
         measures = np.array(
-            [(o.damage, o.darker, o.lighter, -o.span(0), -o.span(1)) for o in outlines]
+            [
+                (o.damage, o.darker, o.lighter, -o.span(0), -o.span(1), -o.distinctness)
+                for o in outlines
+            ]
         )
         usual = measures <= np.quantile(measures, 0.8, axis=0, method="higher")
         usual |= np.array(believed)[:, None]
         damage, darker, lighter = (measures * usual).max(axis=0)[:3].tolist()
+        distinct = float(-measures[usual[:, 5], 5].max())
         narrowest = {
             (axis, each.shape[axis], *each.seen[axis::2]): each
             for axis in (0, 1)
@@ -90,6 +100,7 @@ class Selvedge:
             max(_DAMAGE, _MORE_DAMAGE * damage),
             max(_STRIPE, _MORE_STRIPE + darker),
             max(_STRIPE, _MORE_STRIPE + lighter),
+            0.3 * distinct * (distinct >= _DISTINCT),
         )
 
     @classmethod
@@ -109,9 +120,11 @@ class Selvedge:
     def _along(self, edge: Edge, frame: Frame) -> list[Finding]:
         """Tears, holes and stains, and lines that run all along."""
         lines = np.maximum(edge.stripes / self.lighter, -edge.stripes / self.darker)
-        found = []
+        damage, found = edge.damage / self.damage, []
+        if edge.distinctness < self.distinctness:
+            damage = np.maximum(damage, 2)
         for label, scores in (
-            ("damaged edge", edge.damage / self.damage),
+            ("damaged edge", damage),
             ("weft bar" if edge.side % 2 else "warp line", np.tile(lines, (len(edge.path), 1))),
         ):
             if (peak := scores.max()) >= LOWEST_KEPT["fabric"]:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 
 STEP = 32
@@ -24,7 +25,8 @@ def shadows(light: np.ndarray) -> np.ndarray:
     surface = (terms @ shares).reshape(light.shape)
     left = light - surface
     # A strong fall-off has its own shape, which departs from the fit most where it is darkest.
-    return np.sort(left, axis=None)[left.size * 9 // 10] - left - 0.25 * (surface.max() - surface)
+    darkness = quantile(left, 0.9) - left - 0.25 * (surface.max() - surface)
+    return np.minimum(darkness, quantile(darkness, 0.97))  # a mere corner is not broad
 
 
 @lru_cache(maxsize=64)

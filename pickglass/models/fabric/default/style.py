@@ -10,8 +10,9 @@ import numpy as np
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.residual import Residual
-from pickglass.models.fabric.default.scoring import Responses, quantile
+from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.lines import frozen_share, too_frozen
+from pickglass.models.ranks import quantile
 
 _EXPOSURE, _CONTRAST, _TEXTURE = 2.0, 2.0, 2.5  # the factors by which a frame may differ
 _HUE, _STREAKS = 0.25, 4.5

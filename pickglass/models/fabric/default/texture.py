@@ -11,8 +11,10 @@ import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.kernels import kernel
+from pickglass.models.ranks import quantile
 
 _SIDE = 128  # pixels of each patch whose spectrum is taken
+_BLOCK = 24
 _RADII, _ANGLES, _SECTORS = 36, 36, 8
 _SLOWEST, _STEP = 0.05, 0.07  # cycles a pixel at a signature's first radius; the log of each step
 _BANDS = (0.04, 0.08, 0.16, 0.3, 0.5)
@@ -61,7 +63,7 @@ class Texture:
         sizes, signature = _summarise(logs, power, peaks, *_bins())
         signature = cv2.GaussianBlur(np.tile(signature, 3), (5, 5), 1)[:, _ANGLES : 2 * _ANGLES]
         signature -= signature.mean()
-        return cls(signature / (np.linalg.norm(signature) + 1e-9), *sizes.tolist())
+        return cls(signature / np.float32(np.linalg.norm(signature) + 1e-9), *sizes.tolist())
 
 
 @cache
@@ -135,11 +137,45 @@ def _summarise(
     return found, signature.reshape(_RADII, _ANGLES)
 
 
+def smoothest(cloth: np.ndarray) -> float:
+    """The log of the least detail over about 70 pixels, against the usual. A smudge lowers it."""
+    detail = cv2.medianBlur(_detail(cloth if cloth.ndim == 2 else cloth[..., 1]), 3)
+    return float(np.log((detail.min() + 2e-3) / (quantile(detail, 0.5) + 2e-3)))
+
+
+@kernel(fastmath=True)
+def _detail(grey: np.ndarray) -> np.ndarray:
+    """In blocks, the mean second difference over the mean level. Every sixth row is enough."""
+    rows, columns = (grey.shape[0] - 2) // _BLOCK, (grey.shape[1] - 2) // _BLOCK
+    found = np.empty((rows, columns), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            change, level = 0, 4 * _BLOCK**2 // 6
+            for y in range(row * _BLOCK + 3, (row + 1) * _BLOCK, 6):
+                for x in range(column * _BLOCK + 1, (column + 1) * _BLOCK + 1):
+                    twice = 2 * np.int64(grey[y, x])
+                    change += abs(twice - np.int64(grey[y, x - 1]) - np.int64(grey[y, x + 1]))
+                    change += abs(twice - np.int64(grey[y - 1, x]) - np.int64(grey[y + 1, x]))
+                    level += twice
+            found[row, column] = change / level
+    return found
+
+
+@kernel(fastmath=True)
 def similarity(known: np.ndarray, signature: np.ndarray) -> np.ndarray:
     """Its best correlation with each of the `known`, at any angle and at nearly its scale."""
-    own = np.fft.rfft([np.roll(signature, shift, axis=0) for shift in (-1, 0, 1)])
-    by_angle = np.fft.irfft(np.einsum("kra,sra->ksa", np.fft.rfft(known).conj(), own))
-    return by_angle.max(axis=(1, 2))
+    by_angle = np.ascontiguousarray(signature.T).ravel()
+    twice = np.concatenate((by_angle[-1:], by_angle, by_angle, by_angle[:1]))
+    best = np.zeros(len(known), np.float32)
+    for n in range(len(known)):
+        other = np.ascontiguousarray(known[n].T).ravel()
+        for angle in range(_ANGLES):
+            for radius in range(3):
+                turned, total = twice[angle * _RADII + radius :], np.float32(0)
+                for k in range(len(other)):
+                    total += other[k] * turned[k]
+                best[n] = max(best[n], total)
+    return best
 
 
 @dataclass(frozen=True)
@@ -154,11 +190,11 @@ class Weaves:
 
     @classmethod
     def learn(
-        cls, signatures: Sequence[np.ndarray], believed: Sequence[bool], own: float, steady: bool
+        cls, signatures: Sequence[np.ndarray], believed: Sequence[bool], own: float, doubt: float
     ) -> Weaves:
         """`own` is how alike two parts of one frame are, which is little if it has no peaks.
 
-        Unless the camera is `steady`, a few frames cannot show how unlike the next may look.
+        `doubt` runs from 0, if the next frame should look like these, to 1.
         """
         sample = np.array(signatures[:: 1 + len(signatures) // 40])
         kept, nearest = list[np.ndarray](), [1.0]
@@ -173,7 +209,7 @@ class Weaves:
         if not 0 < len(kept) <= _MOST_KEPT:  # no two frames are alike, so nothing can be told
             return cls()
         least = min(_ALIKE * own, 0.85 * min(nearest))
-        least -= (not steady) * 0.45 / len(signatures) ** 0.25
+        least -= 0.45 * doubt
         return cls(
             np.array(kept, np.float32), float(least), min(_SURELY * own, *map(float, nearest))
         )

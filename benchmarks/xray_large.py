@@ -32,17 +32,18 @@ def scans(number: int, contaminated: frozenset[int], shelf: Shelf) -> Iterator[S
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--scans", type=int, default=11_008)
+    arguments.add_argument("--models", nargs="+", default=["default", "clean-only", "published"])
     settings = arguments.parse_args()
     with workspace(settings.keep) as folder:
-        labelled = simulated(folder / "labelled", "xray", TRAINING, objects=OBJECTS, seed=10)
-        clean = simulated(folder / "clean", "xray", TRAINING, defective=0, seed=11)
-        fits = {
-            "default": (labelled, "default"),
-            "clean-only": (clean, "default"),
-            "published": (labelled, "published"),
+        sets = {
+            "labelled": {"objects": OBJECTS, "seed": 10},
+            "clean": {"defective": 0, "seed": 11},
         }
-        for name, (manifest, method) in fits.items():
+        for name in settings.models:
             if not (folder / "models" / name).exists():
+                kind = "clean" if name == "clean-only" else "labelled"
+                manifest = simulated(folder / kind, "xray", TRAINING, **sets[kind])
+                method = "published" if name == "published" else "default"
                 start = time.monotonic()
                 model = pickglass.fit_xray(manifest, folder / "models" / name, method=method)
                 print(

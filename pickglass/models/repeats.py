@@ -10,12 +10,19 @@ _FURTHEST = 64  # lines; a longer block that comes again may be the goods' own r
 @kernel()
 def copies(lines: np.ndarray) -> np.ndarray:
     """bool: which rows of integers are the very same as one of the last few before them."""
-    sums, found = np.zeros(len(lines), np.uint64), np.zeros(len(lines), np.bool_)
+    weights = (np.arange(1, lines.shape[1] + 1) ** 2 * 2654435761 % 1000003).astype(np.uint32)
+    sums, found = np.zeros(len(lines), np.uint32), np.zeros(len(lines), np.bool_)
     for y in range(len(lines)):
-        for x in range(lines.shape[1]):
-            sums[y] += np.uint64(lines[y, x]) * (np.uint64(2654435761 * (x + 1) ** 2) % 1000003)
-        for earlier in range(max(y - _FURTHEST, 0), y):
-            found[y] |= sums[earlier] == sums[y] and (lines[earlier] == lines[y]).all()
+        line, total, alike = lines[y], np.uint32(0), 0
+        for x in range(len(line)):
+            total = np.uint32(total + np.uint32(line[x]) * weights[x])
+        sums[y], earlier = total, sums[max(y - _FURTHEST, 0) : y]
+        for n in range(len(earlier)):
+            alike += earlier[n] == total
+        for n in range(len(earlier) if alike else 0):
+            if earlier[n] == total and (lines[y - len(earlier) + n] == line).all():
+                found[y] = True
+                break
     return found
 
 

@@ -24,7 +24,7 @@ _LINE_LIMITS = {
     "edge": (0.45, 1.15),
     "break": (0.65, 1.15),
     "stub": (0.0, 1.2),
-    "still": (0.05, 2.0),
+    "still": (0.05, 3.5),
 }
 _PATCH_LIMIT = 6, 2.0
 _NEEDS_TRAINING = ("patch", "still", "blur", "smear", "noise")
@@ -75,6 +75,21 @@ def _line_faults(lines: Lines, line: str) -> Faults:
     }
 
 
+def _learned(name: str, values: list[float]) -> float:
+    """A measure's limit, from its `values` on the training scans."""
+    kind = name.partition(" ")[0]
+    usual, most, high = np.quantile(values, [0.5, 0.9, 0.99], method="lower").tolist()
+    if kind in _ADDED:
+        if not usual:  # these goods show too little to tell by
+            return 99.0
+        grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
+        return max(float(grown), high * (1.14 + 3 / len(values)))
+    least, margin = _LINE_LIMITS.get(kind, _PATCH_LIMIT)
+    if kind in ("dead", "repeated") and not usual:  # the scanner's way only if most scans show it
+        return least
+    return max(least, margin * high)
+
+
 @dataclass(frozen=True)
 class Integrity:
     limits: dict[str, float] = field(default_factory=dict)
@@ -85,26 +100,11 @@ class Integrity:
     @classmethod
     def learn(cls, scans: Sequence[dict[str, float]]) -> Integrity:
         """From the values of each training scan's `faults`. One in a hundred may be broken."""
-        limits = {}
-        for name in scans[0]:
-            values = [scan[name] for scan in scans]
-            usual, high = np.median(values), np.quantile(values, 0.99, method="lower")
-            if name in _ADDED:
-                most = np.quantile(values, 0.9) * (_NOISIER if name == "noise" else 1)
-                limits[name] = (
-                    max(np.hypot(most, _ADDED[name]), high * (1.06 + 4 / len(scans)))
-                    if usual
-                    else 99
-                )
-            else:
-                least, margin = _LINE_LIMITS.get(name.split()[0], _PATCH_LIMIT)
-                # Dead or repeated lines are the scanner's way only if most scans have them.
-                often = usual or name.split()[0] not in ("dead", "repeated")
-                limits[name] = max(least, margin * high * bool(often))
+        limits = {name: _learned(name, [scan[name] for scan in scans]) for name in scans[0]}
         for name in ("break", "stub"):  # goods may lie either way round
             pair = f"{name} rows", f"{name} columns"
             limits |= dict.fromkeys(pair, max(limits[each] for each in pair))
-        return cls({name: float(limit) for name, limit in limits.items()})
+        return cls(limits)
 
     def check(self, pyramid: Pyramid, found: Faults) -> None:
         """Raise a `ScanError` for the first of a scan's faults that is past its limit."""

@@ -15,7 +15,7 @@ from pickglass.models.xray.pyramid import DARK
 BLACK = 0.06
 """A pixel is black below this share of the belt's level."""
 
-_SAMPLES = 128  # pixels along each line
+_SAMPLES = 96  # pixels along each line
 _JUMP = 0.3  # in log brightness. No belt or product changes by this much along a whole line
 _NEAR, _FAR = 3, 24  # lines, between those that are compared
 _QUIET = 0.1  # lines repeat if they differ by under this share of the usual
@@ -46,17 +46,18 @@ class Lines:
     def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
         """The rows of `grey`, whose bare belt is at the level `belt`."""
         step = max(grey.shape[1] // _SAMPLES, 1)
-        levels = np.ascontiguousarray(grey[:, step // 2 :: step])
-        depths = -cv2.log(levels * np.float32(1 / belt) + np.float32(DARK))
+        levels = grey[:, step // 2 :: step]
+        levels = cv2.transpose(levels.T) if grey.strides[0] < grey.strides[1] else levels.copy()
+        depths = cv2.log(cv2.addWeighted(levels, 1 / belt, levels, 0, DARK, dtype=cv2.CV_32F))
+        np.negative(depths, out=depths)
         ignored = np.zeros(len(grey), bool)
         if ignore is not None:
             hidden = ignore[:, step // 2 :: step]
             depths[hidden], shares = 0, hidden.mean(axis=1)
             ignored = (shares > 0.5) | (np.abs(np.gradient(shares)) > 0.01)
             ignored = np.convolve(ignored, np.ones(7), "same") > 0
-        load, near, far, jumps, least, most = _measure(depths)
-        flat = (most == least) & (np.abs(least + DARK) > 0.06)
-        blank = flat | (least > -np.log(BLACK + DARK))
+        load, near, far, jumps, lit, varies = _measure(depths)
+        blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > 0.06))
         return cls(load, near, far, blank, jumps > 0.85, copies(levels), ignored)
 
     @cached_property
@@ -108,9 +109,14 @@ class Lines:
     @property
     def breaks(self) -> np.ndarray:
         """Each line's load over the usual, where the product begins or ends in full thickness."""
-        loads = np.lib.stride_tricks.sliding_window_view(np.pad(self._loads, 8, "edge"), 17)
-        ends = loads[:, :9].min(axis=1) * (loads[:, 9:11].min(axis=1) < _BARE)
-        starts = loads[:, 8:].min(axis=1) * (loads[:, 6:8].min(axis=1) < _BARE)
+
+        def least(first: int, last: int) -> np.ndarray:
+            """The least load from `first` lines on from each line, to `last`."""
+            window = np.zeros((1, 17), np.uint8)
+            window[0, 8 + first : 9 + last] = 1
+            return cv2.erode(self._loads[None], window, borderType=cv2.BORDER_REPLICATE)[0]
+
+        ends, starts = least(-8, 0) * (least(1, 2) < _BARE), least(0, 8) * (least(-2, -1) < _BARE)
         return np.maximum(starts, ends) * ~self.ignored
 
 
@@ -128,15 +134,15 @@ def blank_patches(grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> n
 
 @kernel(fastmath=True)
 def _measure(depths: np.ndarray) -> np.ndarray:
-    """Shape (6, rows): load, near, far, the share that jumps, and the least and most depth."""
-    rows, count = depths.shape
+    """Shape (6, rows): load, near, far, the share that jumps, and how many are lit, and differ."""
+    (rows, count), black = depths.shape, np.float32(-np.log(BLACK + DARK))
     found = np.empty((6, rows), np.float32)
     for y in range(rows):
         line = depths[y]
         close = depths[y + _NEAR if y + _NEAR < rows else y - _NEAR]
         further = depths[y + _FAR if y + _FAR < rows else y - _FAR]
         load = near = far = shown = jumps = np.float32(0)
-        least = most = line[0]
+        lit = varies = np.float32(0)
         for x in range(count):
             inside = np.float32(line[x] > np.float32(0.05))
             load += inside * line[x]
@@ -144,8 +150,9 @@ def _measure(depths: np.ndarray) -> np.ndarray:
             near += inside * (line[x] - close[x]) ** 2
             far += inside * (line[x] - further[x]) ** 2
             jumps += np.float32(abs(line[x] - close[x]) > np.float32(_JUMP))
-            least, most = min(least, line[x]), max(most, line[x])
+            lit += np.float32(line[x] < black)
+            varies += np.float32(line[x] != line[0])
         shown = max(shown, np.float32(1))
         found[0, y], found[1, y], found[2, y] = load / count, near / shown, far / shown
-        found[3, y], found[4, y], found[5, y] = jumps / count, least, most
+        found[3, y], found[4, y], found[5, y] = jumps / count, lit, varies
     return found

@@ -82,7 +82,7 @@ class Model(XrayDetector):
     def classify(self, crops: tuple[Segmented, np.ndarray, np.ndarray]) -> Inspection:
         objects, views, blob_views = crops
         points, shape = objects.points, objects.scan.pyramid.shape
-        outputs = networks.predict(self.panel, views)
+        outputs = self.panel.outputs(views, self.review_logit)
         leaders, boxes = merge(points, outputs, shape)
         scores = to_score(outputs[leaders, 0], self.review_logit)
         small = [

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pickglass.models.xray import networks
 from pickglass.models.xray.default.network import REACH, SIDE, Panel
 from pickglass.models.xray.places import box_at, to_score
 from pickglass.models.xray.pyramid import Pyramid, log_table
@@ -65,7 +64,7 @@ class LargeObjects:
 
     def classify(self, blobs: Blobs, views: np.ndarray, shape: tuple[int, ...]) -> list[Finding]:
         """A finding for each blob that scores a quarter of the threshold. Many will overlap."""
-        outputs = networks.predict(self.panel, views)
+        outputs = self.panel.outputs(views, self.review_logit)
         edges = np.maximum(outputs[:, 1:5] * REACH, 1) * blobs.scales * [-1, -1, 1, 1]
         corners = np.tile(blobs.points, 2) + edges
         scores = to_score(outputs[:, 0], self.review_logit)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from pickglass.models.xray import networks
 from pickglass.models.xray.pyramid import Pyramid
 
 GLANCE = (11, 9, 9)
@@ -12,6 +13,8 @@ SIDE = 32
 """The side of the judge's two views: one at full size, one of the surroundings at a quarter."""
 REACH = 16.0
 """The judge gives a box's edges in units of this many pixels."""
+
+_SLACK = 5.0  # in logits; the other judges do not lift the first one's opinion by this much
 
 
 def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
@@ -81,5 +84,15 @@ class Panel(nn.Module):
         super().__init__()
         self.judges = nn.ModuleList(judges)
 
-    def forward(self, views: torch.Tensor) -> torch.Tensor:
-        return torch.stack([judge(views) for judge in self.judges]).mean(dim=0)
+    def outputs(self, views: np.ndarray, review_logit: float) -> np.ndarray:
+        """For `crops`. What the first judges put far below the threshold, no other need see."""
+        first, *others = self.judges
+        outputs = networks.predict(first, views)
+        unsure = np.arange(len(views))
+        for heard, judge in enumerate(others, 1):
+            slack = _SLACK * (1 - (heard - 1) / len(others))
+            unsure = unsure[outputs[unsure, 0] > review_logit - slack]
+            if len(unsure):
+                change = networks.predict(judge, views[unsure]) - outputs[unsure]
+                outputs[unsure] += change / (heard + 1)
+        return outputs

@@ -10,7 +10,6 @@ import pickglass
 from benchmarks.common import parser, simulated, table, workspace
 from pickglass.models.detector import XrayDetector
 from pickglass.models.threads import one_thread
-from pickglass.models.xray.integrity import Integrity
 from pickglass.schemas import Finding, Sample, ScanError
 from pickglass.simulate import spoilers
 from pickglass.simulate.xray import simulate_xray
@@ -95,8 +94,7 @@ def faults() -> Iterator[tuple[str, Spoil]]:
 
 
 def by_degree(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[object]]:
-    unchecked = Integrity(dict.fromkeys(detector.scanner.integrity.limits, np.inf))
-    blind = replace(detector, scanner=replace(detector.scanner, integrity=unchecked))
+    blind = detector.unchecked()
     total = sum(len(sample.boxes) for sample in samples)
     for name, spoil in faults():
         stopped = missed = missed_unstopped = 0

@@ -180,7 +180,7 @@ def test_the_judges_find_what_is_large_but_not_opaque(xray_model):
 def test_either_method_checks_each_scan(detector):
     with pytest.raises(ScanError, match="dead lines: 64 columns from 500"):
         detector.inspect(spoilers.with_dead_lines(garment(100), 1, 500, 64, 0))
-    assert detector.inspect(detector.specimen()).inspected_area
+    assert detector.unchecked().inspect(detector.specimen()).inspected_area
 
 
 @pytest.mark.parametrize("method", ["default", "published"])

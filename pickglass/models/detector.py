@@ -6,16 +6,18 @@ they like; the transforms only carry it. A stage raises `ScanError` on a scan it
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
+from pickglass.models.xray.integrity import Unchecked
 from pickglass.models.xray.scanner import Scanner, from_format_1
-from pickglass.schemas import Inspection, Pixels, Sample, Step, Thresholds
+from pickglass.schemas import Inspection, Pixels, Sample, ScanError, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 T = TypeVar("T")
@@ -47,6 +49,10 @@ class Detector(ABC):
     @abstractmethod
     def specimen(self) -> Pixels:
         """A small made-up scan that runs every stage, to load their kernels ahead of real work."""
+
+    def warm_up(self) -> None:
+        with contextlib.suppress(ScanError):
+            self.inspect(self.specimen())
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -107,6 +113,13 @@ class XrayDetector(Detector):
 
     def inspect(self, pixels: Pixels) -> Inspection:
         return self.classify(self.crop(self.segment(pixels)))
+
+    def unchecked(self) -> Self:
+        """The same detector, which inspects a scan even if it is not whole and sharp."""
+        return replace(self, scanner=replace(self.scanner, integrity=Unchecked()))  # type: ignore[type-var]
+
+    def warm_up(self) -> None:
+        Detector.warm_up(self.unchecked())
 
     def specimen(self) -> Pixels:
         ignore, white = self.scanner.ignore, self.full_scale

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pickglass.schemas import Row, ScanError
+from pickglass.schemas import Row
 from pickglass.storage.models import KEPT_LOADED, Shelf
 from pickglass.storage.runs import Run
 
@@ -48,9 +47,7 @@ class Audit:
 
     def warm_up(self) -> None:
         for name in list(self.shelf.hashes)[:KEPT_LOADED]:
-            detector = self.shelf.model(name).detector
-            with contextlib.suppress(ScanError):
-                detector.inspect(detector.specimen())
+            self.shelf.model(name).detector.warm_up()
 
     def give_up(self, row: Row, cause: str) -> None:
         from pickglass.transforms import Decide, Scan

@@ -121,3 +121,10 @@ class Integrity:
             noise = vitals.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
             return _SOFT if noise < 0.4 * self.noise else np.inf
         return np.inf
+
+
+class Unchecked(Integrity):
+    """Stops no scan: for a made-up one, or to measure what the checks are worth."""
+
+    def check(self, pyramid: Pyramid, found: Faults) -> None:
+        pass

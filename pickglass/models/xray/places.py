@@ -87,10 +87,12 @@ def _distinct(large: list[Finding], small: list[Finding]) -> list[Finding]:
     """The best of each group of `large` findings that overlap, unless a `small` one is as good."""
     kept: list[Finding] = []
     for each in sorted(large, key=lambda each: -each.score)[:MOST_CROPS]:
+        # A flagged small object explains a blob of about its size, or a far weaker and wider one.
         rivals = [
             other
             for other in small
-            if other.score >= min(each.score, 1) and 4 * other.width * other.height > each.area
+            if other.score >= min(each.score, 1)
+            and other.width * other.height * (16 if other.score > 2 * each.score else 4) > each.area
         ]
         if not any(
             each.holds(*other.centre) or other.holds(*each.centre) for other in kept + rivals

@@ -150,7 +150,7 @@ def _detail(grey: np.ndarray) -> np.ndarray:
     found = np.empty((rows, columns), np.float32)
     for row in range(rows):
         for column in range(columns):
-            change, level = 0, 4 * _BLOCK**2 // 6
+            change, level = np.int64(0), np.int64(4 * _BLOCK**2 // 6)
             for y in range(row * _BLOCK + 3, (row + 1) * _BLOCK, 6):
                 for x in range(column * _BLOCK + 1, (column + 1) * _BLOCK + 1):
                     twice = 2 * np.int64(grey[y, x])

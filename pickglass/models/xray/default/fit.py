@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from pickglass.models.detector import Fitted, Samples
+from pickglass.models.detector import Fitted, Samples, spread_over
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import Filter, Model
@@ -31,6 +31,7 @@ from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
 _LARGE_SHARE = 0.15  # the judges of large objects may add this share to the false findings
+_MOST_SCENE_SCANS = 1000
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
 
@@ -79,7 +80,7 @@ class Recipe:
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(*targets, self._held(planted))
         figures = expectations(examples, lodes, scores, bar, review, planted)
-        large = self.fit_large(scanner, samples, figures["false_findings"], progress)
+        large = self._fit_large(scanner, samples, figures["false_findings"], progress)
         model = Model(
             scanner, Filter(floors, screen, bar), Panel(judges).eval(), kinds, review, large
         )
@@ -102,12 +103,14 @@ class Recipe:
             floors = tuple(samples.map("Measuring again", partial(_floors, scanner.exposure.white)))
         return scanner, np.median(floors, axis=0).tolist()
 
-    def fit_large(
+    def _fit_large(
         self, scanner: Scanner, samples: Samples, false_findings: float, progress: Progress
     ) -> LargeObjects:
         """The judges of large objects. They may add a little to the others' `false_findings`."""
-        scenes = 3 * int(np.clip(round(self.steps / 4 / len(samples)), 1, 20))
-        mined = samples.map("Planting large objects", SceneMiner(scanner, scenes, self.seed))
+        chosen = spread_over(len(samples), _MOST_SCENE_SCANS)
+        scenes = 3 * int(np.clip(round(self.steps / 4 / len(chosen)), 1, 20))
+        miner = SceneMiner(scanner, scenes, self.seed)
+        mined = samples.map("Planting large objects", miner, chosen)
         examples = Examples.join([examples for examples, _ in mined])
         recipe = replace(self, folds=2, steps=max(2 * self.steps // 5, 1))
         kinds = np.full(len(examples.source), -1)
@@ -116,7 +119,7 @@ class Recipe:
             examples,
             np.concatenate([numbers for _, numbers in mined]),
             outputs[:, 0],
-            len(samples) * scenes // 3,
+            len(chosen) * scenes // 3,
             _LARGE_SHARE * max(false_findings, self.false_findings or FALSE_FINDINGS),
         )
         return LargeObjects(Panel(judges).eval(), logit)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pickglass.schemas import ScanError
+from pickglass.schemas import Box, ScanError
 
 
 def check_size(ignore: np.ndarray | None, shape: tuple[int, ...]) -> None:
@@ -26,6 +26,11 @@ def unpack(arrays: dict[str, np.ndarray]) -> np.ndarray | None:
         return None
     height, width = arrays["ignore_shape"].tolist()
     return np.unpackbits(arrays["ignore"], count=height * width).reshape(height, width).view(bool)
+
+
+def hides(ignore: np.ndarray | None, box: Box) -> bool:
+    """Whether most of a box is ignored."""
+    return ignore is not None and bool(ignore[box.slices].mean() > 0.5)
 
 
 def inspected(ignore: np.ndarray | None, points: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from pickglass.models.ignore import hides
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Finding, Inspection
 
@@ -109,8 +110,8 @@ def conclude(
     ignore: np.ndarray | None,
 ) -> Inspection:
     """The inspection of a scan whose `proposals` were classified as `small`."""
-    if ignore is not None:  # a peak just outside the mask may belong to something within it
-        small = [each for each in small if not ignore[each.slices].mean() > 0.5]
+    # A peak just outside the mask may belong to something within it.
+    small = [each for each in small if not hides(ignore, each)]
     found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
         found.append(Finding.whole_frame(shape, "too many candidates"))

@@ -119,6 +119,7 @@ class Model(FabricDetector):
             each
             for each in self.selvedge.findings(frame)
             if not any(other.score >= 1 and other.holds(*each.centre) for other in found)
+            and (each.mask is None or not ignore.hides(self.camera.ignore, each))
         ]
         flagged = any(each.score >= 1 for each in found)
         found += self.condition.findings(frame, scores.residual, flagged)

@@ -57,7 +57,9 @@ def find_cloth(
             (near, depth), lines = margin, views[axis][between(axis)]
             edge = Edge.follow(lines[:, ::-1] if far else lines, side, near, depth, repeat)
             edges.append(replace(edge, start=between(axis).start))
-            inner = max(near + depth, int(edge.path.max()) + depth - _NARROWEST)
+            # The rectangle keeps clear of the selvedge wherever that wanders, within reason.
+            spare = (between(1 - axis).stop - between(1 - axis).start - max(repeat, 48)) // 2
+            inner = near + depth + min(max(int(edge.path.max()) - near - _NARROWEST, 0), spare)
             ends[side] += -inner if far else inner
     return Box(ends[0], ends[1], ends[2] - ends[0], ends[3] - ends[1]), edges
 

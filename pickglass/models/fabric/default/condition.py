@@ -86,9 +86,8 @@ class Condition:
         ends = table.min(0, where=usual, initial=np.inf), table.max(0, where=usual, initial=-np.inf)
         ranges = dict(zip(MEASURES, np.transpose(ends).tolist(), strict=True))
         varied = sum(ranges[name][1] - ranges[name][0] for name in ("pitch", "contrast"))
-        doubt = min(len(looks) ** -0.75 + varied, 1) * (
-            max(sample.shape) < _STRIP * min(sample.shape)
-        )
+        steady = max(sample.shape) >= _STRIP * min(sample.shape)
+        doubt = 0.0 if steady else min(len(looks) ** -0.75 + varied, 1.0)
         if patterned:  # the motifs tell its weave
             return cls(ranges, doubt)
         one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))

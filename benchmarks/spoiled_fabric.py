@@ -22,7 +22,7 @@ Spoil = Callable[[np.ndarray], np.ndarray]
 _FRAMES = 6  # clean ones of each style, and twice as many defective
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Style:
     name: str
     model: Model
@@ -150,19 +150,20 @@ def gross(known: list[Style]) -> Iterator[list[object]]:
         )
 
     def woven_as(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Another style's cloth, at this one's brightness, in a frame of this one's size."""
+        """Another style's cloth, clear of its margin, at this one's brightness."""
         own, other = own[:, -2600:], other[:, -2600:]
-        return cv2.multiply(other, own.mean() / other.mean())
+        return cv2.multiply(other[: own.shape[0], : own.shape[1]], own.mean() / other.mean())
 
-    yield _row(
-        "another strip's weave, at the same brightness",
-        {
-            s.name: [
-                passes(s.model, woven_as(s.clean[0], o.clean[0])) for o in strips if o is not s
-            ]
-            for s in strips
-        },
-    )
+    for name, group in (("strips", strips), ("others", [s for s in known if s not in strips])):
+        yield _row(
+            f"another style's weave, at the same brightness: {name}",
+            {
+                s.name: [
+                    passes(s.model, woven_as(s.clean[0], o.clean[0])) for o in known if o is not s
+                ]
+                for s in group
+            },
+        )
 
 
 def degrees(known: list[Style]) -> Iterator[list[object]]:

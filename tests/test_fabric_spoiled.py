@@ -86,6 +86,19 @@ def test_a_broad_soft_stain(seed, pattern, width, darkening, x):
     assert any(each.holds(x, 128) for each in findings(style_model(pattern), frame))
 
 
+def test_several_references_of_an_area_camera_tell_another_weave():
+    def frames(style, count):
+        paths = sorted(real_scans("weaves").glob(f"{style}/good/*"))[:count]
+        return [cv2.imread(str(path), 0)[:, 2600:3000].copy() for path in paths]
+
+    *references, own = frames("02", 5)
+    detector = fit_arrays(*references).detector
+    assert not findings(detector, own)
+    for (other,) in (frames("00", 1), frames("04", 1)):
+        alike = (other - other.mean()) * own.std() / other.std() + own.mean()
+        assert [each.label for each in findings(detector, alike.astype("u1"))] == ["another weave"]
+
+
 def test_frames_that_are_spoiled_teach_nothing_as_production():
     frames = [cloth(seed, "plain") for seed in range(16)]
     frames[3] = spoilers.blurred(frames[3], 1.6)

@@ -117,6 +117,11 @@ def test_lost_focus(seed, sigma, noise):
     assert cause(scan) == "out of focus"
 
 
+@given(seeds, st.floats(1, 2))
+def test_a_slight_blur_that_takes_the_noise_with_it(seed, sigma):
+    assert cause(spoilers.blurred(garment(seed), sigma)) == "out of focus"
+
+
 @given(seeds, axes, st.integers(11, 25))
 def test_smear(seed, axis, length):
     assert cause(spoilers.smeared(garment(seed), axis, length)) in ("out of focus", "stalled")
@@ -208,4 +213,4 @@ def test_real_scans_of_other_days_are_not_stopped():
     )
     known = learn(train[::2])
     assert [cause(scan, known) for scan in test] == [None] * 48
-    assert all(cause(spoilers.blurred(scan, 2), known) for scan in test)
+    assert all(cause(spoilers.blurred(scan, 1), known) for scan in test)

@@ -1,4 +1,6 @@
-"""How sharp a scan is, from the width of its edges; and how noisy."""
+"""How sharp a scan is, from its edges; and how noisy."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,24 +15,43 @@ _SHARPEST = 6  # many edges are soft by nature, so the focus shows in the sharpe
 _FAINTEST = 0.06  # of full scale, in Sobel's slope at quarter size
 
 
-def edge_widths(pyramid: Pyramid) -> list[float]:
-    """The blur of the scan's sharper edges, down and across, as a Gaussian's deviation in pixels.
+class Focus(NamedTuple):
+    """Of the edges that face one way. Both are 0 if there are too few to tell."""
 
-    It is 0 in a direction that has too few edges to tell.
-    """
+    width: float = 0.0
+    """The blur of the sharper ones, as a Gaussian's deviation in pixels."""
+    softness: float = 0.0
+    """Their detail of 4 to 8 pixels over their finest. It shows a slighter blur than `width`."""
+
+
+def focus(pyramid: Pyramid) -> list[Focus]:
+    """Down the scan, and across it."""
     small = cv2.convertScaleAbs(pyramid.images[2], alpha=255 / pyramid.white)
     across, down = cv2.spatialGradient(small)
     # What halving the scan again takes away is fine detail, and the sharpest edges have most.
     detail = cv2.absdiff(small, cv2.blur(small, (3, 3)))
     block = max(int(np.sqrt(small.size / 2000)), 4)
-    widths = []
-    for places, strengths in zip(*_finest(detail, down, across, block), strict=True):
+    grey, found = pyramid.images[0], []
+    for axis, (places, strengths) in enumerate(
+        zip(*_finest(detail, down, across, block), strict=True)
+    ):
         chosen = np.argsort(-strengths)[:_EDGES]
         y, x = places[chosen[strengths[chosen] > 0]].T
-        normals = np.arctan2(down[y, x], across[y, x])
-        found = np.sort(_widths(pyramid.images[0], 4 * x, 4 * y, normals))
-        widths.append(float(found[_SHARPEST]) if len(found) > 2 * _SHARPEST else 0.0)
-    return widths
+        if len(y) <= 2 * _SHARPEST:
+            found.append(Focus())
+            continue
+        widths = np.sort(_widths(grey, 4 * x, 4 * y, np.arctan2(down[y, x], across[y, x])))
+        softness = _softness(grey, 4 * x, 4 * y) if axis else _softness(grey.T, 4 * y, 4 * x)
+        found.append(Focus(float(widths[_SHARPEST]), softness))
+    return found
+
+
+def _softness(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> float:
+    """From the stretch of row through each x, y."""
+    rows, columns = ys[:, None] + np.arange(-2, 3), xs[:, None] + np.arange(-_REACH, _REACH + 1)
+    profiles = grey[rows[:, :, None], columns[:, None]].mean(axis=1)
+    coarse = profiles[:, 4:] - 2 * profiles[:, 2:-2] + profiles[:, :-4]
+    return float(np.linalg.norm(coarse) / (np.linalg.norm(np.diff(profiles, 4)) + 1e-3))
 
 
 @kernel(fastmath=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pickglass.models import vitals
 from pickglass.models.repeats import longest_run
-from pickglass.models.xray.focus import edge_widths, grain
+from pickglass.models.xray.focus import Focus, focus, grain
 from pickglass.models.xray.lines import Lines, blank_patches
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
@@ -26,12 +26,12 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),
     "still": (0.05, 3.5),
 }
-_PATCH_LIMIT = 6, 2.0
-_NEEDS_TRAINING = ("patch", "still", "blur", "smear", "noise")
+_LIMITS = _LINE_LIMITS | {"patch": (6, 2.0), "softness": (2.0, 1.35)}
+_NEEDS_TRAINING = ("patch", "still", "blur", "smear", "softness", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
 _ADDED = {"blur": 0.85, "smear": 1.4, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
-_SOFT = 1.5  # pixels of blur, if the usual is not known
+_SOFT, _VERY_SOFT = 1.5, 2.2  # pixels of blur, if the usual is not known
 
 
 def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
@@ -41,8 +41,8 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
     columns = _line_faults(Lines.of(grey.T, belt, None if ignore is None else ignore.T), "column")
     for name in _LINE_LIMITS:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
-    widths = edge_widths(pyramid)
-    blur, smear = float(np.mean([each for each in widths if each] or 0)), max(widths)
+    edges = [each for each in focus(pyramid) if each.width] or [Focus()]
+    (blur, softness), smear = np.mean(edges, axis=0).tolist(), max(edges).width
     noise, patches = grain(pyramid, belt), blank_patches(grey, belt, ignore)
     place = ", ".join(map(str, patches[len(patches) // 2 :][:1].ravel()))
     found |= {
@@ -50,8 +50,11 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         "noise": (noise, f"noisy: its grain is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
+        "softness": (softness, "out of focus: its edges have lost their finest detail"),
     }
-    return dict(sorted(found.items(), key=lambda item: item[0].startswith("still")))
+    # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
+    order = {"blur": -1 if min(edges).width > _VERY_SOFT else 0, "still": 1}
+    return dict(sorted(found.items(), key=lambda item: order.get(item[0].split()[0], 0)))
 
 
 def _line_faults(lines: Lines, line: str) -> Faults:
@@ -79,12 +82,12 @@ def _learned(name: str, values: list[float]) -> float:
     """A measure's limit, from its `values` on the training scans."""
     kind = name.partition(" ")[0]
     usual, most, high = np.quantile(values, [0.5, 0.9, 0.99], method="lower").tolist()
+    if kind in (*_ADDED, "softness") and not usual:  # these goods show too little to tell by
+        return 99.0
     if kind in _ADDED:
-        if not usual:  # these goods show too little to tell by
-            return 99.0
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
         return max(float(grown), high * (1.14 + 3 / len(values)))
-    least, margin = _LINE_LIMITS.get(kind, _PATCH_LIMIT)
+    least, margin = _LIMITS[kind]
     if kind in ("dead", "repeated") and not usual:  # the scanner's way only if most scans show it
         return least
     return max(least, margin * high)

@@ -16,7 +16,7 @@ from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 from pickglass.schemas.inspection import TOP_SCORE
 
-_TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast")
+_TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "peaks")
 MEASURES = (*_TEXTURE, "brightness", "seam", "smoothest", "uneven", "hue", "shadow")
 _STRIP = 4  # a frame this many times longer than wide is a line camera's, whose set-up is fixed
 _SWAYED = ("pitch", "seam", "smoothest", "uneven", "hue")  # by a defect
@@ -31,6 +31,7 @@ _RULES = (
     ("weakest", -0.95, -1.2, "out of focus"),
     ("seam", 0.7, 0.7, "missing or frozen lines"),
     ("floor", 0.8, 1.2, "noisy"),
+    ("peaks", -1.2, -1.5, "another weave"),
     ("pitch", -0.25, -0.42, "another scale"),
     ("pitch", 0.25, 0.42, "another scale"),
     ("smoothest", -0.8, -1.1, "out of focus"),

@@ -19,7 +19,7 @@ _RADII, _ANGLES, _SECTORS = 36, 36, 8
 _SLOWEST, _STEP = 0.05, 0.07  # cycles a pixel at a signature's first radius; the log of each step
 _BANDS = (0.04, 0.08, 0.16, 0.3, 0.5)
 _SAME = 0.8  # signatures this similar need not both be kept
-_ALIKE, _SURELY = 0.45, 0.62  # they may be of one weave; and they are
+_ALIKE, _LIKELY, _SURELY = 0.45, 0.55, 0.62  # how sure it is that they are of one weave
 _MOST_KEPT = 48
 
 
@@ -39,6 +39,8 @@ class Texture:
     """That of 4 to 12 pixels, in the direction that has least."""
     floor: float
     """That of the finest detail, which noise raises."""
+    peaks: float
+    """How far the weave's peaks stand out of the spectrum. Noise has none."""
 
     @classmethod
     def of(cls, frame: Frame, part: slice = np.s_[:]) -> Texture:
@@ -63,7 +65,8 @@ class Texture:
         sizes, signature = _summarise(logs, power, peaks, *_bins())
         signature = cv2.GaussianBlur(np.tile(signature, 3), (5, 5), 1)[:, _ANGLES : 2 * _ANGLES]
         signature -= signature.mean()
-        return cls(signature / np.float32(np.linalg.norm(signature) + 1e-9), *sizes.tolist())
+        strength = np.float32(np.linalg.norm(signature) + 1e-9)
+        return cls(signature / strength, *sizes.tolist(), float(np.log(strength + 0.5)))
 
 
 @cache
@@ -116,7 +119,7 @@ def _summarise(
     sectors: np.ndarray,
     cells: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A `Texture`'s five numbers, and its signature before that is smoothed."""
+    """A `Texture`'s first five numbers, and its signature before that is smoothed."""
     by_band, by_sector = np.zeros((2, 4)), np.zeros((2, _SECTORS))
     signature, total, moment = np.zeros(_RADII * _ANGLES, np.float32), 0.0, 0.0
     for y in range(logs.shape[0]):
@@ -208,8 +211,10 @@ class Weaves:
                 nearest += [each for each in ranked[:2] if each < 0.999][:1]
         if not 0 < len(kept) <= _MOST_KEPT:  # no two frames are alike, so nothing can be told
             return cls()
-        least = min(_ALIKE * own, 0.85 * min(nearest))
-        least -= 0.45 * doubt
+        least = min(_ALIKE * own, 0.85 * min(nearest)) - 0.45 * doubt
+        if len(nearest) > 1:  # several frames show how like them the next one will be
+            expected = min(nearest) - 0.15 - 0.45 / np.sqrt(max(len(signatures) - 1, 1))
+            least = max(least, min(_LIKELY * own, expected))
         return cls(
             np.array(kept, np.float32), float(least), min(_SURELY * own, *map(float, nearest))
         )

@@ -126,6 +126,12 @@ def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
     assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
 
 
+@given(seeds, st.sampled_from(["white", "black"]), turns, st.integers(20, 230))
+def test_a_slit_in_the_selvedge_is_found(seed, behind, turns, row):
+    slit = (np.abs(ROWS - row) <= 3) & (COLUMNS < 138)
+    assert found_on_web(web(seed, behind, gone=slit), behind, turns)[1][slit].any()
+
+
 @given(seeds, behinds, turns, st.integers(30, 150), st.integers(100, 226))
 def test_a_long_tear_is_found(seed, behind, turns, depth, length):
     tear = (100 + depth > COLUMNS) & (length > ROWS)

@@ -43,10 +43,10 @@ def test_lines_dropped_from_a_pattern(seed, pattern, axis, start, count):
     assert reasons(pattern, np.delete(cloth(seed, pattern), np.s_[start : start + count], axis))
 
 
-@given(seeds, patterns, st.integers(2, 64))
+@given(seeds, patterns, st.integers(2, 128))
 def test_a_block_of_lines_that_comes_again(seed, pattern, count):
     frame = cloth(seed, pattern)
-    frame[128 : 128 + 2 * count] = np.tile(frame[128 - count : 128], (2, 1))
+    frame[128 : 128 + 2 * count] = np.tile(frame[128 - count : 128], (2, 1))[:128]
     assert reasons(pattern, frame)
 
 

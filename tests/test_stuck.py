@@ -18,7 +18,7 @@ def test_any_change_of_the_pixels_changes_their_hash():
     assert len({pixel_hash(each) for each in (pixels, pixels.copy(), *others)}) == 1 + len(others)
 
 
-def test_neighbours_are_of_one_roll_and_model_and_not_controls(tmp_path):
+def test_neighbours_are_of_one_roll_and_model_and_controls_are_never_stuck(tmp_path):
     def row(number, pixels, **columns):
         record = frame(number, **columns)
         record["detail"]["pixel_hash"] = pixels
@@ -33,12 +33,16 @@ def test_neighbours_are_of_one_roll_and_model_and_not_controls(tmp_path):
         row(5, "c"),
         row(6, "a"),
         row(6, "a", page=2),
+        row(8, "d", control="clean"),
+        row(9, "d"),
+        row(10, "d", control="clean"),
     ]
     run = stored_run(tmp_path, rows)
     mark_stuck(run)
     assert {name: row["error"] for name, row in items(run).items() if row["error"]} == {
         "2": "stuck camera: it is identical to 0",
         "7": "stuck camera: it is identical to 6",
+        "9": "stuck camera: it is identical to 8",
     }
 
 
@@ -83,3 +87,7 @@ def test_a_stuck_camera_on_a_roll_and_copies_off_one(tmp_path, fabric_model):
     before = outcome(run), run.metrics
     pickglass.evaluate(manifest, fabric_model, run.url, workers=1)
     assert (outcome(run), run.metrics) == before
+    save(tmp_path / "a.png", simulate_fabric(3).pixels)  # which shows none of the cloth of b
+    save(tmp_path / "d.png", simulate_fabric(4).pixels)
+    pickglass.evaluate(manifest, fabric_model, run.url, workers=1)
+    assert [name for name, row in items(run).items() if row["error"]] == ["b"]

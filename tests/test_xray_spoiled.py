@@ -74,7 +74,22 @@ def test_a_block_of_rows_that_comes_again():
 def test_a_dead_tile_of_the_detector():
     scan = garment(100).copy()
     scan[260:340, 460:540] = 150
-    assert cause(scan) == "dead area"
+    (found,) = scanner().check(scan).opaque
+    assert (found.label, found.centre) == ("blank area", pytest.approx((500, 300), abs=8))
+
+
+def test_a_sheet_on_a_clipped_belt_is_a_finding_and_no_stall():
+    def clipped(seed):
+        return np.pad(np.minimum(garment(seed), 225), ((0, 0), (0, 300)), constant_values=225)
+
+    scan = cv2.circle(clipped(100), (1150, 300), 130, 110, -1)
+    assert any(f.holds(1150, 300) for f in learn(map(clipped, range(12))).check(scan).opaque)
+
+
+def test_a_faint_scan_and_one_under_a_sheet():
+    assert cause((235 - (235.0 - garment(100)) * 0.2).astype("u1")) == "faint"
+    assert cause(cv2.multiply(garment(100), 0.3)) == "out of range"
+    assert cause(255 - garment(100)) == "inverted"
 
 
 def test_a_product_that_runs_under_an_ignored_border_is_cut_off():
@@ -213,4 +228,7 @@ def test_real_scans_of_other_days_are_not_stopped():
     )
     known = learn(train[::2])
     assert [cause(scan, known) for scan in test] == [None] * 48
-    assert all(cause(spoilers.blurred(scan, 1), known) for scan in test)
+    for scan in test:
+        assert cause(spoilers.blurred(scan, 1), known) == "out of focus"
+        half = np.hstack([scan[:, :320], spoilers.blurred(scan, 2)[:, 320:]])
+        assert cause(half, known) == "out of focus"

@@ -4,7 +4,7 @@ import numpy as np
 
 from pickglass.models.kernels import kernel
 
-_FURTHEST = 64  # lines; a longer block that comes again may be the goods' own repeat
+_FURTHEST = 128  # lines; a longer block that comes again may be the goods' own repeat
 
 
 @kernel()

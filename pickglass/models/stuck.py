@@ -10,6 +10,7 @@ import numpy as np
 from pickglass.schemas import Pixels, Verdict
 from pickglass.schemas.tables import SHADE, TRUTH, Record
 
+STUCK = "stuck camera"
 _BLOCK = 4096  # bytes
 
 
@@ -29,7 +30,7 @@ def pixel_hash(pixels: Pixels) -> str:
 
 
 def stuck_error(original: str) -> str:
-    return f"stuck camera: it is identical to {original}"
+    return f"{STUCK}: it is identical to {original}"
 
 
 class Frame(NamedTuple):
@@ -39,6 +40,7 @@ class Frame(NamedTuple):
     pixel_hash: str
     file: str
     """The same for every row that lists one page of one file."""
+    control: bool
 
 
 def repeats(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Frame]]:

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models.stuck import Frame, as_stuck, repeats
-from pickglass.schemas.tables import frame_number, goods
+from pickglass.schemas.tables import frame_number
 from pickglass.storage import files
 from pickglass.storage.runs import Run, evidence_path, mask_path
 
 _LISTED = 100
 _COLUMNS = [
     *("id", "roll", "model", "position_mm", "frame", "manifest_row"),
-    *("detail.pixel_hash", "scan_sha256", "detail.url", "page"),
+    *("detail.pixel_hash", "scan_sha256", "detail.url", "page", "control"),
 ]
 
 
@@ -29,51 +29,49 @@ def mark_stuck(run: Run) -> dict[str, Any]:
     """Make an error of each frame that repeats the one before it on its roll.
 
     Rows with no roll may be copies that someone made, so they keep their verdicts. Returns the
-    `count` of those, and the first `items`. A resume inspects errors again, and so judges afresh.
+    `count` of those, and the first `items`.
     """
     stuck, copies, count = dict[str, str](), list[dict[str, str]](), 0
-    for frame, first in repeats(_in_order(run)):
-        if frame.roll is not None:
-            stuck[frame.id] = first.id
-        elif (count := count + 1) <= _LISTED:
-            copies.append({"id": frame.id, "identical_to": first.id})
+    with closing(sqlite3.connect("")) as db:  # sorted on disk, so that memory stays flat
+        db.execute(f"CREATE TABLE frames ({', '.join(Frame._fields)}, position, frame, row)")
+        for records in run.records([*_COLUMNS, "detail.height"]):
+            db.executemany("INSERT INTO frames VALUES (?,?,?,?,?,?,?,?,?)", _frames(records))
+        # A frame may repeat the goods before it, or a control that came between.
+        for among in ("NOT control", "roll IN (SELECT roll FROM frames WHERE control)"):
+            for frame, first in repeats(_in_order(db, among)):
+                if frame.control:
+                    continue
+                if frame.roll is not None:
+                    stuck.setdefault(frame.id, first.id)
+                elif (count := count + 1) <= _LISTED:
+                    copies.append({"id": frame.id, "identical_to": first.id})
     for part in run.parts() if stuck else ():
         _mark(run, part, stuck)
     return {"count": count, "items": copies}
 
 
-def _in_order(run: Run) -> Iterator[Frame]:
-    """Sorted on disk, so that memory stays flat."""
-    with closing(sqlite3.connect("")) as db:
-        db.execute("CREATE TABLE frames (id, roll, model, pixel_hash, file, position, frame, row)")
-        for records in run.records([*_COLUMNS, "control", "detail.height"]):
-            db.executemany("INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", _frames(records))
-        yield from map(
-            Frame._make,
-            db.execute(
-                "SELECT id, roll, model, pixel_hash, file FROM frames "
-                "ORDER BY roll, model, position, frame, row"
-            ),
-        )
+def _in_order(db: sqlite3.Connection, among: str) -> Iterator[Frame]:
+    query = f"SELECT {', '.join(Frame._fields)} FROM frames WHERE {among}"
+    return map(Frame._make, db.execute(f"{query} ORDER BY roll, model, position, frame, row"))
 
 
 def _frames(records: pa.Table) -> Iterator[tuple[Any, ...]]:
-    """The goods whose scans were decoded."""
-    records = goods(records).flatten()
+    """Those whose scans were decoded."""
+    records = records.flatten()
     records = records.filter(records["detail.height"].is_valid())
     columns = (
         records[name].to_pylist() if name in records.column_names else [None] * len(records)
         for name in _COLUMNS
     )
-    for item, roll, model, position, frame, row, pixels, sha256, url, page in zip(
+    for item, roll, model, position, frame, row, pixels, sha256, url, page, control in zip(
         *columns, strict=True
     ):
         pixels = pixels or f"{sha256}#{page or 1}"  # format 1 hashed only the file
-        file = f"{os.path.normpath(url)}#{page or 1}"
+        scan = model, pixels, f"{os.path.normpath(url)}#{page or 1}", bool(control)
         if roll is None:
-            yield item, None, model, pixels, file, None, None, row
+            yield item, None, *scan, None, None, row
         else:
-            yield item, str(roll), model, pixels, file, position, frame_number(frame), row
+            yield item, str(roll), *scan, position, frame_number(frame), row
 
 
 def _mark(run: Run, part: int, stuck: dict[str, str]) -> None:

@@ -59,7 +59,7 @@ class Rolls:
         return [
             {"roll": roll} | _grade(frames, self._lengths[roll], self._settings)
             for roll, frames in sorted(self._frames.items())
-            if not all(frame.control for frame in frames)
+            if self._lengths[roll] or not all(frame.control for frame in frames)
         ]
 
 

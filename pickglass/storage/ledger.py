@@ -19,6 +19,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pickglass.models.stuck import STUCK
 from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.tables import RECORD
 from pickglass.storage import files, scans
@@ -228,16 +229,15 @@ class Ledger:
 
     def _standing(self, records: pa.Table, evaluating: bool) -> pa.Table:
         """The records that need no new inspection."""
-        ids, verdicts, hashes = (
-            records[name].to_pylist() for name in ("id", "verdict", "scan_sha256")
-        )
+        ids, errors, hashes = (records[name].to_pylist() for name in ("id", "error", "scan_sha256"))
         stamps, requests = (
             pc.struct_field(records["detail"], name).to_pylist() for name in ("stamp", "request")
         )
         rows = self._rows(ids)
 
         def state(n: int) -> int:
-            if verdicts[n] == "error":
+            # A stuck frame shows other cloth, whatever has become of the frame that it repeated.
+            if errors[n] is not None and not errors[n].startswith(STUCK):
                 return _FAILED_BEFORE
             row = rows.get(ids[n])
             same = (

@@ -46,6 +46,14 @@ def _depth(levels: np.ndarray) -> float:
     return float(1 - levels[:2].mean() / max(levels[90], 1e-6))
 
 
+def _stretched(levels: np.ndarray) -> np.ndarray:
+    return (levels - levels[0]) / (np.ptp(levels) + 1e-6)
+
+
+def _nearer_inverted(levels: np.ndarray, usual: np.ndarray) -> bool:
+    return bool(np.abs(1 - levels[::-1] - usual).mean() < 0.5 * np.abs(levels - usual).mean())
+
+
 @dataclass(frozen=True)
 class Exposure:
     """What the training scans looked like."""
@@ -97,11 +105,14 @@ class Exposure:
             )
         if _depth(levels) < max(0.25 * self.depth, 0.01) or belt == 0:
             raise ScanError("empty: nothing in the scan is darker than its background")
-        if (
-            np.abs(1 - levels[::-1] - self.levels).mean()
-            < 0.5 * np.abs(levels - self.levels).mean()
-        ):
+        usual = np.array(self.levels)
+        if _nearer_inverted(levels, usual) and _nearer_inverted(*map(_stretched, (levels, usual))):
             raise ScanError("inverted: dense parts are bright, and the model expects them dark")
+        if _depth(levels) < 0.5 * self.depth:
+            raise ScanError(
+                f"faint: its darkest part is {_depth(levels):.0%} darker than the belt, "
+                f"against {self.depth:.0%} at least in training"
+            )
         if not 0.7 * self.belt[0] <= belt <= 1.3 * self.belt[1]:
             raise ScanError(
                 f"out of range: the belt is at {belt:.0%} of full scale, "

@@ -21,7 +21,10 @@ class Focus(NamedTuple):
     width: float = 0.0
     """The blur of the sharper ones, as a Gaussian's deviation in pixels."""
     softness: float = 0.0
-    """Their detail of 4 to 8 pixels over their finest. It shows a slighter blur than `width`."""
+    """Their detail of 4 to 8 pixels over their finest, in the softest quarter of the product.
+
+    It shows a slighter blur than `width` does, but fresh noise hides it.
+    """
 
 
 def focus(pyramid: Pyramid) -> list[Focus]:
@@ -35,23 +38,42 @@ def focus(pyramid: Pyramid) -> list[Focus]:
     for axis, (places, strengths) in enumerate(
         zip(*_finest(detail, down, across, block), strict=True)
     ):
-        chosen = np.argsort(-strengths)[:_EDGES]
-        y, x = places[chosen[strengths[chosen] > 0]].T
+        ranked = np.argsort(-strengths)[: np.count_nonzero(strengths)]
+        y, x = places[ranked].T
         if len(y) <= 2 * _SHARPEST:
             found.append(Focus())
             continue
-        widths = np.sort(_widths(grey, 4 * x, 4 * y, np.arctan2(down[y, x], across[y, x])))
-        softness = _softness(grey, 4 * x, 4 * y) if axis else _softness(grey.T, 4 * y, 4 * x)
-        found.append(Focus(float(widths[_SHARPEST]), softness))
+        normals = np.arctan2(down[y, x], across[y, x])
+        widths = np.sort(_widths(grey, 4 * x[:_EDGES], 4 * y[:_EDGES], normals))
+        details = _details(grey, 4 * x, 4 * y) if axis else _details(grey.T, 4 * y, 4 * x)
+        softest = max(_softness(details[part]) for along in (x, y) for part in _quarters(along))
+        found.append(Focus(float(widths[_SHARPEST]), softest))
     return found
 
 
-def _softness(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> float:
-    """From the stretch of row through each x, y."""
-    rows, columns = ys[:, None] + np.arange(-2, 3), xs[:, None] + np.arange(-_REACH, _REACH + 1)
-    profiles = grey[rows[:, :, None], columns[:, None]].mean(axis=1)
-    coarse = profiles[:, 4:] - 2 * profiles[:, 2:-2] + profiles[:, :-4]
-    return float(np.linalg.norm(coarse) / (np.linalg.norm(np.diff(profiles, 4)) + 1e-3))
+def _quarters(places: np.ndarray) -> list[np.ndarray]:
+    """The indices of each quarter of the `places`, in their own order."""
+    return [np.sort(part) for part in np.array_split(np.argsort(places, kind="stable"), 4)]
+
+
+def _softness(details: np.ndarray) -> float:
+    """From the `_details` of some edges, strongest first."""
+    coarse, fine = details[:_EDGES].sum(axis=0)
+    return float(np.sqrt(coarse / (fine + 1e-3)))
+
+
+@kernel(fastmath=True)
+def _details(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Shape (N, 2): the energy of coarse and of fine detail, in the rows through each x, y."""
+    found, profile = np.zeros((len(xs), 2)), np.empty(2 * _REACH + 1)
+    for n in range(len(xs)):
+        for out in range(len(profile)):
+            profile[out] = grey[ys[n] - 2 : ys[n] + 3, xs[n] + out - _REACH].sum()
+        for at in range(2, len(profile) - 2):
+            far, near = profile[at - 2] + profile[at + 2], profile[at - 1] + profile[at + 1]
+            found[n, 0] += (far - 2 * profile[at]) ** 2
+            found[n, 1] += (far - 4 * near + 6 * profile[at]) ** 2
+    return found
 
 
 @kernel(fastmath=True)

@@ -10,7 +10,7 @@ import numpy as np
 from pickglass.models import vitals
 from pickglass.models.repeats import longest_run
 from pickglass.models.xray.focus import Focus, focus, grain
-from pickglass.models.xray.lines import Lines, blank_patches
+from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
 
@@ -26,8 +26,8 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),
     "still": (0.05, 3.5),
 }
-_LIMITS = _LINE_LIMITS | {"patch": (6, 2.0), "softness": (2.0, 1.35)}
-_NEEDS_TRAINING = ("patch", "still", "blur", "smear", "softness", "noise")
+_LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28)}
+_NEEDS_TRAINING = ("still", "blur", "smear", "softness", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
 _ADDED = {"blur": 0.85, "smear": 1.4, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
@@ -43,14 +43,12 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     edges = [each for each in focus(pyramid) if each.width] or [Focus()]
     (blur, softness), smear = np.mean(edges, axis=0).tolist(), max(edges).width
-    noise, patches = grain(pyramid, belt), blank_patches(grey, belt, ignore)
-    place = ", ".join(map(str, patches[len(patches) // 2 :][:1].ravel()))
+    noise = grain(pyramid, belt)
     found |= {
-        "patch": (len(patches), f"dead area: the scan around {place} is all of one level"),
         "noise": (noise, f"noisy: its grain is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
-        "softness": (softness, "out of focus: its edges have lost their finest detail"),
+        "softness": (softness, "out of focus: some of its edges have lost their finest detail"),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
     order = {"blur": -1 if min(edges).width > _VERY_SOFT else 0, "still": 1}

@@ -35,6 +35,8 @@ class Lines:
     """The same, from a line further on."""
     blank: np.ndarray
     """bool: whether it is black, or of one level that is not the belt's."""
+    plain: np.ndarray
+    """bool: whether all that it shows is of one level, as a sheet on a clipped belt is."""
     jumps: np.ndarray
     """bool: whether nearly all of it is unlike the line close by."""
     copied: np.ndarray
@@ -56,9 +58,9 @@ class Lines:
             depths[hidden], shares = 0, hidden.mean(axis=1)
             ignored = (shares > 0.5) | (np.abs(np.gradient(shares)) > 0.01)
             ignored = np.convolve(ignored, np.ones(7), "same") > 0
-        load, near, far, jumps, lit, varies = _measure(depths)
+        load, near, far, jumps, lit, varies, flat = _measure(depths)
         blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > 0.06))
-        return cls(load, near, far, blank, jumps > 0.85, copies(levels), ignored)
+        return cls(load, near, far, blank, flat > 0.6, jumps > 0.85, copies(levels), ignored)
 
     @cached_property
     def _loads(self) -> np.ndarray:
@@ -66,6 +68,11 @@ class Lines:
         ranked = np.sort(self.load * ~self.blank)
         total = ranked.cumsum()
         return self.load / (ranked[total.searchsorted(total[-1] / 2)] + 1e-3)
+
+    @cached_property
+    def _shown(self) -> np.ndarray:
+        """bool: the lines that show enough of the product to tell whether it moves."""
+        return (self._loads > _SHOWS) & ~self.ignored & ~self.plain
 
     @property
     def dead(self) -> np.ndarray:
@@ -84,7 +91,7 @@ class Lines:
     @property
     def repeated(self) -> np.ndarray:
         """bool: the lines that show the product just as their neighbours do, noise and all."""
-        shown = (self._loads > _SHOWS) & ~self.ignored
+        shown = self._shown
         usual = np.median(self.near[shown]) if shown.any() else 0
         return shown & (self.copied | (self.near <= _QUIET**2 * usual + 1e-6))
 
@@ -92,7 +99,7 @@ class Lines:
     def still(self) -> np.ndarray:
         """bool: the lines of each stretch along which nothing changes but the noise."""
         near, far = (np.convolve(each, np.ones(_FAR), "same") for each in (self.near, self.far))
-        return (self._loads > _SHOWS) & ~self.ignored & (far <= _STILL * near)
+        return self._shown & (far <= _STILL * near)
 
     @property
     def extent(self) -> float:
@@ -120,29 +127,19 @@ class Lines:
         return np.maximum(starts, ends) * ~self.ignored
 
 
-def blank_patches(grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> np.ndarray:
-    """The x, y of places where 32 pixels square have one level, which is not the belt's or black.
-
-    A dead tile of the detector looks so, and so do levels that were clipped.
-    """
-    sample = np.ascontiguousarray(grey[::8, ::8])
-    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
-    y, x = np.nonzero(flat if ignore is None else flat & ~ignore[::8, ::8])
-    levels = sample[y, x] / belt
-    return 8 * np.column_stack([x, y])[(levels > 2 * BLACK) & (np.abs(levels - 1) > 0.08)]
-
-
 @kernel(fastmath=True)
 def _measure(depths: np.ndarray) -> np.ndarray:
-    """Shape (6, rows): load, near, far, the share that jumps, and how many are lit, and differ."""
+    """Shape (7, rows): load, near and far; the share of pixels that jump; how many are lit, and
+    how many differ from the first; and the share of the product that equals the pixel beside it.
+    """
     (rows, count), black = depths.shape, np.float32(-np.log(BLACK + DARK))
-    found = np.empty((6, rows), np.float32)
+    found = np.empty((7, rows), np.float32)
     for y in range(rows):
         line = depths[y]
         close = depths[y + _NEAR if y + _NEAR < rows else y - _NEAR]
         further = depths[y + _FAR if y + _FAR < rows else y - _FAR]
         load = near = far = shown = jumps = np.float32(0)
-        lit = varies = np.float32(0)
+        lit = varies = flat = np.float32(0)
         for x in range(count):
             inside = np.float32(line[x] > np.float32(0.05))
             load += inside * line[x]
@@ -152,7 +149,14 @@ def _measure(depths: np.ndarray) -> np.ndarray:
             jumps += np.float32(abs(line[x] - close[x]) > np.float32(_JUMP))
             lit += np.float32(line[x] < black)
             varies += np.float32(line[x] != line[0])
+        for x in range(1, count):
+            flat += np.float32((line[x] > np.float32(0.05)) & (line[x] == line[x - 1]))
         shown = max(shown, np.float32(1))
         found[0, y], found[1, y], found[2, y] = load / count, near / shown, far / shown
-        found[3, y], found[4, y], found[5, y] = jumps / count, lit, varies
+        found[3, y], found[4, y], found[5, y], found[6, y] = (
+            jumps / count,
+            lit,
+            varies,
+            flat / shown,
+        )
     return found

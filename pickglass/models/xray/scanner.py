@@ -13,7 +13,7 @@ from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray.exposure import Exposure, belt_of, check_extent, levels_of
 from pickglass.models.xray.integrity import Integrity, faults
 from pickglass.models.xray.lines import BLACK
-from pickglass.models.xray.opacity import Opacity, densest
+from pickglass.models.xray.opacity import Opacity, blank_places, densest
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, Finding, Pixels, Sample
 
@@ -37,6 +37,7 @@ class Survey:
     levels: tuple[int, np.ndarray]
     faults: dict[str, float]
     densest: list[float]
+    blanks: int
 
     @classmethod
     def of(cls, sample: Sample, ignore: np.ndarray | None) -> Survey:
@@ -47,7 +48,9 @@ class Survey:
         found = faults(Pyramid.of(visible(grey, belt, None), white), belt, ignore)
         goods = Pyramid.of(visible(grey, belt, ignore, sample.boxes), white)
         values = {name: value for name, (value, _) in found.items()}
-        return cls(levels_of(grey), values, densest(goods, belt))
+        return cls(
+            levels_of(grey), values, densest(goods, belt), int(blank_places(goods, belt).sum())
+        )
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Scanner:
         return cls(
             Exposure.learn([each.levels for each in surveys]),
             Integrity.learn([each.faults for each in surveys]),
-            Opacity.learn([each.densest for each in surveys]),
+            Opacity.learn([each.densest for each in surveys], [each.blanks for each in surveys]),
             ignore,
         )
 

@@ -90,7 +90,8 @@ class Edge:
         beyond[..., :_FRINGE] = 0
         damage = np.hypot(*beyond)
         damage[:, : 3 * _FRINGE] = np.maximum(damage[:, : 3 * _FRINGE], self._stubs[:, None])
-        return cv2.GaussianBlur(damage, (0, 0), 4, sigmaY=7)
+        slits = cv2.GaussianBlur(damage, (0, 0), 10, sigmaY=1.5)  # cuts that run into the cloth
+        return np.maximum(cv2.GaussianBlur(damage, (0, 0), 4, sigmaY=7), 0.85 * slits)
 
     @property
     def _stubs(self) -> np.ndarray:

@@ -34,7 +34,7 @@ def explain(
     broad = (
         f"{len(blobs):,} broad places are darker than their surroundings, and "
         + ("have judges of their own." if model.large else "only a refit would judge them.")
-        + f" Areas too opaque to see into: {'some' if objects.scan.opaque else 'none'}."
+        + f" Opaque or blank areas: {'some' if objects.scan.opaque else 'none'}."
     )
     steps += [
         Step("Screen", screened, drawing.dotted(scan, kept, drawing.AMBER)),

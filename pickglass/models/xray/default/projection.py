@@ -13,6 +13,7 @@ from pickglass.models.matching import within
 from pickglass.schemas import Box
 
 _SIDE, _FINE = 96, 3  # drawn on a square of this side, this many times too large
+_STRETCHES = (0, 0.1), (0, 0.7), (0.7, 2.7)  # the logs of a large object's length over its width
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _large_shape(
     rough = rng.choice([0, 0.4, 1]) / np.sqrt(corners)
     angles = (np.arange(corners) + 0.5 + rough * rng.uniform(-0.8, 0.8, corners)) / corners
     path = np.exp(2j * np.pi * angles) * (1 + rough * rng.uniform(-0.5, 0.5, corners))
-    stretch = np.exp(rng.choice([0.1, 0.7, 2]) * rng.random())
+    stretch = np.exp(rng.uniform(*_STRETCHES[rng.integers(len(_STRETCHES))]))
     turn = rng.integers(4) / 4 if rng.random() < 0.3 else rng.random()
     path = (path.real * stretch**0.7 + 1j * path.imag / stretch**0.3) * np.exp(2j * np.pi * turn)
     points = np.column_stack([path.real, path.imag]) * radius + centre

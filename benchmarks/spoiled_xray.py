@@ -47,16 +47,17 @@ def objects(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[obje
     for size in SIZES:
         row: list[object] = [f"{size} px"]
         for transmission in TRANSMISSIONS:
-            found = 0
+            found = stopped = 0
             for n, sample in enumerate(samples):
                 at = place(sample.pixels, PLACES[(0, 0, 1, 0, 0, 2)[n % 6]], rng)
                 shape = spoilers.SHAPES[n % len(spoilers.SHAPES)]
                 scan, box = spoilers.with_object(sample.pixels, shape, at, size, transmission, rng)
                 flagged = findings(detector, scan)
-                found += flagged is None or any(
-                    box.holds(*each.centre) or each.holds(*box.centre) for each in flagged
+                stopped += flagged is None
+                found += any(
+                    box.holds(*each.centre) or each.holds(*box.centre) for each in flagged or ()
                 )
-            row.append(f"{found} of {len(samples)}")
+            row.append(f"{found + stopped} ({stopped})" if stopped else found)
         yield row
 
 
@@ -68,6 +69,13 @@ def _through_product(spoil: Callable[..., np.ndarray], axis: int, *more: int) ->
         return spoil(scan, axis, 4 * int(load.searchsorted(load[-1] / 2)), *more)
 
     return apply
+
+
+def _blurred_first(scan: np.ndarray, sigma: float) -> np.ndarray:
+    """As a wide focal spot blurs: the scan has as much noise as before."""
+    blurred = spoilers.blurred(scan, sigma)
+    lost = 1.5 * np.median(np.abs(scan - spoilers.blurred(scan.astype("f4"), sigma))[scan < 250])
+    return spoilers.noisy(blurred, lost, np.random.default_rng(0))
 
 
 def faults() -> Iterator[tuple[str, Spoil]]:
@@ -84,8 +92,10 @@ def faults() -> Iterator[tuple[str, Spoil]]:
             _through_product(spoilers.with_dead_lines, axis, 9999, 0),
         )
         yield f"{line} end in the middle", _through_product(spoilers.cut_short, axis)
-    for sigma in (0.7, 1, 1.3, 1.6, 2, 4):
+    for sigma in (0.5, 0.7, 1, 2, 4):
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
+    for sigma in (0.7, 1, 1.5, 2):
+        yield f"blur of {sigma} px, and then fresh noise", partial(_blurred_first, sigma=sigma)
     for length in (3, 5, 7, 15):
         yield f"smear of {length} px", partial(spoilers.smeared, axis=1, length=length)
     for deviation in (2, 4, 8, 16):
@@ -111,7 +121,10 @@ def by_degree(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[ob
 
 def report(detector: XrayDetector, backgrounds: list[Sample], samples: list[Sample]) -> None:
     with one_thread():
-        header = ["Found, of a length of", *(f"{each:.0%} transmission" for each in TRANSMISSIONS)]
+        header = [
+            f"Found or (stopped), of {len(backgrounds)}",
+            *(f"{each:.0%} transmission" for each in TRANSMISSIONS),
+        ]
         table(header, objects(detector, backgrounds))
         header = ["Fault", "Stopped", "Objects found with no checks", "Found or stopped"]
         table(header, by_degree(detector, samples))

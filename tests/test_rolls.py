@@ -31,6 +31,11 @@ def test_a_roll_seen_at_its_ends_is_neither_accepted_nor_rejected_on_them(tmp_pa
     ]
 
 
+def test_a_roll_of_a_stated_length_that_has_only_a_control(tmp_path):
+    roll = graded(tmp_path, [frame(0, control="clean", roll_length_mm=5000.0)])
+    assert (roll["grade"], roll["coverage"]) == ("incomplete", 0)
+
+
 @pytest.mark.parametrize(
     ("positions", "gaps"),
     [

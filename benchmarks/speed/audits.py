@@ -20,7 +20,7 @@ def xray(bench: Bench) -> Rows:
     bench.audit(scans, model, 1)  # numba compiles on the first run ever
     ours, decoding = bench.per_scan(scans, model, 600), bench.floor(bare.decode, scans, 400)
     yield row(
-        "X-ray audit, 4080x1664 PNG, a scan", ours, "OpenCV decoding", decoding, "at most 2.5x"
+        "X-ray audit, 4080x1664 PNG, a scan", ours, "OpenCV decoding", decoding, "at most 1.5x"
     )
     yield from _other_ways(bench, scans, model, 600, ours)
 

@@ -158,7 +158,7 @@ def _grade(frames: list[_Frame], stated_length: float, settings: Grading) -> dic
     if seen and rate(whole) > settings.limit:  # even if all that was not seen is flawless
         grade = "reject"
     else:
-        grade = "incomplete" if unseen or causes.total() or missing else "accept"
+        grade = "incomplete" if unseen or causes.total() or missing or not seen else "accept"
     return {
         "grade": grade,
         "coverage": length / whole if seen else 0.0,

@@ -30,7 +30,7 @@ from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
-_LARGE_SHARE = 0.05  # the judges of large objects may add this share to the false findings
+_LARGE_SHARE = 0.1  # the judges of large objects may add this share to the false findings
 _MOST_SCENE_SCANS = 1000
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 

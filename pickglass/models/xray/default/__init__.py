@@ -116,13 +116,13 @@ class Model(XrayDetector):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        def panel(prefix: str, judges: int, kinds: int) -> network.Panel:
-            untrained = network.Panel([network.Judge(kinds) for _ in range(judges)])
+        def panel(prefix: str, judges: int, kinds: int, scaled: bool = False) -> network.Panel:
+            untrained = network.Panel([network.Judge(kinds, scaled) for _ in range(judges)])
             return networks.restore(untrained, arrays, prefix)
 
         screen = networks.restore(network.Screen(), arrays, "screen.")
         if large := settings.get("large"):
-            large = LargeObjects(panel("large.", large["judges"], 0), large["logit"])
+            large = LargeObjects(panel("large.", large["judges"], 0, scaled=True), large["logit"])
         return cls(
             Scanner.from_state(settings, arrays),
             Filter(settings["floors"], screen, settings["bar"]),

@@ -30,7 +30,7 @@ from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
-_LARGE_SHARE = 0.1  # the judges of large objects may add this share to the false findings
+_LARGE_SHARE = 0.25  # of the budget of false findings; the judges of large objects may add this
 _MOST_SCENE_SCANS = 1000
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
@@ -80,7 +80,7 @@ class Recipe:
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(*targets, self._held(planted))
         figures = expectations(examples, lodes, scores, bar, review, planted)
-        large = self._fit_large(scanner, samples, figures["false_findings"], progress)
+        large = self._fit_large(scanner, samples, progress)
         model = Model(
             scanner, Filter(floors, screen, bar), Panel(judges).eval(), kinds, review, large
         )
@@ -103,10 +103,7 @@ class Recipe:
             floors = tuple(samples.map("Measuring again", partial(_floors, scanner.exposure.white)))
         return scanner, np.median(floors, axis=0).tolist()
 
-    def _fit_large(
-        self, scanner: Scanner, samples: Samples, false_findings: float, progress: Progress
-    ) -> LargeObjects:
-        """The judges of large objects. They may add a little to the others' `false_findings`."""
+    def _fit_large(self, scanner: Scanner, samples: Samples, progress: Progress) -> LargeObjects:
         chosen = spread_over(len(samples), _MOST_SCENE_SCANS)
         scenes = 3 * int(np.clip(round(self.steps / 4 / len(chosen)), 1, 20))
         miner = SceneMiner(scanner, scenes, self.seed)
@@ -120,7 +117,7 @@ class Recipe:
             np.concatenate([numbers for _, numbers in mined]),
             outputs[:, 0],
             len(chosen) * scenes // 3,
-            _LARGE_SHARE * max(false_findings, self.false_findings or FALSE_FINDINGS),
+            _LARGE_SHARE * (self.false_findings or FALSE_FINDINGS),
         )
         return LargeObjects(Panel(judges).eval(), logit)
 
@@ -177,7 +174,7 @@ class Recipe:
         """One judge a fold, and each example's outputs from the judge that never saw its scan."""
         fold_of = networks.folds_by_scan(len(samples), self.folds, self.seed)[examples.scan]
         with networks.seeded(self.seed):
-            judges = [Judge(kinds) for _ in range(self.folds)]
+            judges = [Judge(kinds, scaled=examples.views.shape[1] > 2) for _ in range(self.folds)]
         outputs = np.empty((len(kind), 5 + kinds), np.float32)
         ticks, lock = iter(range(1, self.folds * self.steps + 1)), threading.Lock()
 

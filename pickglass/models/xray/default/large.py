@@ -48,8 +48,10 @@ class Blobs:
         return 1 << (self.octaves[:, None] - 1)
 
     def crops(self, pyramid: Pyramid, side: int = SIDE) -> np.ndarray:
-        """A judge's input, (N, 2, side, side): from the octaves before and after each blob's."""
-        views = np.empty((len(self.points), 2, side, side), np.float32)
+        """A judge's input, (N, 3, side, side): the octaves before and after a blob's; its scale."""
+        views = np.empty((len(self.points), 3, side, side), np.float32)
+        # Spread widely, so that a coin is soon told from a button of half its size.
+        views[:, 2] = 4 * (np.minimum(self.octaves, 6) - 4)[:, None, None]
         for octave in np.unique(self.octaves).tolist():
             own = self.octaves == octave
             for number, shown in enumerate((octave - 1, octave + 1)):

@@ -61,20 +61,24 @@ def _tower(*layers: tuple[int, int, int]) -> nn.Sequential:
 
 
 class Judge(nn.Module):
-    """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind."""
+    """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind.
 
-    def __init__(self, kinds: int) -> None:
+    A `scaled` judge sees crops of many scales, and a third plane of each says which.
+    """
+
+    def __init__(self, kinds: int, scaled: bool = False) -> None:
         super().__init__()
+        self.scaled = scaled
         self.close = _tower((16, 5, 2), (16, 3, 1), (32, 3, 2), (48, 3, 1), (48, 3, 2))
         self.wide = _tower((16, 5, 2), (16, 3, 2), (32, 3, 2))
-        self.head = nn.Sequential(nn.Linear(80 * 16 + 1, 96), nn.ReLU(), nn.Linear(96, 5 + kinds))
+        features = 80 * 16 + 1 + scaled
+        self.head = nn.Sequential(nn.Linear(features, 96), nn.ReLU(), nn.Linear(96, 5 + kinds))
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
-        level = views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None]
-        views = _compress(views - level[:, :, None, None])
-        return self.head(
-            torch.cat([self.close(views[:, :1]), self.wide(views[:, 1:]), level], dim=1)
-        )
+        level, scale = views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None], views[:, 2:, 0, 0]
+        views = _compress(views[:, :2] - level[:, :, None, None])
+        seen = [self.close(views[:, :1]), self.wide(views[:, 1:]), level, scale]
+        return self.head(torch.cat(seen, dim=1))
 
 
 class Panel(nn.Module):

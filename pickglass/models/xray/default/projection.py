@@ -73,13 +73,17 @@ def project_large(
     size = np.array(small.shape[::-1])
     spots = (rng.random((256, 2)) * size).astype(int)
     product = spots[small[spots[:, 1], spots[:, 0]] < 0.9 * belt]
+    darkest = np.argwhere(small <= np.quantile(small, 0.001))[:, ::-1]  # such as a zip's slider
     for _ in range(int(np.clip(np.sqrt(small.size) / 60, 2, 10))):
-        pool = product if len(product) and rng.random() < 0.8 else spots
-        centre = pool[rng.integers(len(pool))]
+        pool = (product if len(product) else spots, darkest, spots)[
+            rng.choice(3, p=[0.6, 0.25, 0.15])
+        ]
+        radius = 3 * (size.max() / 6) ** (rng.random() ** 1.7)
+        offset = np.round(rng.normal(0, 0.35 * radius, 2)).astype(int)
+        centre = (pool[rng.integers(len(pool))] + offset).clip(0, size - 1)
         if rng.random() < 0.08:  # at the border
             axis = rng.integers(2)
             centre[axis] = rng.integers(2) * (size[axis] - 1)
-        radius = 3 * (size.max() / 6) ** (rng.random() ** 1.7)
         thickness, corner = _large_shape(rng, radius, centre, size)
         body = cv2.pyrDown(thickness) > 0.2
         x, y, width, height = cv2.boundingRect(body.view(np.uint8))

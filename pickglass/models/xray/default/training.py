@@ -43,10 +43,13 @@ def train_judge(
     """
     odds = _odds(examples, chosen)
     mined = np.flatnonzero(odds)
+    zooming = 0.25 if judge.scaled else 1.0  # size is what tells many large objects from trims
     batches = _batches(odds, _BATCH, rng)
     for done, step in enumerate(_descend(judge, steps, 4e-3), 1):
         batch = next(batches)
-        views, edges = _augment(tensor(examples.views[batch]), tensor(examples.edges[batch]), rng)
+        views, edges = _augment(
+            tensor(examples.views[batch]), tensor(examples.edges[batch]), zooming, rng
+        )
         on_object, kind = tensor(examples.source[batch] != CLEAN), tensor(kinds[batch]).long()
         with torch.autocast("cpu", enabled=_has_bfloat16()):
             outputs = judge(views)
@@ -155,7 +158,7 @@ def _glance_symmetries() -> list[np.ndarray]:
 
 
 def _augment(
-    views: torch.Tensor, edges: torch.Tensor, rng: np.random.Generator
+    views: torch.Tensor, edges: torch.Tensor, zooming: float, rng: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Mirror, zoom and shift crops with their boxes; vary their contrast, brightness and noise."""
     count = len(views)
@@ -163,6 +166,7 @@ def _augment(
         views, edges = views.transpose(2, 3), edges[:, [1, 0, 3, 2]]
     # Each axis has its own zoom too, since belts vary in speed.
     zoom = np.exp(rng.uniform(-0.1, 0.2, (count, 1)) + rng.uniform(-0.3, 0.45, (count, 2)))
+    zoom **= zooming
     shift = rng.uniform(-0.7, 0.7, (count, 2))
     exact = rng.random(count) < 0.4  # resampling smooths the noise, which an audit does not
     zoom[exact], shift[exact] = 1, 0

@@ -16,7 +16,7 @@ _FAINTEST = 0.06  # of full scale, in Sobel's slope at quarter size
 
 
 class Focus(NamedTuple):
-    """Of the edges that face one way. Both are 0 if there are too few to tell."""
+    """Of the edges that face one way. Each is 0 if there are too few to tell."""
 
     width: float = 0.0
     """The blur of the sharper ones, as a Gaussian's deviation in pixels."""

@@ -108,8 +108,9 @@ class Condition:
         }
         # A pattern's scale is told by its motifs.
         skipped = [*_SWAYED * flagged, "pitch" * (residual.pose is not None)]
-        if beyond["contrast"] < -0.6:  # blur coarsens the pitch too, but a zoom keeps the contrast
-            skipped += ["pitch", "peaks"] * (beyond["fine"] < -1.35)
+        # Blur coarsens the pitch too, but a change of scale keeps the contrast.
+        if beyond["contrast"] < -0.6 and beyond["fine"] < -1.35:
+            skipped += ["pitch", "peaks"]
         excess, reason = max(
             (beyond[name] / (steady + self.doubt * (other - steady)), reason)
             for name, steady, other, reason in _RULES

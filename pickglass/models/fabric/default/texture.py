@@ -66,7 +66,7 @@ class Texture:
         signature = cv2.GaussianBlur(np.tile(signature, 3), (5, 5), 1)[:, _ANGLES : 2 * _ANGLES]
         signature -= signature.mean()
         strength = np.float32(np.linalg.norm(signature) + 1e-9)
-        return cls(signature / strength, *sizes.tolist(), float(np.log(strength + 0.5)))
+        return cls(signature / strength, *[*sizes.tolist(), float(np.log(strength + 0.5))])
 
 
 @cache

@@ -144,7 +144,7 @@ def test_thresholds_meet_both_targets_or_hold_the_one_asked_for():
     assert max(rates(6, None)) < 1
     assert rates(3, "misses")[0] == pytest.approx(1, abs=0.06)
     assert rates(3, "false findings")[1] == pytest.approx(1, abs=0.06)
-    assert rates(1, None)[1] == pytest.approx(7, rel=0.05)
+    assert rates(1, None)[1] == pytest.approx(16, rel=0.05)
     missed, false = rates(3, None)
     assert 1 < missed**2 == pytest.approx(false, rel=0.1)
 

@@ -84,7 +84,7 @@ def _learned(name: str, values: list[float]) -> float:
         return 99.0
     if kind in _ADDED:
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
-        return max(float(grown), high * (1.14 + 3 / len(values)))
+        return max(float(grown), high * (1.2 + 2 / len(values)))
     least, margin = _LIMITS[kind]
     if kind in ("dead", "repeated") and not usual:  # the scanner's way only if most scans show it
         return least

@@ -30,7 +30,8 @@ from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
-_LARGE_SHARE = 0.25  # of the budget of false findings; the judges of large objects may add this
+# Shares of the budget of false findings. The rest is left for sound scans that a check stops.
+_SMALL_SHARE, _LARGE_SHARE = 0.4, 0.25
 _MOST_SCENE_SCANS = 1000
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
@@ -78,7 +79,7 @@ class Recipe:
         bar = self._bar(examples, lodes)
         scores = out_of_fold(examples, lodes, outputs, bar, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
-        review, reject = scores.choose(*targets, self._held(planted))
+        review, reject = scores.choose(targets[0], _SMALL_SHARE * targets[1], self._held(planted))
         figures = expectations(examples, lodes, scores, bar, review, planted)
         large = self._fit_large(scanner, samples, progress)
         model = Model(

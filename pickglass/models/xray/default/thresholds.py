@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _TAIL = 12  # the most extreme scores are too few to read a rate from, so their trend is used
-_FURTHEST = 7  # times their budget that false findings may reach, unless the miss rate is held
+_FURTHEST = 16  # times their budget that false findings may reach, unless the miss rate is held
 
 
 def exceeding(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:

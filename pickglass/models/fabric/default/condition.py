@@ -108,8 +108,8 @@ class Condition:
         }
         # A pattern's scale is told by its motifs.
         skipped = [*_SWAYED * flagged, "pitch" * (residual.pose is not None)]
-        # Blur coarsens the pitch too, but a change of scale keeps the contrast.
-        if beyond["contrast"] < -0.6 and beyond["fine"] < -1.35:
+        # Blur that fades the weave sways these too. A change of scale keeps the contrast.
+        if beyond["contrast"] < -0.9:
             skipped += ["pitch", "peaks"]
         excess, reason = max(
             (beyond[name] / (steady + self.doubt * (other - steady)), reason)

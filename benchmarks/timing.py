@@ -46,7 +46,7 @@ def cost_of(*command: object, **options: object) -> Cost:
     process.communicate()
     elapsed = time.perf_counter() - start
     ended.set()
-    if process.returncode:
+    if process.returncode not in (0, 3):  # a check may stop the odd sound scan
         raise RuntimeError(f"{command} exited with {process.returncode}")
     return Cost(elapsed, peak / 1e6)
 

@@ -126,6 +126,16 @@ def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
     assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
 
 
+@given(seeds, turns, st.integers(30, 226))
+def test_a_small_tear_that_shows_a_belt_of_the_cloths_own_shade(seed, turns, row):
+    frame, tear = web(seed, "white"), 30 - 1.5 * np.abs(ROWS - row) > COLUMNS - 100
+    frame[tear | (frame == 255)] = np.median(frame[:, 110:135])
+    reference = web(0, "white")
+    reference[reference == 255] = np.median(reference[:, 110:135])
+    turned = (np.rot90(each, turns).copy() for each in (reference, frame))
+    assert findings(fit_arrays(next(turned)).detector, next(turned))
+
+
 @given(seeds, st.sampled_from(["white", "black"]), turns, st.integers(20, 230))
 def test_a_slit_in_the_selvedge_is_found(seed, behind, turns, row):
     slit = (np.abs(ROWS - row) <= 3) & (COLUMNS < 138)

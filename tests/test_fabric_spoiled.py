@@ -61,6 +61,16 @@ def test_blur(seed, pattern, sigma):
     assert reasons(pattern, spoilers.blurred(cloth(seed, pattern), sigma))
 
 
+def test_a_weave_that_blur_has_faded_is_not_called_another():
+    found = {
+        reason
+        for seed in range(12)
+        for sigma in (0.9, 1.2, 1.5, 2)
+        for reason in reasons("plain", spoilers.blurred(cloth(seed, "plain"), sigma))
+    }
+    assert found == {"out of focus"}
+
+
 @given(seeds, patterns, axes, st.integers(9, 31))
 def test_smear(seed, pattern, axis, length):
     assert reasons(pattern, spoilers.smeared(cloth(seed, pattern), axis, length))

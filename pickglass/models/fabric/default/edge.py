@@ -89,21 +89,23 @@ class Edge:
         beyond[1] *= np.where(self._smooth[1] < low[1], np.float32(2), np.float32(0.5))
         beyond[..., :_FRINGE] = 0
         damage = np.hypot(*beyond)
-        damage[:, : 3 * _FRINGE] = np.maximum(damage[:, : 3 * _FRINGE], self._stubs[:, None])
+        damage[:, : 3 * _FRINGE] = np.maximum(damage[:, : 3 * _FRINGE], self._breaks[:, None])
         slits = cv2.GaussianBlur(damage, (0, 0), 10, sigmaY=1.5)  # cuts that run into the cloth
         return np.maximum(cv2.GaussianBlur(damage, (0, 0), 4, sigmaY=7), 0.85 * slits)
 
     @property
-    def _stubs(self) -> np.ndarray:
-        """For each line, how plainly there is cloth outside the edge.
+    def _breaks(self) -> np.ndarray:
+        """For each line, how plainly there is background inside the edge, or cloth outside it.
 
         Where most of the edge is torn away, the tear is followed, and what is left juts out.
         """
         outside = cv2.blur(self.outside, (max(self.repeat, 9), 1))
-        usual = np.median(outside, axis=1, keepdims=True)
         cloth = self._profiles[:, _OUTSIDE:].mean(axis=1, keepdims=True)
-        apart = np.linalg.norm(cloth - usual)
-        return 2 * apart * (np.linalg.norm(outside - cloth, axis=0) < 0.45 * apart)
+        apart = np.linalg.norm(cloth - np.median(outside, axis=1, keepdims=True))
+        stubs = apart * (np.linalg.norm(outside - cloth, axis=0) < 0.45 * apart)
+        rim = np.hypot(*(self._smooth[..., : 3 * _FRINGE] - outside[..., None])).max(axis=1)
+        usual = np.median(rim)
+        return np.maximum(2 * stubs, usual * (rim < 0.2 * usual))
 
     @cached_property
     def distinctness(self) -> float:

@@ -31,7 +31,7 @@ class Cost:
 
 
 def cost_of(*command: object, **options: object) -> Cost:
-    """Run a command, which must exit with 0."""
+    """Run a command, which must exit with 0. An audit may give 3, as a check may stop a scan."""
     peak, start = 0, time.perf_counter()
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
     ended = threading.Event()
@@ -46,7 +46,7 @@ def cost_of(*command: object, **options: object) -> Cost:
     process.communicate()
     elapsed = time.perf_counter() - start
     ended.set()
-    if process.returncode not in (0, 3):  # a check may stop the odd sound scan
+    if process.returncode not in ((0, 3) if {"audit", "evaluate"} & {*command} else (0,)):
         raise RuntimeError(f"{command} exited with {process.returncode}")
     return Cost(elapsed, peak / 1e6)
 

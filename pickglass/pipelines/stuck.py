@@ -32,22 +32,25 @@ def mark_stuck(run: Run) -> dict[str, Any]:
     `count` of those, and the first `items`.
     """
     stuck, copies, count = dict[str, str](), list[dict[str, str]](), 0
+    for frame, first in _repeated_goods(run):
+        if frame.roll is not None:
+            stuck.setdefault(frame.id, first.id)
+        elif (count := count + 1) <= _LISTED:
+            copies.append({"id": frame.id, "identical_to": first.id})
+    for part in run.parts() if stuck else ():
+        _mark(run, part, stuck)
+    return {"count": count, "items": copies}
+
+
+def _repeated_goods(run: Run) -> Iterator[tuple[Frame, Frame]]:
+    """Each frame that repeats the goods before it, or a control that came between; with that."""
     with closing(sqlite3.connect("")) as db:  # sorted on disk, so that memory stays flat
         db.execute(f"CREATE TABLE frames ({', '.join(Frame._fields)}, position, frame, row)")
         for records in run.records([*_COLUMNS, "detail.height"]):
             db.executemany("INSERT INTO frames VALUES (?,?,?,?,?,?,?,?,?)", _frames(records))
-        # A frame may repeat the goods before it, or a control that came between.
-        for among in ("NOT control", "roll IN (SELECT roll FROM frames WHERE control)"):
-            for frame, first in repeats(_in_order(db, among)):
-                if frame.control:
-                    continue
-                if frame.roll is not None:
-                    stuck.setdefault(frame.id, first.id)
-                elif (count := count + 1) <= _LISTED:
-                    copies.append({"id": frame.id, "identical_to": first.id})
-    for part in run.parts() if stuck else ():
-        _mark(run, part, stuck)
-    return {"count": count, "items": copies}
+        yield from repeats(_in_order(db, "NOT control"))
+        with_controls = _in_order(db, "roll IN (SELECT roll FROM frames WHERE control)")
+        yield from (pair for pair in repeats(with_controls) if not pair[0].control)
 
 
 def _in_order(db: sqlite3.Connection, among: str) -> Iterator[Frame]:

@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 
 from pickglass.models.stuck import STUCK
 from pickglass.schemas import InputError, Row, RunError
+from pickglass.schemas.errors import cause_of
 from pickglass.schemas.tables import RECORD
 from pickglass.storage import files, scans
 from pickglass.storage.models import KEPT_LOADED
@@ -237,7 +238,7 @@ class Ledger:
 
         def state(n: int) -> int:
             # A stuck frame shows other cloth, whatever has become of the frame that it repeated.
-            if errors[n] is not None and not errors[n].startswith(STUCK):
+            if errors[n] is not None and cause_of(errors[n]) != STUCK:
                 return _FAILED_BEFORE
             row = rows.get(ids[n])
             same = (

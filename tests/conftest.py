@@ -49,7 +49,8 @@ def xray_model(shared, xray_training):
 
 @pytest.fixture(scope="session")
 def published_xray_model(shared, xray_training):
-    pickglass.fit_xray(xray_training, shared / "published-line", method="published", epochs=3)
+    settings = {"method": "published", "epochs": 3, "steps": 150}
+    pickglass.fit_xray(xray_training, shared / "published-line", **settings)
     return shared / "published-line"
 
 

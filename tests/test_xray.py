@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
+from pickglass.models.xray.default.overlays import Overlays
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
@@ -16,7 +17,7 @@ from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import FATES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
-from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.pyramid import DARK, Pyramid
 from pickglass.schemas import Box, InputError, ScanError
 from pickglass.simulate.xray import simulate_xray
 from tests import oracles
@@ -106,6 +107,19 @@ def test_searching_in_bands_changes_nothing(monkeypatch):
     whole = find_peaks(pyramid, [0.0] * 3)
     monkeypatch.setattr("pickglass.models.xray.default.peaks._BAND", 1)
     np.testing.assert_equal(find_peaks(pyramid, [0.0] * 3), whole)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_overlays_darken_the_middle_of_chosen_crops_unless_it_is_black(large):
+    rng = np.random.default_rng(0)
+    views = np.full((40, 2, 46, 46), np.log(0.8), np.float32)
+    views[:5] = np.log(DARK)
+    before, edges = views.copy(), np.zeros((40, 4), np.float32)
+    planted = Overlays.draw(20, large, rng).lay(views, edges, np.arange(30), rng)
+    assert planted.tolist() == list(range(5, 30))
+    assert (views != before).any(axis=(1, 2, 3)).nonzero()[0].tolist() == planted.tolist()
+    assert (views <= before + 1e-5).all()
+    assert (edges[planted] > 0).all()
 
 
 def test_projection_only_darkens_and_says_where():

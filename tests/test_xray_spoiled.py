@@ -126,7 +126,7 @@ def test_a_product_that_is_cut_off(seed, axis, share, belt_follows):
     assert cause(scan.astype("u1")) == "cut off"
 
 
-@given(seeds, st.floats(2, 5), st.sampled_from([0, 2.6]))
+@given(seeds, st.floats(1.7, 5), st.sampled_from([0, 2.6]))
 def test_lost_focus(seed, sigma, noise):
     scan = spoilers.noisy(spoilers.blurred(garment(seed), sigma), noise, np.random.default_rng(0))
     assert cause(scan) == "out of focus"
@@ -137,7 +137,7 @@ def test_a_slight_blur_that_takes_the_noise_with_it(seed, sigma):
     assert cause(spoilers.blurred(garment(seed), sigma)) == "out of focus"
 
 
-@given(seeds, axes, st.integers(11, 25))
+@given(seeds, axes, st.integers(8, 25))
 def test_smear(seed, axis, length):
     assert cause(spoilers.smeared(garment(seed), axis, length)) in ("out of focus", "stalled")
 
@@ -183,8 +183,7 @@ def test_a_large_dense_object_anywhere(detector, seed, shape, centre, size, tran
     )
 
 
-def test_the_judges_find_what_is_large_but_not_opaque(xray_model):
-    detector = pickglass.load_model(xray_model).detector
+def test_the_judges_find_what_is_large_but_not_opaque(detector):
     detector = replace(
         detector,
         scanner=replace(detector.scanner, opacity=replace(scanner().opacity, limits=[9.0])),

@@ -11,7 +11,9 @@ from pickglass.models.xray.pyramid import Pyramid
 _EDGES = 100  # the most that are measured, in each direction
 _REACH = 8  # pixels, to either side of an edge
 _ALONG = 5  # pixels, either way along it, that are averaged
-_SHARPEST = 6  # many edges are soft by nature, so the focus shows in the sharpest few
+_FEWEST = 13  # edges; with fewer, nothing is said
+_SHARPEST = 3  # many edges are soft by nature, so the focus shows in the sharpest few
+_STRONG = 1024  # the strength of a trim's edge. Goods with none, only seams and folds, seem softer
 _FAINTEST = 0.06  # of full scale, in Sobel's slope at quarter size
 
 
@@ -40,14 +42,15 @@ def focus(pyramid: Pyramid) -> list[Focus]:
     ):
         ranked = np.argsort(-strengths)[: np.count_nonzero(strengths)]
         y, x = places[ranked].T
-        if len(y) <= 2 * _SHARPEST:
+        if len(y) < _FEWEST:
             found.append(Focus())
             continue
         normals = np.arctan2(down[y, x], across[y, x])
         widths = np.sort(_widths(grey, 4 * x[:_EDGES], 4 * y[:_EDGES], normals))
         details = _details(grey, 4 * x, 4 * y) if axis else _details(grey.T, 4 * y, 4 * x)
         softest = max(_softness(details[part]) for along in (x, y) for part in _quarters(along))
-        found.append(Focus(float(widths[_SHARPEST]), softest))
+        faintness = np.clip(np.log2(_STRONG / strengths[ranked[_FEWEST // 2]]), 0, 1.5)
+        found.append(Focus(float(widths[_SHARPEST] / (1 + 0.15 * faintness)), softest))
     return found
 
 

@@ -29,7 +29,7 @@ _LINE_LIMITS = {
 _LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28)}
 _NEEDS_TRAINING = ("still", "blur", "smear", "softness", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
-_ADDED = {"blur": 0.85, "smear": 1.4, "noise": 0.02}
+_ADDED = {"blur": 0.85, "smear": 1.2, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
 _SOFT, _VERY_SOFT = 1.5, 2.2  # pixels of blur, if the usual is not known
 
@@ -84,7 +84,7 @@ def _learned(name: str, values: list[float]) -> float:
         return 99.0
     if kind in _ADDED:
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
-        return max(float(grown), high * (1.2 + 2 / len(values)))
+        return max(float(grown), high * (1.12 + 2 / len(values)))
     least, margin = _LIMITS[kind]
     if kind in ("dead", "repeated") and not usual:  # the scanner's way only if most scans show it
         return least

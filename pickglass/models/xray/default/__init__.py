@@ -12,6 +12,7 @@ from pickglass.models.ignore import inspected
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import network
 from pickglass.models.xray.default.decide import merge
+from pickglass.models.xray.default.format_1 import Format1Judge
 from pickglass.models.xray.default.large import Blobs, LargeObjects
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.places import MOST_CROPS, conclude, thin, to_score
@@ -109,25 +110,19 @@ class Model(XrayDetector):
         }
         arrays |= networks.weights(self.filter.screen, "screen.")
         arrays |= networks.weights(self.panel, "panel.")
-        if large := self.large:
-            settings["large"] = {"judges": len(large.panel.judges), "logit": large.review_logit}
-            arrays |= networks.weights(large.panel, "large.")
-        return settings, arrays
+        more, weights = self.large.state() if self.large else ({}, {})
+        return settings | more, arrays | weights
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        def panel(prefix: str, judges: int, kinds: int, scaled: bool = False) -> network.Panel:
-            untrained = network.Panel([network.Judge(kinds, scaled) for _ in range(judges)])
-            return networks.restore(untrained, arrays, prefix)
-
         screen = networks.restore(network.Screen(), arrays, "screen.")
-        if large := settings.get("large"):
-            large = LargeObjects(panel("large.", large["judges"], 0, scaled=True), large["logit"])
+        judge = network.Judge if "panel.judges.0.fine.0.weight" in arrays else Format1Judge
+        judges = [judge(len(settings["kinds"])) for _ in range(settings["judges"])]
         return cls(
             Scanner.from_state(settings, arrays),
             Filter(settings["floors"], screen, settings["bar"]),
-            panel("panel.", settings["judges"], len(settings["kinds"])),
+            networks.restore(network.Panel(judges), arrays, "panel."),
             settings["kinds"],
             settings["review_logit"],
-            large,
+            LargeObjects.from_state(settings, arrays),
         )

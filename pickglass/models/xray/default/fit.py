@@ -1,22 +1,20 @@
 """Fitting the default X-ray method, from labelled scans, clean ones, or both."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from pickglass.models.detector import Fitted, Samples, spread_over
+from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import Filter, Model
-from pickglass.models.xray.default.large import LargeObjects
-from pickglass.models.xray.default.large_fit import SceneMiner, review_logit
+from pickglass.models.xray.default.large_fit import fit_large
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, PLANTED, Examples, Lode, Miner
 from pickglass.models.xray.default.network import Judge, Panel, Screen
 from pickglass.models.xray.default.peaks import affordable_floors
-from pickglass.models.xray.default.training import judge_held_out, train_judge, train_screen
+from pickglass.models.xray.default.thresholds import FALSE_FINDINGS, MISS_RATE
+from pickglass.models.xray.default.training import train_folds, train_screen
 from pickglass.models.xray.default.validation import (
     best_screened,
     describe,
@@ -29,10 +27,9 @@ from pickglass.models.xray.scanner import Scanner, Survey
 from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
-MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
-# Shares of the budget of false findings. The rest is left for sound scans that a check stops.
-_SMALL_SHARE, _LARGE_SHARE = 0.4, 0.25
-_MOST_SCENE_SCANS = 1000
+# Small objects' share of the budget of false findings. Large ones have theirs, and the rest is left
+# for sound scans that a check stops.
+_SMALL_SHARE = 0.4
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
 
 
@@ -73,7 +70,9 @@ class Recipe:
         examples = Examples.join([lode.examples for lode in lodes])
         kinds = sorted({box.label for lode in lodes for box in lode.boxes if box.label})
         kind = _kind_numbers(examples, lodes, kinds)
-        judges, outputs = self._train_judges(examples, kind, len(kinds), samples, progress)
+        with networks.seeded(self.seed):
+            judges = [Judge(len(kinds)) for _ in range(self.folds)]
+        outputs = train_folds(judges, examples, kind, self.steps, self.seed, samples, progress)
 
         planted = sum(len(lode.boxes) for lode in lodes) < _ENOUGH_OBJECTS
         bar = self._bar(examples, lodes)
@@ -81,14 +80,14 @@ class Recipe:
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(targets[0], _SMALL_SHARE * targets[1], self._held(planted))
         figures = expectations(examples, lodes, scores, bar, review, planted)
-        large = self._fit_large(scanner, samples, progress)
+        large = fit_large(scanner, samples, self.steps, targets[1], self.seed, progress)
         model = Model(
             scanner, Filter(floors, screen, bar), Panel(judges).eval(), kinds, review, large
         )
         return Fitted(
             model,
             Thresholds(1.0, float(to_score(reject, review))),
-            describe(figures, *targets),
+            describe(figures, targets[0], _SMALL_SHARE * targets[1]),
             figures,
         )
 
@@ -103,24 +102,6 @@ class Recipe:
         if len({each.levels[0] for each in surveys}) > 1:  # dim scans were taken at too few bits
             floors = tuple(samples.map("Measuring again", partial(_floors, scanner.exposure.white)))
         return scanner, np.median(floors, axis=0).tolist()
-
-    def _fit_large(self, scanner: Scanner, samples: Samples, progress: Progress) -> LargeObjects:
-        chosen = spread_over(len(samples), _MOST_SCENE_SCANS)
-        scenes = 3 * int(np.clip(round(self.steps / 4 / len(chosen)), 1, 20))
-        miner = SceneMiner(scanner, scenes, self.seed)
-        mined = samples.map("Planting large objects", miner, chosen)
-        examples = Examples.join([examples for examples, _ in mined])
-        recipe = replace(self, folds=2, steps=max(2 * self.steps // 5, 1))
-        kinds = np.full(len(examples.source), -1)
-        judges, outputs = recipe._train_judges(examples, kinds, 0, samples, progress)
-        logit = review_logit(
-            examples,
-            np.concatenate([numbers for _, numbers in mined]),
-            outputs[:, 0],
-            len(chosen) * scenes // 3,
-            _LARGE_SHARE * (self.false_findings or FALSE_FINDINGS),
-        )
-        return LargeObjects(Panel(judges).eval(), logit)
 
     def _held(self, planted: bool) -> str | None:
         """Planted objects are as hard as we make them, so their miss rate gives way unless set."""
@@ -163,35 +144,6 @@ class Recipe:
             found += [lode.examples for lode in samples.map(task, mine)]
             train_screen(screen, Examples.join(found), self.steps * (1 + 5 * turn) // 2, rng)
         return screen
-
-    def _train_judges(
-        self,
-        examples: Examples,
-        kind: np.ndarray,
-        kinds: int,
-        samples: Samples,
-        progress: Progress,
-    ) -> tuple[list[Judge], np.ndarray]:
-        """One judge a fold, and each example's outputs from the judge that never saw its scan."""
-        fold_of = networks.folds_by_scan(len(samples), self.folds, self.seed)[examples.scan]
-        with networks.seeded(self.seed):
-            judges = [Judge(kinds, scaled=examples.views.shape[1] > 2) for _ in range(self.folds)]
-        outputs = np.empty((len(kind), 5 + kinds), np.float32)
-        ticks, lock = iter(range(1, self.folds * self.steps + 1)), threading.Lock()
-
-        def tick() -> None:
-            with lock:
-                progress("Training", next(ticks), self.folds * self.steps)
-
-        def train(fold: int) -> None:
-            rng = np.random.default_rng((self.seed, fold))
-            train_judge(judges[fold], examples, kind, fold_of != fold, self.steps, rng, tick)
-            held_out = np.flatnonzero(fold_of == fold)
-            outputs[held_out] = judge_held_out(judges[fold], examples.views[held_out])
-
-        with ThreadPoolExecutor(samples.workers) as pool:
-            list(pool.map(train, range(self.folds)))
-        return judges, outputs
 
     def _bar(self, examples: Examples, lodes: list[Lode]) -> float:
         """The screen's threshold: low enough for the recall, unless that costs too many crops."""

@@ -1,13 +1,15 @@
-"""Objects too large for the peaks to find: the same search and judges, on the scan made smaller."""
+"""Objects too large for the peaks to find: a like search, on the scan made smaller."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
-from pickglass.models.xray.default.network import REACH, SIDE, Panel
+from pickglass.models.xray import networks
+from pickglass.models.xray.default.network import REACH, SIDE, Judge, Panel
 from pickglass.models.xray.places import box_at, to_score
 from pickglass.models.xray.pyramid import Pyramid, log_table
 from pickglass.schemas import Finding
@@ -44,17 +46,17 @@ class Blobs:
 
     @property
     def scales(self) -> np.ndarray:
-        """Shape (N, 1): how many pixels of the scan make one of each blob's close view."""
+        """Shape (N, 1): the unit of each blob's box, in pixels of the scan."""
         return 1 << (self.octaves[:, None] - 1)
 
     def crops(self, pyramid: Pyramid, side: int = SIDE) -> np.ndarray:
-        """A judge's input, (N, 3, side, side): the octaves before and after a blob's; its scale."""
+        """A judge's input, (N, 3, side, side): a blob close up, its surroundings, and its scale."""
         views = np.empty((len(self.points), 3, side, side), np.float32)
         # Spread widely, so that a coin is soon told from a button of half its size.
         views[:, 2] = 4 * (np.minimum(self.octaves, 6) - 4)[:, None, None]
         for octave in np.unique(self.octaves).tolist():
             own = self.octaves == octave
-            for number, shown in enumerate((octave - 1, octave + 1)):
+            for number, shown in enumerate((octave - 2, octave)):
                 views[own, number] = pyramid.view(self.points[own], shown, side)
         return views
 
@@ -74,3 +76,17 @@ class LargeObjects:
             box_at(corners[n], shape, "large object", float(scores[n]))
             for n in np.flatnonzero(scores >= 0.25)
         ]
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        settings = {"judges": len(self.panel.judges), "logit": self.review_logit}
+        return {"large": settings}, networks.weights(self.panel, "large.")
+
+    @classmethod
+    def from_state(
+        cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]
+    ) -> LargeObjects | None:
+        """None for a model of format 1."""
+        if not (large := settings.get("large")):
+            return None
+        untrained = Panel([Judge(large=True) for _ in range(large["judges"])])
+        return cls(networks.restore(untrained, arrays, "large."), large["logit"])

@@ -8,20 +8,52 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from pickglass.models.detector import Samples, spread_over
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
-from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs
+from pickglass.models.xray import networks
+from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObjects
 from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
-from pickglass.models.xray.default.network import SIDE
+from pickglass.models.xray.default.network import SIDE, Judge, Panel
 from pickglass.models.xray.default.projection import Plant, project_large
 from pickglass.models.xray.default.thresholds import exceeding
+from pickglass.models.xray.default.training import train_folds
 from pickglass.models.xray.exposure import belt_of
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Scanner, visible
 from pickglass.schemas import Box, Sample
+from pickglass.schemas.progress import Progress
 
-_BASE = FIRST_OCTAVE - 1  # judges see nothing finer, so scenes are made at this octave
+_BASE = FIRST_OCTAVE - 2  # judges see nothing finer, so scenes are made at this octave
 _MOST_CLEAN = 12  # blobs kept from a scene in which objects are planted
+_MOST_SCANS = 1000
+_SHARE = 0.25  # of the budget of false findings
+
+
+def fit_large(
+    scanner: Scanner,
+    samples: Samples,
+    steps: int,
+    false_findings: float,
+    seed: int,
+    progress: Progress,
+) -> LargeObjects:
+    """Two judges, each trained on half of the scans for three fifths of `steps`.
+
+    `false_findings` is the budget a scan for objects of all sizes.
+    """
+    chosen = spread_over(len(samples), _MOST_SCANS)
+    clean_scenes = int(np.clip(round(steps / 4 / len(chosen)), 1, 20))
+    miner = SceneMiner(scanner, 3 * clean_scenes, seed)
+    parts, scenes = zip(*samples.map("Planting large objects", miner, chosen), strict=True)
+    examples = Examples.join(parts)
+    with networks.seeded(seed):
+        judges = [Judge(large=True), Judge(large=True)]
+    kinds, steps = np.full(len(examples.source), -1), max(3 * steps // 5, 1)
+    logits = train_folds(judges, examples, kinds, steps, seed, samples, progress)[:, 0]
+    allowed = _SHARE * false_findings * clean_scenes * len(chosen)
+    review = _review_logit(examples, np.concatenate(scenes), logits, allowed)
+    return LargeObjects(Panel(judges).eval(), review)
 
 
 @dataclass(frozen=True)
@@ -92,7 +124,7 @@ def _examples(
         thickness = plant.body.sum() / max(plant.box.width, plant.box.height) / units
         for n in np.flatnonzero(within(points + 0.5, [plant.box], 0)[:, 0]):
             on = plant.body[points[n, 1] - plant.box.y, points[n, 0] - plant.box.x]
-            if on and 2 < thickness[n] < 24:
+            if on and 1.5 < thickness[n] < 24:
                 thing[n] = number
     clean = rng.permutation(np.flatnonzero(~unsure))[: _MOST_CLEAN if plants else None]
     taken = np.concatenate([clean, np.flatnonzero(thing >= 0)])
@@ -115,13 +147,13 @@ def _near(points: np.ndarray, box: Box, margins: np.ndarray) -> np.ndarray:
     return offsets.max(axis=1, initial=-np.inf) <= margins
 
 
-def review_logit(
-    examples: Examples, scenes: np.ndarray, logits: np.ndarray, count: int, share: float
+def _review_logit(
+    examples: Examples, scenes: np.ndarray, logits: np.ndarray, allowed: float
 ) -> float:
-    """The logit that this `share` of the `count` scenes without plants reach, out of fold."""
+    """The logit that the `allowed` number of scenes without plants reach, out of fold."""
     clean = scenes >= 0
     keys = examples.scan[clean] * (scenes.max(initial=0) + 1) + scenes[clean]
     worst = np.full(keys.max(initial=0) + 1, -np.inf)
     np.maximum.at(worst, keys, logits[clean])
     levels = np.arange(0, 30, 0.02)
-    return float(levels[np.argmax(exceeding(worst, levels) <= share * count)])
+    return float(levels[np.argmax(exceeding(worst, levels) <= allowed)])

@@ -1,8 +1,11 @@
-"""The two networks: a screen that glances at every peak, and a judge for the few it keeps."""
+"""The networks: a screen that glances at every peak, and judges for the few that it keeps."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from pickglass.models.xray import networks
 from pickglass.models.xray.pyramid import Pyramid
@@ -18,7 +21,7 @@ _SLACK = 5.0  # in logits; the other judges do not lift the first one's opinion 
 
 
 def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
-    """The screen's input, (N, features)."""
+    """What the screen sees, (N, features): the log brightness around each x, y, at each octave."""
     views = [
         pyramid.view(points, octave, side).reshape(-1, side**2)
         for octave, side in enumerate(GLANCE)
@@ -31,9 +34,10 @@ def crops(pyramid: Pyramid, points: np.ndarray, side: int = SIDE) -> np.ndarray:
     return np.stack([pyramid.view(points, 0, side), pyramid.view(points, 2, side)], axis=1)
 
 
-def _compress(contrast: torch.Tensor) -> torch.Tensor:
+def compress(contrast: torch.Tensor) -> torch.Tensor:
     """A soft square root, so that a faint speck and a steel needle both fit the network's range."""
-    return 3 * contrast * torch.rsqrt(contrast.abs() + 0.03)
+    # In place, which is twice as fast. No gradient is wanted of a network's input.
+    return contrast.abs().add_(0.03).rsqrt_().mul_(contrast).mul_(3)
 
 
 class Screen(nn.Module):
@@ -47,44 +51,73 @@ class Screen(nn.Module):
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
         level = views[:, : GLANCE[0] ** 2].mean(dim=1, keepdim=True)
-        return self.rest(self.first(_compress(views - level)) + self.level(level))[:, 0]
+        return self.rest(self.first(compress(views - level)) + self.level(level))[:, 0]
 
 
-def _tower(*layers: tuple[int, int, int]) -> nn.Sequential:
-    """Convolutions, each given as its channels, kernel and stride."""
-    tower, inputs = nn.Sequential(), 1
+def tower(inputs: int, *layers: tuple[int, int, int]) -> nn.Sequential:
+    """Convolutions of this many input planes, each given as its channels, kernel and stride."""
+    stack = nn.Sequential()
     for channels, kernel, stride in layers:
-        tower.append(nn.Conv2d(inputs, channels, kernel, stride, (kernel - 1) // 2, bias=False))
-        tower.extend([nn.BatchNorm2d(channels), nn.ReLU(inplace=True)])
+        stack.append(nn.Conv2d(inputs, channels, kernel, stride, (kernel - 1) // 2, bias=False))
+        stack.extend([nn.BatchNorm2d(channels), nn.ReLU(inplace=True)])
         inputs = channels
-    return tower.append(nn.Flatten()).to(memory_format=torch.channels_last)
+    return stack.to(memory_format=torch.channels_last)
+
+
+def middle_level(views: torch.Tensor) -> torch.Tensor:
+    """Shape (N, 1): the log brightness in the middle of each close view."""
+    return views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None]
 
 
 class Judge(nn.Module):
     """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind.
 
-    A `scaled` judge sees crops of many scales, and a third plane of each says which.
+    An object is told by its outline, which may lie anywhere in the view. So a judge is given the
+    edges too, and weighs the strongest response of each filter as well as where it lies. One of
+    `large` objects sees crops of many scales, and a third plane of each says which.
     """
 
-    def __init__(self, kinds: int, scaled: bool = False) -> None:
+    def __init__(self, kinds: int = 0, large: bool = False) -> None:
         super().__init__()
-        self.scaled = scaled
-        self.close = _tower((16, 5, 2), (16, 3, 1), (32, 3, 2), (48, 3, 1), (48, 3, 2))
-        self.wide = _tower((16, 5, 2), (16, 3, 2), (32, 3, 2))
-        features = 80 * 16 + 1 + scaled
-        self.head = nn.Sequential(nn.Linear(features, 96), nn.ReLU(), nn.Linear(96, 5 + kinds))
+        self.large, self.outputs = large, 5 + kinds
+        self.fine = tower(3, (16, 4, 2), (16, 3, 1), (32, 3, 2))
+        self.coarse = tower(32, (48, 3, 1))
+        self.layout = tower(48, (48, 3, 2))
+        self.wide = tower(3, (8, 4, 2), (16, 3, 2), (16, 3, 2))
+        features = (48 + 16) * 16 + 32 + 48 + 1 + large
+        self.head = nn.Sequential(nn.Linear(features, 96), nn.ReLU(), nn.Linear(96, self.outputs))
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
-        level, scale = views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None], views[:, 2:, 0, 0]
-        views = _compress(views[:, :2] - level[:, :, None, None])
-        seen = [self.close(views[:, :1]), self.wide(views[:, 1:]), level, scale]
-        return self.head(torch.cat(seen, dim=1))
+        level, scale = middle_level(views), views[:, 2:, 0, 0]
+        planes = _with_edges(views[:, :2] - level[:, :, None, None])
+        fine = self.fine(planes[:, 0])
+        coarse = self.coarse(fine)
+        seen = [
+            self.layout(coarse),
+            self.wide(planes[:, 1]),
+            *(functional.adaptive_max_pool2d(each, 1) for each in (fine, coarse)),
+        ]
+        return self.head(torch.cat([*(each.flatten(1) for each in seen), level, scale], dim=1))
+
+
+def _with_edges(views: torch.Tensor) -> torch.Tensor:
+    """Shape (N, views, 3, side, side): each view, its slope and its Laplacian.
+
+    In log brightness, an object's edge adds the same to these on any background.
+    """
+    padded = functional.pad(views, (1, 1, 1, 1), mode="replicate")
+    left, right = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
+    above, below = padded[..., :-2, 1:-1], padded[..., 2:, 1:-1]
+    across, down = right - left, below - above
+    slope = across.square_().addcmul_(down, down).add_(1e-3).sqrt_().sqrt_().mul_(3)
+    laplacian = (left + right).add_(above).add_(below).sub_(views, alpha=4)
+    return torch.stack([views, slope, compress(laplacian)], dim=2)
 
 
 class Panel(nn.Module):
     """The mean of the judges of all folds."""
 
-    def __init__(self, judges: list[Judge]) -> None:
+    def __init__(self, judges: Sequence[nn.Module]) -> None:
         super().__init__()
         self.judges = nn.ModuleList(judges)
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
+"""The default targets: the share of objects missed, and false findings a scan."""
+
 _TAIL = 12  # the most extreme scores are too few to read a rate from, so their trend is used
 _FURTHEST = 16  # times their budget that false findings may reach, unless the miss rate is held
 

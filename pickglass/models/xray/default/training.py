@@ -1,24 +1,31 @@
 """Training the screen and the judges on mined examples."""
 
-from collections.abc import Callable, Iterator
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from pickglass.models.detector import Samples
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, MARGIN, PLANTED, Examples
 from pickglass.models.xray.default.network import GLANCE, REACH, SIDE, Judge, Screen
-from pickglass.models.xray.networks import device, predict, tensor
+from pickglass.models.xray.default.overlays import Overlays
+from pickglass.models.xray.networks import device, folds_by_scan, predict, tensor
+from pickglass.schemas.progress import Progress
 
 _BATCH = 128
 _MINING_ROUNDS = 3
+_OVERLAID = 0.2  # the share of clean crops that get an object laid over them
 
 
 def train_screen(screen: Screen, examples: Examples, steps: int, rng: np.random.Generator) -> None:
     """Teach the screen to tell objects from clean peaks, whichever way they are turned."""
     turns = _glance_symmetries()
-    odds = _odds(examples, np.ones(len(examples.source), bool))
+    odds = _odds(examples, np.ones(len(examples.source), bool), 0.6)
     for step, batch in zip(
         _descend(screen, steps, 4e-3), _batches(odds, 4 * _BATCH, rng), strict=False
     ):
@@ -26,6 +33,38 @@ def train_screen(screen: Screen, examples: Examples, steps: int, rng: np.random.
         views = views * tensor(np.exp(rng.normal(0, 0.15, (len(batch), 1))))
         truth = tensor(examples.source[batch] != CLEAN)
         step(functional.binary_cross_entropy_with_logits(screen(views), truth))
+
+
+def train_folds(
+    judges: Sequence[Judge],
+    examples: Examples,
+    kinds: np.ndarray,
+    steps: int,
+    seed: int,
+    samples: Samples,
+    progress: Progress,
+) -> np.ndarray:
+    """Train each judge on all folds of the scans but its own.
+
+    Returns each example's outputs from the judge that never saw its scan.
+    """
+    fold_of = folds_by_scan(len(samples), len(judges), seed)[examples.scan]
+    outputs = np.empty((len(kinds), judges[0].outputs), np.float32)
+    ticks, lock = itertools.count(1), threading.Lock()
+
+    def tick() -> None:
+        with lock:
+            progress("Training", next(ticks), len(judges) * steps)
+
+    def train(fold: int) -> None:
+        rng = np.random.default_rng((seed, fold))
+        train_judge(judges[fold], examples, kinds, fold_of != fold, steps, rng, tick)
+        held_out = np.flatnonzero(fold_of == fold)
+        outputs[held_out] = _judge_held_out(judges[fold], examples.views[held_out])
+
+    with ThreadPoolExecutor(samples.workers) as pool:
+        list(pool.map(train, range(len(judges))))
+    return outputs
 
 
 def train_judge(
@@ -41,16 +80,19 @@ def train_judge(
 
     `kinds` is each example's class, or -1.
     """
-    odds = _odds(examples, chosen)
+    odds = _odds(examples, chosen, 0.66)
     mined = np.flatnonzero(odds)
-    zooming = 0.25 if judge.scaled else 1.0  # size is what tells many large objects from trims
+    zooming = 0.25 if judge.large else 1.0  # size is what tells many large objects from trims
+    overlays = Overlays.draw(steps, judge.large, rng)
     batches = _batches(odds, _BATCH, rng)
     for done, step in enumerate(_descend(judge, steps, 4e-3), 1):
         batch = next(batches)
-        views, edges = _augment(
-            tensor(examples.views[batch]), tensor(examples.edges[batch]), zooming, rng
-        )
-        on_object, kind = tensor(examples.source[batch] != CLEAN), tensor(kinds[batch]).long()
+        crops, boxes = examples.views[batch].astype(np.float32), examples.edges[batch]
+        clean = examples.source[batch] == CLEAN
+        some = np.flatnonzero(clean & (rng.random(_BATCH) < _OVERLAID))
+        clean[overlays.lay(crops, boxes, some, rng)] = False
+        views, edges = _augment(tensor(crops), tensor(boxes), zooming, rng)
+        on_object, kind = tensor(~clean), tensor(kinds[batch]).long()
         with torch.autocast("cpu", enabled=_has_bfloat16()):
             outputs = judge(views)
         outputs = outputs.float()
@@ -83,7 +125,7 @@ def _harder(odds: np.ndarray, source: np.ndarray, logits: np.ndarray) -> np.ndar
     return weight * (np.bincount(source, odds) / np.bincount(source, weight).clip(1e-9))[source]
 
 
-def judge_held_out(judge: Judge, views: np.ndarray) -> np.ndarray:
+def _judge_held_out(judge: Judge, views: np.ndarray) -> np.ndarray:
     """One judge's outputs for stored crops, standing in for the panel's.
 
     Its logit is the mean of four turned views, which is about as steady as the mean of four judges.
@@ -107,11 +149,11 @@ def _has_bfloat16() -> bool:
     return device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def _odds(examples: Examples, chosen: np.ndarray) -> np.ndarray:
+def _odds(examples: Examples, chosen: np.ndarray, clean: float) -> np.ndarray:
     """How often to draw each example. A handful of labelled objects is not shown over and over."""
     groups = {source: chosen & (examples.source == source) for source in (CLEAN, LABELLED, PLANTED)}
-    labelled = 0.2 * min(groups[LABELLED].sum() / 400, 1)
-    shares = {CLEAN: 0.6, LABELLED: labelled, PLANTED: 0.4 - labelled}
+    labelled = (1 - clean) / 2 * min(groups[LABELLED].sum() / 400, 1)
+    shares = {CLEAN: clean, LABELLED: labelled, PLANTED: 1 - clean - labelled}
     return np.sum(
         [group * shares[source] / max(group.sum(), 1) for source, group in groups.items()], axis=0
     )

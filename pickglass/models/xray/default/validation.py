@@ -83,14 +83,16 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
     )
     gave_way = [
         f"The {name} gave way: {figures[key]:{form}} is "
-        f"{figures[key] / target:.1f} times the {target:{form}} asked for."
+        f"{figures[key] / target:.1f} times the {target:{form}} allowed."
         for name, key, target, form in (
             ("miss rate", "miss_rate", miss_rate, ".1%"),
-            ("budget of false findings", "false_findings", false_findings, ".3f"),
+            ("budget of false small findings", "false_findings", false_findings, ".3f"),
         )
         if figures[key] > target
     ]
-    met = f"Both were met: {miss_rate:.1%} missed and {false_findings:g} false findings a scan."
+    met = (
+        f"Both were met: {miss_rate:.1%} missed and {false_findings:g} false small findings a scan."
+    )
     return [
         Step("Filter", cheap.format(**figures)),
         Step("Expected rates", rates.format(**figures)),

@@ -16,8 +16,9 @@ def explain(
 ) -> list[Step]:
     objects = model.segment(pixels)
     inspection = model.classify(model.crop(objects))
-    scan = to_bytes(objects.grey, model.full_scale)
-    layers = list(model.filter.layers(objects.grey, objects.white))
+    grey, white = objects.scan.pyramid.images[0], objects.scan.pyramid.white
+    scan = to_bytes(grey, model.full_scale)
+    layers = list(model.filter.layers(grey, white))
     steps = [
         *(_draw(scan, layer) for layer in layers),
         *classified(scan, inspection, thresholds, network.SIDE),

@@ -9,6 +9,8 @@ import numpy as np
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
+from pickglass.models.xray.default.large_fit import fit_large
+from pickglass.models.xray.default.thresholds import FALSE_FINDINGS
 from pickglass.models.xray.places import outline_points
 from pickglass.models.xray.published import Model, network
 from pickglass.models.xray.published.calibrate import calibrate
@@ -29,6 +31,8 @@ class Recipe:
     """How many random designs to cross-validate beside the standard one."""
     epochs: int | None = None
     """Overrides the design's."""
+    steps: int = 5000
+    """How long the search for large objects trains, as in the default method."""
     ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
     """bool, the size of a scan: where no object is reported."""
     seed: int = 0
@@ -36,7 +40,9 @@ class Recipe:
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
         scanner, mt_filter, crops, figures = self.prepare(samples)
         design, figures["search"] = self._search(crops, progress)
-        model = Model(scanner, mt_filter, design, train(design, crops, self.seed, progress))
+        cnn = train(design, crops, self.seed, progress)
+        large = fit_large(scanner, samples, self.steps, FALSE_FINDINGS, self.seed, progress)
+        model = Model(scanner, mt_filter, design, cnn, large)
         filtered = (
             f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, "
             f"closed with {mt_filter.closing} px. "

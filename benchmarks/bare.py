@@ -10,7 +10,7 @@ from unittest import mock
 import cv2
 
 from pickglass.runners.base import cores
-from pickglass.runners.crew import worker_environment
+from pickglass.runners.supervisor import worker_environment
 
 
 def per_scan(function: Callable[[list[str]], None], paths: list[str]) -> float:
@@ -42,16 +42,14 @@ def audit(model: str, output: str, paths: list[str]) -> None:
     from pickglass import transforms as t
     from pickglass.schemas import Row
     from pickglass.storage import files
-    from pickglass.storage.models import Shelf
+    from pickglass.storage.models import ModelStore
     from pickglass.storage.runs import Run
 
-    stages = t.DetectDefects.stages()
-    decide, records = t.Decide(), []
-    for scan in t.load.load_scans(
-        [Row(f"{path}{time.time()}", path, path) for path in paths], Shelf.open(model), 0, None
-    ):
+    stages, decide, records = t.DetectDefects().stages(), t.Decide(), []
+    rows = [Row(f"{path}{time.time()}", path, path) for path in paths]
+    for scan in t.load.LoadFn(ModelStore.open(model)).process(rows):
         for stage in stages:
-            stage.run(scan)
+            scan = stage.run(scan)
         result = decide.run(scan)
         records.append(result.record)
         for name, data in result.files.items():

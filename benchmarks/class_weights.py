@@ -10,7 +10,7 @@ import numpy as np
 import pickglass
 from benchmarks.common import parser, table
 from pickglass.models.threads import one_thread
-from pickglass.models.xray.published.fit import Recipe
+from pickglass.models.xray.published.fit import PublishedXrayRecipe
 from pickglass.models.xray.published.network import Design
 from pickglass.models.xray.published.training import Crops, cross_validate
 from pickglass.pipelines.samples import BeamSamples
@@ -43,7 +43,7 @@ def main() -> None:
         if settings.manifest
         else (settings.data / "xray-boxes/manifest.parquet", "train")
     )
-    crops = Recipe().prepare(
+    crops = PublishedXrayRecipe().prepare(
         BeamSamples(list(pickglass.open_manifest(*source).rows()), cores(), quietly)
     )[2]
     # As many false crops as true ones, as the paper had.

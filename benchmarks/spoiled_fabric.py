@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.cloth import styles
 from benchmarks.common import parser, table
-from pickglass.models.fabric.default import Model
+from pickglass.models.fabric.default import DefaultFabricDetector
 from pickglass.models.fabric.default.condition import Condition
 from pickglass.models.levels import to_grey
 from pickglass.models.threads import one_thread
@@ -25,7 +25,7 @@ _FRAMES = 6  # clean ones of each style, and twice as many defective
 @dataclass(frozen=True, eq=False)
 class Style:
     name: str
-    model: Model
+    model: DefaultFabricDetector
     clean: list[np.ndarray]
     """Frames that pass, and were not fitted on."""
     defective: list[np.ndarray]
@@ -47,7 +47,7 @@ class Style:
         return cls(name, model, passing[:_FRAMES], flagged[: 2 * _FRAMES])
 
 
-def passes(model: Model, frame: np.ndarray) -> bool:
+def passes(model: DefaultFabricDetector, frame: np.ndarray) -> bool:
     return model.inspect(frame).score < 1
 
 
@@ -85,7 +85,9 @@ def gross_faults() -> Iterator[tuple[str, Spoil]]:
     yield "smear of 15 px", partial(spoilers.smeared, axis=0, length=15)
 
 
-def _at_edge(model: Model, frame: np.ndarray, fault: str, amount: float) -> np.ndarray:
+def _at_edge(
+    model: DefaultFabricDetector, frame: np.ndarray, fault: str, amount: float
+) -> np.ndarray:
     """The strips' cloth begins at the left. What goes missing shows the background there."""
     edge, spoiled = int(np.median(model.normalize(frame).edges[0].path)), frame.copy()
     behind = np.pad(frame[:, : edge - 30], ((0, 0), (0, frame.shape[1])), "symmetric")

@@ -1,32 +1,43 @@
-"""The paper's experiment, simulated: fit on 590 scans, test on 11,008 in one Beam job."""
+"""The paper's experiment, simulated: fit on 590 scans, and test on 11,008."""
 
-import json
+import multiprocessing
 import time
-from collections.abc import Iterator
+from collections import Counter
+from functools import partial
 
-import apache_beam as beam
 import numpy as np
 
 import pickglass
 from benchmarks.common import parser, simulated, table, workspace
-from pickglass.models.threads import one_thread
+from pickglass.models.threads import use_one_thread
 from pickglass.runners.base import cores
-from pickglass.runners.embedded import collect
-from pickglass.schemas import Row
+from pickglass.schemas import ScanError
 from pickglass.simulate.xray import simulate_xray
-from pickglass.storage.models import Shelf
-from pickglass.transforms import AggregateConfusion, Decide, DetectDefects, Scan
+from pickglass.storage.models import ModelStore
 
 TRAINING, OBJECTS = 590, 17  # in every other scan, which gives the paper's 5,000 true crops
-TEST_SEED = 2028
+TEST_SEED = 2029
+_LARGE = ("large object", "opaque area", "blank area")
 
 
-def scans(number: int, contaminated: frozenset[int], shelf: Shelf) -> Iterator[Scan]:
-    """One garment, simulated from its seed, for each of the models."""
-    sample = simulate_xray((TEST_SEED, number), int(number in contaminated))
-    row = Row(str(number), "simulated", "simulated", label=len(sample.boxes), boxes=sample.boxes)
-    for name in shelf.hashes:
-        yield Scan(row, shelf.model(name), sample.pixels)
+def outcomes(store: ModelStore, contaminated: set[int], number: int) -> Counter[tuple[str, str]]:
+    """What each of the models makes of one garment, simulated from its seed."""
+    sample, counts = simulate_xray((TEST_SEED, number), int(number in contaminated)), Counter()
+    for name in store.hashes:
+        detector = store.model(name).detector
+        use_one_thread()
+        try:
+            inspection = detector.inspect(sample.pixels)
+        except ScanError:
+            counts[name, "missed" if sample.boxes else "stopped"] += 1
+            continue
+        findings = inspection.reaching(1)
+        counts[name, "crops"] += len(inspection.proposals)
+        for box in sample.boxes:
+            counts[name, "missed"] += not any(box.holds(*each.centre) for each in findings)
+        if findings and not sample.boxes:
+            counts[name, "large" if findings[0].label in _LARGE else "small"] += 1
+    return counts
 
 
 def main() -> None:
@@ -53,50 +64,25 @@ def main() -> None:
                     flush=True,
                 )
 
-        shelf = Shelf.open(folder / "models")
-        chosen = np.random.default_rng(TEST_SEED).permutation(settings.scans)[
-            : round(settings.scans * 113 / 11_008)
-        ]
+        store, objects = ModelStore.open(folder / "models"), round(settings.scans * 113 / 11_008)
+        chosen = np.random.default_rng(TEST_SEED).permutation(settings.scans)[:objects]
+        test = partial(outcomes, store, set(chosen.tolist()))
+        with multiprocessing.get_context("spawn").Pool(cores()) as pool:
+            counts = sum(pool.imap_unordered(test, range(settings.scans), 20), Counter())
 
-        def build(pipeline: beam.Pipeline) -> beam.PCollection:
-            garments = (
-                pipeline
-                | beam.Create(range(settings.scans))
-                | beam.FlatMap(scans, frozenset(chosen.tolist()), shelf)
-            )
-            return (
-                garments
-                | DetectDefects()
-                | Decide(evaluating=True, pictures=False)
-                | AggregateConfusion(by=("model",))
-            )
-
-        for name in shelf.hashes:
-            assert shelf.model(name).detector  # and with it torch, whose threads are limited next
-        with one_thread():
-            by_model = collect(build, cores())[0]["slices"]["model"]
-        (folder / "metrics.json").write_text(json.dumps(by_model, indent=1))
-
-    def row(name: str, found: dict) -> list[object]:
-        image, cheap = found["image"], found["filter"]
+    def row(name: str) -> list[object]:
+        causes = {cause: counts[name, cause] for cause in ("small", "large", "stopped")}
+        flagged = sum(causes.values())
         return [
             name,
-            f"{found['object']['fn']} of {found['object']['objects']}",
-            f"{image['fp']:,} ({image['fpr']:.2%})",
-            found["errors"],
-            f"{1 - cheap['object_recall']:.1%} missed, {cheap['fpr']:.0%} flagged",
-            f"{cheap['candidates_per_scan']:.0f}",
+            f"{counts[name, 'missed']} of {objects}",
+            f"{flagged:,} ({flagged / (settings.scans - objects):.2%})",
+            ", ".join(f"{count} {cause}" for cause, count in causes.items()),
+            f"{counts[name, 'crops'] / settings.scans:.0f}",
         ]
 
-    header = [
-        "Model (simulated scans)",
-        "Missed",
-        "Clean scans flagged",
-        "Errors",
-        "Filter alone",
-        "Crops a scan",
-    ]
-    table(header, (row(*each) for each in by_model.items()))
+    header = ["Model (simulated scans)", "Missed", "Clean scans flagged", "For", "Crops a scan"]
+    table(header, map(row, store.hashes))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,7 @@ from pathlib import Path
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from pickglass.schemas import Row
-from pickglass.transforms import LoadScans, Normalize, Scan, ScoreMotifs, SegmentDefects
+from pickglass.transforms import DetectDefects, LoadScans, Scan
 
 
 def count_findings(scan: Scan) -> tuple[str, int]:
@@ -25,11 +24,9 @@ if __name__ == "__main__":
     with beam.Pipeline(FnApiRunner()) as pipeline:
         (
             pipeline
-            | beam.Create([Row(id=path, image_path=path, url=path) for path in paths])
+            | beam.Create([{"image_path": path} for path in paths])
             | LoadScans(model)
-            | Normalize()
-            | ScoreMotifs()
-            | SegmentDefects()
+            | DetectDefects()
             | beam.Map(count_findings)
             | beam.CombinePerKey(sum)
             | beam.MapTuple(lambda folder, count: print(folder, count))

@@ -8,14 +8,10 @@ The Beam stages are in `pickglass.transforms`. Names are imported when first use
 command line starts at once.
 """
 
-import logging
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.3.0"
-
-# Without its Google extras, importing Beam warns of BigQuery: once from every worker.
-logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("apitools not found"))
 
 _HOMES = {
     "pipelines.audit": ("audit", "evaluate"),
@@ -24,7 +20,7 @@ _HOMES = {
     "pipelines.demo": ("demo",),
     "pipelines.explain": ("explain",),
     "pipelines.finish": ("write_report",),
-    "pipelines.fit": ("fit_fabric", "fit_xray"),
+    "pipelines.fit": ("fit_fabric", "fit_model", "fit_xray"),
     "pipelines.threshold": ("try_threshold",),
     "pipelines.watch": ("watch",),
     "models.grading": ("Grading",),

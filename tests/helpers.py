@@ -44,6 +44,32 @@ def repeated(path, folder, count):
     )
 
 
+def full_paths(manifest, folder):
+    """A copy of a manifest in `folder`, with whole paths and a column of the user's own."""
+    rows = [
+        {"lot": "007", "image_path": str(manifest.parent / row["image_path"])}
+        | {name: row[name] for name in ("id", "model", "label")}
+        for row in pq.read_table(manifest).to_pylist()
+    ]
+    return write_parquet(folder / "full.parquet", rows)
+
+
+def inspected_by(pipeline, manifest, models, folder):
+    """The rows of items and of findings that a user's own pipeline writes."""
+    from apache_beam.io import ReadFromParquet, WriteToParquet
+
+    from pickglass.transforms import Inspect
+
+    schema = pq.read_schema(manifest)
+    with pipeline:
+        found = pipeline | ReadFromParquet(str(manifest)) | Inspect(models)
+        found.items | WriteToParquet(f"{folder}/items/part", Inspect.items_schema(schema))
+        found.findings | "Findings" >> WriteToParquet(
+            f"{folder}/findings/part", Inspect.findings_schema(schema)
+        )
+    return [pq.read_table(folder / name).to_pylist() for name in ("items", "findings")]
+
+
 def retouched(pixels, number):
     """A frame that differs from its other numbers by a grey level, so no camera is stuck."""
     pixels = pixels.copy()
@@ -122,10 +148,10 @@ class ArraySamples:
 
 def fit_arrays(*references, method="default", defects=(), **settings):
     """Fit a fabric method without files. `defects` are samples."""
-    from pickglass.models.detector import recipe_class
+    from pickglass.models.registry import FABRIC
     from pickglass.schemas import Sample
 
-    recipe = recipe_class("fabric", method)(**settings)
+    recipe = FABRIC.recipe_class(method)(**settings)
     frames = [recipe.normalize(pixels) for pixels in references]
     samples = ArraySamples(
         [*map(Sample, references), *defects], [None] * len(references) + [1] * len(defects)

@@ -6,7 +6,7 @@ import pickglass
 from pickglass import Run
 from pickglass.schemas import Finding
 from pickglass.schemas.candidates import pack
-from pickglass.schemas.tables import RECORD, VITALS
+from pickglass.schemas.tables import IMAGE_STATISTICS, RECORD
 
 SIDE = 250  # of a frame, in pixels of 1 mm
 
@@ -17,7 +17,7 @@ def frame(number, found=None, brightness=0.6, **columns):
     record = {"roll": "R", "position_mm": float(SIDE * number), "mm_per_pixel": 1.0, **columns}
     if found == "error":
         return record | {"verdict": "error", "error": "missing file", "detail": detail}
-    detail |= {"width": SIDE, "height": SIDE, "vitals": dict.fromkeys(VITALS, brightness)}
+    detail |= {"width": SIDE, "height": SIDE, "vitals": dict.fromkeys(IMAGE_STATISTICS, brightness)}
     if found:
         hole = Finding(9, 9, 5, 5, "hole", area=25, score=3.0)
         whole = Finding.whole_frame((SIDE, SIDE), found)
@@ -31,7 +31,9 @@ def stored_run(folder, records, method="default"):
     run = Run(str(folder))
     model = {"name": "m", "kind": "fabric", "method": method}
     model |= {"thresholds": {"review": 1, "reject": 1}}
-    run.begin({"m": model | {"vitals": dict.fromkeys(VITALS, (0.6, 0, 1))}}, {"m"}, "audit", [])
+    run.begin(
+        {"m": model | {"vitals": dict.fromkeys(IMAGE_STATISTICS, (0.6, 0, 1))}}, {"m"}, "audit", []
+    )
     records = [
         {"id": str(row), "model": "m", "model_sha256": "m", "manifest_row": row, **record}
         for row, record in enumerate(records)

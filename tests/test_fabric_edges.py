@@ -2,15 +2,17 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pickglass
 from pickglass.schemas import ScanError
 from pickglass.schemas.candidates import paint
 from pickglass.simulate.fabric import BACKGROUNDS, PERIODS, background, simulate_fabric
-from tests.helpers import findings, fit_arrays
+from tests.helpers import findings, fit_arrays, real_scans
 from tests.helpers import style_model as model
 
 patterns = pytest.mark.parametrize("pattern", PERIODS)
@@ -126,14 +128,18 @@ def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
     assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
 
 
-@given(seeds, turns, st.integers(30, 226))
-def test_a_small_tear_that_shows_a_belt_of_the_cloths_own_shade(seed, turns, row):
-    frame, tear = web(seed, "white"), 30 - 1.5 * np.abs(ROWS - row) > COLUMNS - 100
-    frame[tear | (frame == 255)] = np.median(frame[:, 110:135])
-    reference = web(0, "white")
-    reference[reference == 255] = np.median(reference[:, 110:135])
-    turned = (np.rot90(each, turns).copy() for each in (reference, frame))
-    assert findings(fit_arrays(next(turned)).detector, next(turned))
+def test_a_small_tear_that_shows_a_roller_of_the_cloths_own_shade():
+    rows = pickglass.open_manifest(real_scans("cloth") / "manifest.parquet").rows()
+    paths = [row.url for row in rows if (row.model, row.label) == ("aitex-06", 0)]
+    reference, *frames = (cv2.imread(path, 0) for path in paths[:5])
+    detector = fit_arrays(reference).detector
+    for frame in frames:
+        assert not findings(detector, frame)
+        edge = int(np.median(detector.normalize(frame).edges[0].path))
+        for row in range(108, 148):  # the roller, from a little further out
+            end = edge + int(30 - 1.5 * abs(row - 128))
+            frame[row, edge - 30 : end] = frame[row, edge - 90 : end - 60]
+        assert [each.label for each in findings(detector, frame)] == ["damaged edge"]
 
 
 @given(seeds, st.sampled_from(["white", "black"]), turns, st.integers(20, 230))

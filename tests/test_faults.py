@@ -18,7 +18,9 @@ import pickglass
 from pickglass import Run, RunError
 from pickglass.schemas import Row
 from pickglass.storage import scans
-from pickglass.storage.ledger import Ledger
+from pickglass.storage.resume import Resume
+from pickglass.storage.run_index import RunIndex
+from pickglass.storage.run_writer import RunWriter
 from pickglass.transforms import Stage
 from tests.helpers import cli, items, outcome, repeated, start, wait_for, write_parquet
 
@@ -155,25 +157,25 @@ def test_passing_storage_errors_are_retried():
 
 def test_committing_twice_is_harmless_and_a_lost_item_is_noticed(tmp_path):
     run = Run(str(tmp_path))
-    ledger = Ledger(run, pa.schema([]))
-    ledger.enter([Row(name, name, name) for name in "ab"], "m.csv")
-    ledger.resume(evaluating=False)
+    writer = RunWriter(run, pa.schema([]))
+    writer.index.enter([Row(name, name, name) for name in "ab"], "m.csv")
+    Resume(writer, evaluating=False).run()
     assert (items(run), len(pq.read_table(tmp_path / "findings"))) == ({}, 0)
     for name in "aa":
         run.commit([{"id": name, "verdict": "pass", "detail": {"candidates": []}}])
-    ledger.fold()
-    assert [row.id for row in ledger.pending()] == ["b"]
+    writer.compact()
+    assert [row.id for row in writer.index.pending()] == ["b"]
     with pytest.raises(RunError, match="do not match the manifest"):
-        ledger.reconcile()
+        writer.reconcile()
 
 
 @pytest.mark.parametrize(("models", "changes"), [(2, range(1800, 2001)), (50, range(50, 250))])
-def test_rows_go_by_model_only_when_there_are_many(tmp_path, models, changes):
-    ledger = Ledger(Run(str(tmp_path)), pa.schema([]))
-    ledger.enter([Row(str(n), "a.png", "a.png", str(n % models)) for n in range(2000)], "m.csv")
-    owed = list(ledger.pending())
-    assert sorted(int(row.id) for row in owed) == list(range(2000))
-    assert len(list(groupby(row.model for row in owed))) in changes
+def test_rows_go_by_model_only_when_there_are_many(models, changes):
+    index = RunIndex()
+    index.enter([Row(str(n), "a.png", "a.png", str(n % models)) for n in range(2000)], "m.csv")
+    pending = list(index.pending())
+    assert sorted(int(row.id) for row in pending) == list(range(2000))
+    assert len(list(groupby(row.model for row in pending))) in changes
 
 
 def test_a_bad_stretch_at_the_start_is_not_a_bad_night(tmp_path, fabric_set, fabric_model):

@@ -1,13 +1,26 @@
 import os
 
+import apache_beam as beam
 import numpy as np
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
 import pickglass
 from pickglass import Run
 from pickglass.runners.flink import server
-from tests.helpers import cli, items, outcome, repeated, retouched, save, start, wait_for
+from tests.helpers import (
+    cli,
+    full_paths,
+    inspected_by,
+    items,
+    outcome,
+    repeated,
+    retouched,
+    save,
+    start,
+    wait_for,
+)
 from tests.servers import flink_cluster, listening
 
 
@@ -129,6 +142,17 @@ def test_the_portable_runner_on_a_job_server_of_ones_own(tmp_path, cluster, mixe
         options = [f"--job_endpoint={endpoint}", *cluster.options]
         run = pickglass.evaluate(*mixed, tmp_path, runner="PortableRunner", options=options)
     assert outcome(run) == outcome(mixed_run)
+
+
+@pytest.mark.flink
+def test_inspect_in_a_users_pipeline(tmp_path, cluster, mixed, mixed_run):
+    with server.job_server(server.classpath(), f"http://{cluster.master}") as (endpoint, _):
+        options = PipelineOptions([f"--job_endpoint={endpoint}", *cluster.options])
+        pipeline = beam.Pipeline("PortableRunner", options)
+        found, _ = inspected_by(pipeline, full_paths(mixed[0], tmp_path), mixed[1], tmp_path)
+    assert {row["id"]: (row["score"], row["lot"]) for row in found} == {
+        name: (row["score"], "007") for name, row in items(mixed_run).items()
+    }
 
 
 @pytest.mark.flink

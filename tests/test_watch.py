@@ -4,7 +4,6 @@ import time
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner
@@ -15,8 +14,9 @@ from pickglass import Run
 from pickglass.models.alerts import Windows
 from pickglass.runners.embedded import collect
 from pickglass.schemas import Row
-from pickglass.storage import ledger
+from pickglass.storage import run_index
 from pickglass.storage.arrivals import Arrivals
+from pickglass.storage.run_writer import RunWriter
 from pickglass.transforms import AlertOnJump, CountWindows, watch
 from tests.helpers import items, save, start, wait_for
 
@@ -99,12 +99,12 @@ def test_each_scan_follows_the_one_that_its_camera_wrote_before(tmp_path):
 
 
 def test_a_streams_files_grow_only_by_the_part(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "PART_ROWS", 50)
+    monkeypatch.setattr(run_index, "PART_ROWS", 50)
     run = Run(str(tmp_path))
-    stream = ledger.Ledger(run, pa.schema([]))
+    stream = RunWriter(run)
     for number in range(120):
         run.commit([{"id": str(number), "verdict": "pass", "detail": {"candidates": []}}])
-        stream.fold(admit=True)
+        stream.compact()
     assert (len(items(run)), len(os.listdir(tmp_path / "items")), run.journal()) == (120, 3, [])
 
 

@@ -183,7 +183,7 @@ def test_a_large_dense_object_anywhere(detector, seed, shape, centre, size, tran
     )
 
 
-def test_the_judges_find_what_is_large_but_not_opaque(detector):
+def test_the_classifiers_find_what_is_large_but_not_opaque(detector):
     detector = replace(
         detector,
         scanner=replace(detector.scanner, opacity=replace(scanner().opacity, limits=[9.0])),

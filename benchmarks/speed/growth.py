@@ -46,12 +46,12 @@ def growth(bench: Bench) -> Rows:
     scans, model = bench.cloth("star", (256, 256))
 
     def styles(count: int) -> Cost:
-        shelf, frame = bench.fresh(), str(next(scans.glob("good/*.png")))
+        store, frame = bench.fresh(), str(next(scans.glob("good/*.png")))
         for number in range(count):
-            shutil.copytree(model, shelf / str(number), ignore=shutil.ignore_patterns("learned"))
+            shutil.copytree(model, store / str(number), ignore=shutil.ignore_patterns("learned"))
         rows = [{"id": str(n), "image_path": frame, "model": str(n % count)} for n in range(4000)]
-        manifest = write_parquet(shelf / "m.parquet", rows)
-        return command("audit", manifest, "--model", shelf, "-o", bench.fresh())
+        manifest = write_parquet(store / "m.parquet", rows)
+        return command("audit", manifest, "--model", store, "-o", bench.fresh())
 
     more, some = styles(400), styles(40)
     work = "Ten times the styles: 400, in turn over 4,000 scans"

@@ -4,11 +4,14 @@ import gc
 import sys
 from contextlib import ExitStack
 
+from pickglass import process
+
 
 def main() -> None:
+    process.take_over()
     with ExitStack() as stack:
         if _is_local_audit(sys.argv[1:]):
-            from pickglass.runners.crew import head_start
+            from pickglass.runners.supervisor import head_start
 
             stack.enter_context(head_start())
             # Leave without sweeping all that was imported. Torch would report that as a leak,

@@ -10,8 +10,22 @@ from pickglass.cli.shared import HolePoints, PointLimit, Slices, SmallestDefect,
 from pickglass.cli.summary import tell_run
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help=shared.INPUT_HELP)]
+
+
+def _one_model(given: list[str]) -> list[str]:
+    if len(set(given)) > 1:
+        raise typer.BadParameter(
+            "it was given twice: put the models in one folder, give that, and name each row's "
+            "in a `model` column"
+        )
+    return given
+
+
 Model = Annotated[
-    str, typer.Option("--model", metavar="MODEL", help="A model folder, or a folder of them.")
+    list[str],
+    typer.Option(
+        "--model", metavar="MODEL", callback=_one_model, help="A model folder, or a folder of them."
+    ),
 ]
 Output = Annotated[str, shared.output("RUN", "The run folder. Give the same one again to resume.")]
 Runner = Annotated[
@@ -71,6 +85,7 @@ def _run(job: Any, context: typer.Context, fail_on_findings: bool, **arguments: 
     grading = shared.grading(
         *(arguments.pop(name, None) for name in ("point_limit", "hole_points", "smallest_defect"))
     )
+    arguments["model"] = arguments["model"][0]
     with shared.progress_bars() as progress:
         run = job(**arguments, options=context.args, grading=grading, progress=progress)
     raise typer.Exit(_dry() if run is None else tell_run(run, fail_on_findings))
@@ -96,7 +111,7 @@ def watch(
     """Inspect scans as they arrive in a folder, until Ctrl-C."""
     run = pickglass.watch(
         folder,
-        model,
+        model[0],
         output,
         window=window,
         workers=workers,

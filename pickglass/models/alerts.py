@@ -23,7 +23,7 @@ class Count:
 
 
 @dataclass
-class Judge:
+class RateMonitor:
     """Takes a stream's windows in turn, and remembers their usual rate."""
 
     usual: Count = Count()
@@ -60,7 +60,7 @@ class Windows:
 
     def __init__(self, seconds: float, now: float) -> None:
         self._seconds, self._end = seconds, (now // seconds + 1) * seconds
-        self._judge, self._flags = Judge(), deque[bool]()
+        self._monitor, self._flags = RateMonitor(), deque[bool]()
 
     def add(self, flagged: bool) -> None:
         """From any thread."""
@@ -72,4 +72,4 @@ class Windows:
             return None
         flags, end = [self._flags.popleft() for _ in range(len(self._flags))], min(self._end, now)
         self._end = (now // self._seconds + 1) * self._seconds
-        return self._judge.report(end, Count(len(flags), sum(flags))) if flags else None
+        return self._monitor.report(end, Count(len(flags), sum(flags))) if flags else None

@@ -11,10 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
+from pickglass.models import drawing
+from pickglass.models.levels import to_bytes
 from pickglass.models.xray.integrity import Unchecked
 from pickglass.models.xray.scanner import Scanner, from_format_1
 from pickglass.schemas import Inspection, Pixels, Sample, ScanError, Step, Thresholds
@@ -25,9 +28,9 @@ T = TypeVar("T")
 
 class Detector(ABC):
     kind: ClassVar[str]
-    """`fabric` or `xray`."""
+    """Its name in the registry, such as `fabric` or `xray`."""
     method: ClassVar[str]
-    """`default` or `published`."""
+    """Such as `default` or `published`."""
 
     @property
     @abstractmethod
@@ -41,14 +44,20 @@ class Detector(ABC):
     def explain(
         self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
     ) -> list[Step]:
-        """Every stage, drawn by the method's `explain` module. `at` asks about one x, y."""
-        return import_module(f"{type(self).__module__}.explain").explain(
-            self, pixels, thresholds, at
-        )
+        """Every stage, drawn by the method's `explain` module. `at` asks about one x, y.
 
-    @abstractmethod
+        A method that has no such module gets one picture, of its findings.
+        """
+        module = import_module(type(self).__module__)
+        if hasattr(module, "__path__") and find_spec(name := f"{module.__name__}.explain"):
+            return import_module(name).explain(self, pixels, thresholds, at)
+        inspection, scan = self.inspect(pixels), to_bytes(pixels, self.full_scale)
+        drawn = drawing.boxed(scan, inspection.reaching(thresholds.review))
+        return [Step("Findings", thresholds.account(inspection.score), drawn)]
+
     def specimen(self) -> Pixels:
         """A small made-up scan that runs every stage, to load their kernels ahead of real work."""
+        return np.random.default_rng(0).integers(100, 140, (256, 256), np.uint8)
 
     def warm_up(self) -> None:
         with contextlib.suppress(ScanError):
@@ -86,9 +95,6 @@ class FabricDetector(Detector):
 
     def inspect(self, pixels: Pixels) -> Inspection:
         return self.segment(self.score(self.normalize(pixels)))
-
-    def specimen(self) -> Pixels:
-        return np.random.default_rng(0).integers(100, 140, (256, 256), np.uint8)
 
 
 class XrayDetector(Detector):
@@ -195,21 +201,7 @@ class FabricRecipe(Protocol):
         """`frames` and `periods` are of the first of `samples`, and none is labelled defective."""
 
 
-class XrayRecipe(Protocol):
-    """An X-ray method's settings, and its fitting."""
+class Recipe(Protocol):
+    """The settings of a method of any other kind, and its fitting."""
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted: ...
-
-
-KINDS = ("fabric", "xray")
-METHODS = ("default", "published")
-
-
-def detector_class(kind: str, method: str) -> type[Detector]:
-    """Imported on demand, so that fabric never pays for torch."""
-    return import_module(f"pickglass.models.{kind}.{method}").Model
-
-
-def recipe_class(kind: str, method: str) -> type[Any]:
-    """The dataclass of a method's settings: a `FabricRecipe` or an `XrayRecipe`."""
-    return import_module(f"pickglass.models.{kind}.{method}.fit").Recipe

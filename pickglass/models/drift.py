@@ -1,30 +1,30 @@
-"""Whether the vitals of a run's scans have drifted from those of a model's."""
+"""Whether the image statistics of a run's scans have drifted from those of a model's."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pickglass.schemas.tables import VITALS
+from pickglass.schemas.tables import IMAGE_STATISTICS
 
 WINDOW = 50
 """Drift is judged on the medians of this many scans in a row."""
 
-_TOLERANCE = np.log([1.15, 1.25, 1.4, 1.08])  # in the order of VITALS
+_TOLERANCE = np.log([1.15, 1.25, 1.4, 1.08])  # in the order of IMAGE_STATISTICS
 
 
 def baseline(scans: Sequence[dict[str, float]]) -> dict[str, list[float]]:
-    """Each vital's median over a model's scans, the deviation of its log, and their number."""
+    """Each statistic's median over a model's scans, the deviation of its log, and their number."""
     return {
         name: [float(np.median(values)), float(np.log(values).std()), len(values)]
-        for name in VITALS
+        for name in IMAGE_STATISTICS
         if (values := [scan[name] for scan in scans])
     }
 
 
 def drifted(window: np.ndarray, reference: dict[str, list[float]]) -> list[dict[str, Any]]:
-    """The vitals whose median over `window`, (scans, vitals), is off by more than chance."""
-    usual, spread, *stored = np.transpose([reference[name] for name in VITALS])
+    """Those whose median over `window`, of shape (scans, statistics), is off beyond chance."""
+    usual, spread, *stored = np.transpose([reference[name] for name in IMAGE_STATISTICS])
     count = stored[0] if stored else np.where(spread > 0, WINDOW, 1)  # format 1 did not store it
     change = np.median(np.log(window), axis=0) - np.log(usual)
     scatter = np.log(window).std(axis=0)
@@ -33,6 +33,6 @@ def drifted(window: np.ndarray, reference: dict[str, list[float]]) -> list[dict[
     limits = np.maximum(_TOLERANCE * (1 + 0.3 / count), chance + 2.5 * scatter / np.sqrt(count))
     return [
         {"vital": name, "ratio": float(np.exp(change[n]))}
-        for n, name in enumerate(VITALS)
+        for n, name in enumerate(IMAGE_STATISTICS)
         if abs(change[n]) > limits[n]
     ]

@@ -1,4 +1,4 @@
-"""Auditing and evaluating a manifest. Asking again resumes: only what is owed gets inspected."""
+"""Auditing and evaluating a manifest. Asking again resumes: only what is pending gets inspected."""
 
 from __future__ import annotations
 
@@ -7,18 +7,20 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pickglass.pipelines.finish import finish, get_ready, option_names
+from pickglass.pipelines.finish import finish, option_names, report_unfinished, reporting_failure
 from pickglass.pipelines.monitor import AuditMonitor, on_signals
+from pickglass.pipelines.stages import CustomStages
 from pickglass.pipelines.stuck import mark_stuck
-from pickglass.pipelines.work import Audit, claim, freeze
+from pickglass.pipelines.work import Audit
 from pickglass.runners import Runner, choose_runner
 from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
-from pickglass.storage.ledger import Ledger
 from pickglass.storage.locks import exclusive
 from pickglass.storage.manifests import Manifest, open_manifest
-from pickglass.storage.models import Shelf
+from pickglass.storage.models import ModelStore
+from pickglass.storage.resume import Resume
+from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Run
 
 if TYPE_CHECKING:
@@ -36,17 +38,35 @@ def audit(
     runner: str = "direct",
     options: Sequence[str] = (),
     timeout: float = 300.0,
+    before: Sequence[Stage] = (),
     stages: Sequence[Stage] = (),
     slices: Sequence[str] | None = None,
     grading: Grading | None = None,
     progress: Progress = quietly,
 ) -> Run | None:
-    """Inspect every scan of `source` with `model`, into the run folder `output`.
+    """Inspect every scan of `source`, into a run folder. Called again, it resumes.
 
-    `options` are Beam's pipeline options, and `timeout` is the seconds that one scan may take.
-    `stages` run after the detectors. Giving `slices` makes it an evaluation; see `evaluate`.
-    Raises `InputError` before anything is run, or `RunError` if the run broke. Returns None
-    only for Dataflow's `--dry_run`.
+    Args:
+        source: a Parquet or CSV manifest, a folder, a glob or one image.
+        model: a model's folder, or a folder of them.
+        output: the run's folder.
+        split: keeps the rows of one split.
+        workers: how many scans to inspect at once; locally, by default, one a core.
+        runner: "direct", "flink" or "dataflow".
+        options: Beam's pipeline options, as on a command line.
+        timeout: the seconds that one scan may take, locally.
+        before: stages of your own, to run ahead of the detectors.
+        stages: those to run behind them.
+        slices: giving these makes it an evaluation; see `evaluate`.
+        grading: the buyer's rules for rolls.
+        progress: told of each task, how much of it is done, and its total.
+
+    Returns:
+        The complete run; None only for Dataflow's `--dry_run`.
+
+    Raises:
+        InputError: before anything is run.
+        RunError: if the run broke. Its report and hold list then show what was never reached.
     """
     started, run, evaluating = time.time(), Run(files.absolute(output)), slices is not None
     command = "evaluate" if evaluating else "audit"
@@ -54,11 +74,11 @@ def audit(
     engine.check("the run", run.url)
     engine.check("the model", files.absolute(model))
     with engine.services():
-        shelf = Shelf.open(model)
+        store = ModelStore.open(model)
         manifest = open_manifest(source, split)
         used = dict[str, str | None]()
-        ledger = Ledger(run, manifest.columns)
-        ledger.enter(_checked(manifest, shelf, engine, evaluating, used), manifest.url)
+        writer = RunWriter(run, manifest.columns)
+        writer.index.enter(_checked(manifest, store, engine, evaluating, used), manifest.url)
         if unknown := [
             name for name in slices or () if name not in (*manifest.columns.names, "model")
         ]:
@@ -66,35 +86,38 @@ def audit(
                 f"cannot slice by {unknown[0]!r}: the manifest has "
                 f"{', '.join(manifest.columns.names)}"
             )
-        work = Audit(run, shelf, evaluating, stages=freeze(stages))
+        work = Audit(run, store, evaluating, stages=CustomStages.of(before, stages))
         if engine.dry_run:
-            engine.audit(work, (), sum(ledger.count()), AuditMonitor(ledger, progress))
+            engine.audit(work, (), writer.index.count_pending(), AuditMonitor(writer, progress))
             return None
         with exclusive(run.url), _breaking():
-            claim(run, shelf, list(used), command, stages)
-            ledger.resume(evaluating)
-            get_ready()
-            _inspect(engine, work, ledger, progress)
+            work.claim(used, command)
+            unlisted = Resume(writer, evaluating, from_folder=manifest.sheet.listed).run()
+            if writer.index.count_pending():
+                report_unfinished(run, grading)  # which a kill would leave no time for
+            with reporting_failure(run, writer, grading):
+                _inspect(engine, work, writer, progress)
             facts: dict[str, Any] = {
                 "command": command,
                 "settings": {
                     "input": manifest.url,
-                    "model": files.redact(shelf.url),
+                    "model": files.redact(store.url),
                     "split": split,
                     "runner": engine.name,
                     "workers": engine.workers,
                     "timeout": timeout,
                     "options": option_names(options),
                 },
-                "manifest_sha256": ledger.sha256,
+                "manifest_sha256": writer.index.sha256,
                 "copies": mark_stuck(run),
-                **ledger.reconcile(),
+                **writer.reconcile(),
+                "unlisted": unlisted,
                 "skipped": {
                     "count": len(manifest.sheet.skipped),
                     "files": manifest.sheet.skipped[:100],
                 },
             }
-            finish(run, facts, started, ledger.counters, slices, grading)
+            finish(run, facts, started, writer.counters, slices, grading)
     return run
 
 
@@ -111,16 +134,21 @@ def evaluate(
 
 
 def _checked(
-    manifest: Manifest, shelf: Shelf, engine: Runner, evaluating: bool, used: dict[str, str | None]
+    manifest: Manifest,
+    store: ModelStore,
+    engine: Runner,
+    evaluating: bool,
+    used: dict[str, str | None],
 ) -> Iterator[Row]:
     """The rows, each with the name of its model. `used` learns those, with what was asked for."""
     labelled = False
     for row in manifest.rows():
         try:
-            engine.check("the scan", row.url)
-            asked, row.model = row.model, shelf.choose(row.model)
+            if row.data is None:
+                engine.check("the scan", row.url)
+            asked, row.model = row.model, store.choose(row.model)
             if row.model not in used:
-                shelf.model(row.model).weights()
+                store.model(row.model).weights()
             first = used[row.model] = used.get(row.model) or asked
             if asked not in (first, None) and not manifest.sheet.listed:
                 raise InputError(
@@ -139,24 +167,19 @@ def _checked(
         )
 
 
-def _inspect(engine: Runner, work: Audit, ledger: Ledger, progress: Progress) -> None:
-    """Run what is owed until nothing is: a worker that dies takes its last few results with it."""
-    monitor, before = AuditMonitor(ledger, progress), None
+def _inspect(engine: Runner, work: Audit, writer: RunWriter, progress: Progress) -> None:
+    """Repeat until nothing is pending, since a worker that dies loses its last few results."""
+    monitor, before = AuditMonitor(writer, progress), None
     with on_signals(monitor.stopping.set):
-        while owed := sum(ledger.count()[:2]):
+        while pending := writer.index.count_pending():
             if monitor.stopping.is_set():
-                raise RunError(f"{monitor.reason} with {owed:,} scans to go")
-            if owed == before:
-                raise RunError(f"{owed:,} scans came back with no result")
-            try:
-                engine.audit(work, ledger.pending(), owed, monitor)
-            except BaseException:
-                with contextlib.suppress(Exception):  # the journal keeps it if this fails too
-                    ledger.fold()
-                raise
-            ledger.fold()
-            before = owed
-    progress("Inspecting", total := sum(ledger.count()), total)
+                raise RunError(f"{monitor.reason} with {pending:,} scans to go")
+            if pending == before:
+                raise RunError(f"{pending:,} scans came back with no result")
+            engine.audit(work, writer.index.pending(), pending, monitor)
+            writer.compact()
+            before = pending
+    progress("Inspecting", total := writer.index.count().total(), total)
 
 
 @contextlib.contextmanager

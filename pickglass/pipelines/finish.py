@@ -6,7 +6,7 @@ import contextlib
 import platform
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
@@ -16,11 +16,12 @@ from typing import Any
 import pickglass
 from pickglass.models.grading import Grading
 from pickglass.pipelines.stuck import mark_stuck
-from pickglass.report.page import templates, write_page
+from pickglass.report.page import write_page
 from pickglass.report.summary import summarise
 from pickglass.schemas import InputError
 from pickglass.storage import files
 from pickglass.storage.locks import exclusive
+from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import FORMAT, Run
 
 _LIBRARIES = ("apache-beam", "numpy", "numba", "opencv-python-headless", "torch")
@@ -75,6 +76,25 @@ def write_report(
     return run
 
 
+def report_unfinished(run: Run, grading: Grading | None) -> None:
+    """A report and a hold list that count each row not yet reached as not inspected."""
+    _write(run, {}, None, grading or Grading())
+
+
+@contextlib.contextmanager
+def reporting_failure(run: Run, writer: RunWriter, grading: Grading | None) -> Iterator[None]:
+    """If the block fails, the run is left with all its results so far, and a report of them."""
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(Exception):  # the journal keeps them if this fails too
+            writer.compact()
+            if run.card["command"] != "watch":
+                mark_stuck(run)
+            report_unfinished(run, grading)
+        raise
+
+
 def _write(
     run: Run, summary: dict[str, Any], slices: Sequence[str] | None, grading: Grading
 ) -> None:
@@ -93,12 +113,6 @@ def _write(
 def option_names(options: Sequence[str]) -> list[str]:
     """Their values are not recorded, since any of them may be a credential."""
     return [option.partition("=")[0] for option in options if option.startswith("--")]
-
-
-def get_ready() -> None:
-    """Do ahead of `finish` what does not depend on the run, while the workers start."""
-    templates().get_template("report.html")
-    _versions()
 
 
 @cache

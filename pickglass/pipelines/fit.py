@@ -14,9 +14,10 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from pickglass.models import drift, vitals
-from pickglass.models.detector import METHODS, Fitted, recipe_class, spread_over
+from pickglass.models import drift, image_statistics
+from pickglass.models.detector import Fitted, spread_over
 from pickglass.models.levels import to_grey, white_level
+from pickglass.models.registry import FABRIC, kind_named
 from pickglass.models.threads import one_thread
 from pickglass.pipelines.samples import BeamSamples, unusable
 from pickglass.pipelines.self_check import SelfCheck
@@ -60,7 +61,7 @@ def fit_fabric(
 
     If there are several styles, named by a `model` column or by subfolders, each is fitted into
     its own folder below `output`, unless `only` picks one. `settings` are the fields of the
-    method's `Recipe`.
+    method's recipe.
     """
     settings |= {"unlabelled": unlabelled or None, "ignore": _read_ignore(ignore)}
     recipe, url = _recipe("fabric", method, settings), files.absolute(output)
@@ -124,7 +125,7 @@ def _fit_style(recipe: Any, workers: int, progress: Progress, url: str, rows: li
     check = SelfCheck.run(fitted, samples, unlabelled)
     fitted.steps += check.steps
     fitted.figures |= check.figures
-    model = _save(url, fitted, recipe, learned_from, check.clean_vitals)
+    model = _save(url, fitted, recipe, learned_from, check.clean_statistics)
     files.remove(listing := f"{url}/learned/set-aside.csv")
     if unlabelled:
         aside = [(each.name, each.score, each.reason) for each in check.set_aside]
@@ -175,7 +176,13 @@ def _read_ignore(path: files.PathLike | None) -> np.ndarray | None:
     return mask
 
 
-def fit_xray(
+def fit_xray(scans: Sources, output: files.PathLike, **settings: Any) -> Model:
+    """Fit a line from labelled X-rays, clean ones, or both. It takes what `fit_model` does."""
+    return fit_model("xray", scans, output, **settings)
+
+
+def fit_model(
+    kind: str,
     scans: Sources,
     output: files.PathLike,
     *,
@@ -188,11 +195,23 @@ def fit_xray(
     progress: Progress = quietly,
     **settings: Any,
 ) -> Model:
-    """Fit a line from labelled scans, clean ones, or both. A row with no label is taken as clean.
+    """Fit one model of any kind in the registry but fabric, and store it.
 
-    `only` keeps the rows of one model. `ignore` is a mask in whose white no object is reported.
-    `settings` are the fields of the method's `Recipe`.
+    Args:
+        kind: such as "xray".
+        scans: manifests, folders or images. A row with no label is taken as clean.
+        output: the model's folder.
+        method: one of the kind's.
+        ignore: a mask the size of the scans, in whose white nothing is reported.
+        split: keeps the rows of one split.
+        only: keeps the rows of one model.
+        workers: how many threads to use; by default, one a core.
+        overwrite: whether to replace a model that is there.
+        progress: told of each task, how much of it is done, and its total.
+        **settings: the fields of the method's recipe.
     """
+    if kind == FABRIC.name:
+        raise InputError("fabric may have several styles, so it is fitted by `fit_fabric`")
     url = files.absolute(output)
     check_free(url, overwrite)
     rows = _rows(scans, split, only, ignore)
@@ -213,11 +232,11 @@ def fit_xray(
             f"{vague.id} (row {vague.number}) is labelled defective but does not "
             "say where: give it boxes or points, or leave it out"
         )
-    recipe = _recipe("xray", method, settings | {"ignore": _read_ignore(ignore)})
+    recipe = _recipe(kind, method, settings | {"ignore": _read_ignore(ignore)})
     samples = BeamSamples(rows, workers or cores(), progress)
 
     def measure(_: int, sample: Sample) -> tuple[int, dict[str, float]]:
-        return white_level(sample.pixels), vitals.measure(sample.pixels, "xray", 255)
+        return white_level(sample.pixels), image_statistics.measure(sample.pixels, kind, 255)
 
     with one_thread():
         measured = samples.map("Reading the scans", measure)
@@ -264,10 +283,7 @@ def _rows(
 
 
 def _recipe(kind: str, method: str, settings: dict[str, Any]) -> Any:
-    method = str(method)
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
-    recipe = recipe_class(kind, method)
+    recipe = kind_named(kind).recipe_class(str(method))
     settings = {name: value for name, value in settings.items() if value is not None}
     if foreign := settings.keys() - {field.name for field in dataclasses.fields(recipe)}:
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from pickglass.runners.embedded import Here, collect
+from pickglass.runners.embedded import InProcess, collect
 from pickglass.schemas import InputError
 from pickglass.schemas.tables import Record, goods
 from pickglass.transforms import AggregateConfusion
@@ -34,7 +34,7 @@ def measure(parts: Callable[[], Iterable[pa.Table]], slices: Sequence[str] = ())
     by = tuple(
         name for name, found in values.items() if name in slices or 1 < len(found) <= MOST_SLICES
     )
-    source = Here(parts)
+    source = InProcess(parts)
 
     def read(_: bytes) -> Iterator[Record]:
         for part in map(goods, source.value()):

@@ -1,4 +1,4 @@
-"""Following a run: folding its results in, showing progress, and stopping it if all fails."""
+"""Following a run: compacting its results, showing progress, and stopping it if all fails."""
 
 from __future__ import annotations
 
@@ -11,25 +11,27 @@ from contextlib import contextmanager
 
 from pickglass.schemas.errors import cause_of
 from pickglass.schemas.progress import Progress
-from pickglass.storage.ledger import Ledger
+from pickglass.storage.run_index import State
+from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.scans import STORAGE_FAILED
 
-_FOLD_SECONDS = 3.0
+_COMPACT_SECONDS = 3.0
 _FEWEST_TO_JUDGE, _HOPELESS = 100, 0.95
 _OUTAGE = 30  # storage failures in a row
 
 
 class AuditMonitor:
-    def __init__(self, ledger: Ledger, progress: Progress) -> None:
+    def __init__(self, writer: RunWriter, progress: Progress) -> None:
         self.stopping = threading.Event()
         self.reason = "interrupted"
-        self._ledger, self._progress = ledger, progress
-        self._new, failed_before, self._kept = ledger.count()
-        self._total = self._new + failed_before + self._kept
+        self._writer, self._progress = writer, progress
+        counts = writer.index.count()
+        self._new, self._total = counts[State.NEW], counts.total()
+        self._kept = counts[State.KEPT] + counts[State.DONE]
         self._seen, self._failures_in_a_row = 0, 0
         self._causes: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
-        self._lock, self._folded = threading.Lock(), time.monotonic()
+        self._lock, self._compacted = threading.Lock(), time.monotonic()
 
     def done(self, error: str | None) -> None:
         with self._lock:
@@ -55,10 +57,10 @@ class AuditMonitor:
 
     def tick(self) -> list[str | None]:
         self._progress("Inspecting", min(self._kept + self._seen, self._total), self._total)
-        if time.monotonic() - self._folded < _FOLD_SECONDS:
+        if time.monotonic() - self._compacted < _COMPACT_SECONDS:
             return []
-        errors = self._ledger.fold()["error"].to_pylist()
-        self._folded = time.monotonic()
+        errors = self._writer.compact()["error"].to_pylist()
+        self._compacted = time.monotonic()
         return errors
 
     def say(self, message: str) -> None:

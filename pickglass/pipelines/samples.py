@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import apache_beam as beam
 
 from pickglass.models.metrics import true_objects
-from pickglass.runners.embedded import Here, collect
+from pickglass.runners.embedded import InProcess, collect
 from pickglass.schemas import InputError, Row, Sample, ScanError
 from pickglass.schemas.progress import Progress
 from pickglass.storage import files, images, scans
@@ -69,7 +69,7 @@ class BeamSamples:
             finally:
                 self._progress(task, next(finished), len(wanted))
 
-        shared = Here((self._rows, apply))
+        shared = InProcess((self._rows, apply))
         unread = [index for index in wanted if index >= len(self._loaded)]
 
         def build(pipeline: beam.Pipeline) -> beam.PCollection:
@@ -79,7 +79,7 @@ class BeamSamples:
             )
             scans = rows | LoadScans()
             return scans | task >> beam.Map(
-                lambda scan: Here(shared.value[1](scan.row.columns["index"], scan))
+                lambda scan: InProcess(shared.value[1](scan.row.columns["index"], scan))
             )
 
         results = dict(apply(n, self._loaded[n]) for n in wanted if n < len(self._loaded))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models import drawing, evidence, vitals
+from pickglass.models import drawing, evidence, image_statistics
 from pickglass.models.detector import Fitted
 from pickglass.pipelines.samples import BeamSamples
 from pickglass.schemas import Sample, Step
@@ -24,7 +24,7 @@ class Outcome:
     reason: str | None
     """Why it did not pass; None if it did."""
     score: float | None = None
-    vitals: dict[str, float] | None = None
+    statistics: dict[str, float] | None = None
     picture: np.ndarray | None = None
 
 
@@ -40,7 +40,7 @@ class SelfCheck:
         def audit(index: int, sample: Sample) -> Outcome:
             name, role = samples.names[index], roles[samples.labels[index]]
             inspection = detector.inspect(sample.pixels)
-            measured = vitals.measure(sample.pixels, detector.kind, detector.full_scale)
+            measured = image_statistics.measure(sample.pixels, detector.kind, detector.full_scale)
             if not (findings := inspection.reaching(fitted.thresholds.review)):
                 return Outcome(name, role, None, inspection.score, measured)
             picture = None
@@ -68,11 +68,11 @@ class SelfCheck:
         return [each for each in self._of("production") if each.reason]
 
     @property
-    def clean_vitals(self) -> list[dict[str, float]]:
+    def clean_statistics(self) -> list[dict[str, float]]:
         """Of the references and the production that passes; or if there is none, of every scan."""
         passing = [each for each in self._of("production") if not each.reason]
         clean = self._of("reference") + passing or self.outcomes
-        return [each.vitals for each in clean if each.vitals]
+        return [each.statistics for each in clean if each.statistics]
 
     @property
     def figures(self) -> dict[str, Any]:

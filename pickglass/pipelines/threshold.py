@@ -11,15 +11,16 @@ from typing import Any
 import pyarrow as pa
 
 from pickglass.models.grading import Grading
+from pickglass.models.registry import kind_named
 from pickglass.pipelines.finish import finish
 from pickglass.schemas import InputError, Thresholds
 from pickglass.schemas.candidates import flagged, paint, unpack
-from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
+from pickglass.schemas.inspection import TOP_SCORE
 from pickglass.schemas.tables import Record, goods
 from pickglass.storage import files, images
 from pickglass.storage.locks import exclusive
-from pickglass.storage.models import Model, Shelf, check_free, write_model
-from pickglass.storage.runs import Run, evidence_path, mask_path
+from pickglass.storage.models import Model, ModelStore, check_free, write_model
+from pickglass.storage.runs import Run, evidence_path, mask_path, names_of
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,16 @@ class Trial:
         self, model: files.PathLike, output: files.PathLike, *, overwrite: bool = False
     ) -> Model:
         """A copy, with these thresholds, of the run's model, which is `model` or within it."""
-        shelf, url = Shelf.open(model), files.absolute(output)
-        names = [name for name, sha in shelf.hashes.items() if sha in self.thresholds]
+        store, url = ModelStore.open(model), files.absolute(output)
+        names = [name for name, sha in store.hashes.items() if sha in self.thresholds]
         if len(names) != 1:
             raise InputError(
                 "the thresholds are for several models: choose one with --only"
                 if names
-                else f"{files.redact(shelf.url)} is not the model that made {self.run}"
+                else f"{files.redact(store.url)} is not the model that made {self.run}"
             )
         check_free(url, overwrite)
-        found = shelf.model(names[0])
+        found = store.model(names[0])
         return write_model(
             url, found.card | {"thresholds": asdict(self.thresholds[found.sha256])}, found.weights()
         )
@@ -136,10 +137,12 @@ def try_threshold(
     run = Run.open(path)
     if not run.summary:
         raise InputError(f"{run} is not complete: run its command again first")
-    cards = {sha: card for sha, card in run.card["models"].items() if only in (None, card["name"])}
+    cards = {
+        sha: card for sha, card in run.card["models"].items() if only in (None, *names_of(card))
+    }
     if not cards:
         raise InputError(f"{run} did not use a model named {only!r}")
-    lowest = max(LOWEST_KEPT[card["kind"]] for card in cards.values())
+    lowest = max(kind_named(card["kind"]).lowest_kept for card in cards.values())
     if not lowest <= review <= (review if reject is None else reject) <= TOP_SCORE:
         raise InputError(
             f"review must be at least {lowest}, below which no candidates are kept; "

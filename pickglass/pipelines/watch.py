@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from pickglass.pipelines.finish import finish, option_names
+from pickglass.pipelines.finish import finish, option_names, reporting_failure
 from pickglass.pipelines.monitor import on_signals
-from pickglass.pipelines.work import Audit, claim, freeze
+from pickglass.pipelines.stages import CustomStages
+from pickglass.pipelines.work import Audit
 from pickglass.runners import choose_runner
 from pickglass.schemas import InputError
 from pickglass.storage import files
-from pickglass.storage.ledger import Ledger
+from pickglass.storage.arrivals import Arrivals
 from pickglass.storage.locks import exclusive
-from pickglass.storage.models import Shelf
+from pickglass.storage.models import ModelStore
+from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Run
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def watch(
     runner: str = "direct",
     options: Sequence[str] = (),
     timeout: float = 300.0,
+    before: Sequence[Stage] = (),
     stages: Sequence[Stage] = (),
     say: Callable[[str], None] = print,
     stop: threading.Event | None = None,
@@ -55,40 +56,44 @@ def watch(
         raise InputError(f"{url} is not a folder")
     if url == run.url:
         raise InputError("the run cannot be the watched folder itself")
-    shelf, ledger = Shelf.open(model), Ledger(run, pa.schema([]))
-    for name in shelf.hashes:
-        shelf.model(name).weights()
-    work = Audit(run, shelf, live=True, stages=freeze(stages))
-    monitor = _Monitor(ledger, say, stop or threading.Event())
+    store, writer = ModelStore.open(model), RunWriter(run)
+    for name in store.hashes:
+        store.model(name).weights()
+    work = Audit(run, store, live=True, stages=CustomStages.of(before, stages))
+    monitor = _Monitor(writer, say, stop or threading.Event())
     if engine.dry_run:
         engine.watch(work, url, window, monitor)
         return None
     with on_signals(monitor.stopping.set), engine.services(), exclusive(run.url):
-        claim(run, shelf, list(shelf.hashes), "watch", stages)
-        ledger.adopt()
-        engine.watch(work, url, window, monitor)
-        monitor.done(None)
-        monitor.tick()
+        work.claim(store.hashes, "watch")
+        writer.adopt()
+        with reporting_failure(run, writer, None):
+            engine.watch(work, url, window, monitor)
+            monitor.done(None)
+            monitor.tick()
+            # Whatever is in the folder now and has no result arrived too late.
+            work.leave(Arrivals(url, run, retry=False).waiting())
+            writer.compact()
         settings = {
             "input": files.redact(url),
-            "model": files.redact(shelf.url),
+            "model": files.redact(store.url),
             "runner": engine.name,
             "workers": engine.workers,
             "window": window,
             "options": option_names(options),
         }
-        facts = {"command": "watch", "settings": settings, **ledger.reconcile()}
-        finish(run, facts, started, ledger.counters, None, None)
+        facts = {"command": "watch", "settings": settings, **writer.reconcile()}
+        finish(run, facts, started, writer.counters, None, None)
     return run
 
 
 class _Monitor:
-    """Folds results in as soon as it hears of any, and otherwise looks for them now and then."""
+    """Compacts results as soon as it hears of any, and otherwise looks for them now and then."""
 
     def __init__(
-        self, ledger: Ledger, say: Callable[[str], None], stopping: threading.Event
+        self, writer: RunWriter, say: Callable[[str], None], stopping: threading.Event
     ) -> None:
-        self._ledger, self.say, self.stopping = ledger, say, stopping
+        self._writer, self.say, self.stopping = writer, say, stopping
         self._due = 0.0
 
     def done(self, error: str | None) -> None:
@@ -98,13 +103,13 @@ class _Monitor:
         if time.monotonic() < self._due:
             return []
         self._due = time.monotonic() + 0.5
-        results = self._ledger.fold(admit=True).to_pylist()
+        results = self._writer.compact().to_pylist()
         for result in results:
             self.say(
                 f"{result['verdict']:6} {result['id']}  "
                 + (result["error"] or f"{result['score']:.2f}")
             )
-        for window in self._ledger.run.gather_windows():
+        for window in self._writer.run.gather_windows():
             clock = time.strftime("%H:%M:%S", time.localtime(window["end"]))
             self.say(
                 f"ALERT {clock}: {window['alert']}"

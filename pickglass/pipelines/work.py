@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
+from pickglass.pipelines.stages import CustomStages
 from pickglass.schemas import Row
-from pickglass.storage.models import KEPT_LOADED, Shelf
-from pickglass.storage.runs import Run
-
-if TYPE_CHECKING:
-    from pickglass.transforms import Stage
+from pickglass.storage.models import KEPT_LOADED, ModelStore
+from pickglass.storage.runs import Run, not_reached
 
 
 @dataclass(frozen=True)
@@ -22,59 +20,44 @@ class Audit:
     """
 
     run: Run
-    shelf: Shelf
+    store: ModelStore
     evaluating: bool = False
     live: bool = False
     """Whether each result is wanted at once, rather than the most results an hour."""
-    stages: bytes | None = None
-    """The user's own, from `freeze`."""
+    stages: CustomStages = field(default_factory=lambda: CustomStages([]))
 
     def attach(self, rows: Any, announce: Callable[[Row], None] | None = None) -> Any:
-        from apache_beam.internal import pickler
-
         from pickglass.transforms import CommitResults, Decide, DetectDefects, LoadScans
 
-        scans = (
-            rows
-            | LoadScans(self.shelf, ahead=0 if self.live else 6, announce=announce)
-            | DetectDefects()
-        )
-        for number, stage in enumerate(pickler.loads(self.stages) if self.stages else (), 1):
-            scans |= f"{number}. {type(stage).__name__}" >> stage
         return (
-            scans | Decide(self.evaluating) | CommitResults(self.run, seconds=0 if self.live else 2)
+            rows
+            | LoadScans(self.store, ahead=0 if self.live else 6, announce=announce)
+            | DetectDefects(*self.stages.load())
+            | Decide(self.evaluating)
+            | CommitResults(self.run, seconds=0 if self.live else 2)
         )
 
     def warm_up(self) -> None:
-        for name in list(self.shelf.hashes)[:KEPT_LOADED]:
-            self.shelf.model(name).detector.warm_up()
+        for name in list(self.store.hashes)[:KEPT_LOADED]:
+            self.store.model(name).detector.warm_up()
 
     def give_up(self, row: Row, cause: str) -> None:
         from pickglass.transforms import Decide, Scan
 
-        scan = Scan(row, self.shelf.model(row.model), error=cause)
+        scan = Scan(row.without_data(), self.store.model(row.model), error=cause)
         result = Decide(self.evaluating).run(scan)
         self.run.commit([result.record], result.counts)
 
+    def leave(self, rows: Iterable[Row]) -> None:
+        if records := list(map(not_reached, rows)):
+            self.run.commit(records)
 
-def freeze(stages: Sequence[Stage]) -> bytes | None:
-    """With Beam's pickler, which can also send classes that a script or notebook defines."""
-    if not stages:
-        return None
-    from apache_beam.internal import pickler
-
-    return pickler.dumps(list(stages))
-
-
-def claim(
-    run: Run, shelf: Shelf, names: Sequence[str], command: str, stages: Sequence[Stage]
-) -> None:
-    """Mark the run as belonging to these models, or refuse if it belongs to others."""
-    cards = {}
-    for model in map(shelf.model, names):
-        cards[model.sha256] = {"name": model.name, "vitals": model.card["fit"]["vitals"]} | {
-            key: model.card[key] for key in ("format", "kind", "method", "thresholds")
-        }
-    run.begin(
-        cards, set(shelf.hashes.values()), command, [type(stage).__name__ for stage in stages]
-    )
+    def claim(self, names: Iterable[str], command: str) -> None:
+        """Mark the run as belonging to the models of these names, or refuse if it is others'."""
+        cards: dict[str, dict[str, Any]] = {}
+        for model in map(self.store.model, names):
+            card = {key: model.card[key] for key in ("format", "kind", "method", "thresholds")}
+            card |= {"name": model.name, "names": [], "vitals": model.card["fit"]["vitals"]}
+            cards.setdefault(model.sha256, card)["names"].append(model.name)
+        available = set(self.store.hashes.values())
+        self.run.begin(cards, available, command, self.stages.names, self.stages.settings)

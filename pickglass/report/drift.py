@@ -8,21 +8,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models.drift import WINDOW, drifted
-from pickglass.schemas.tables import VITALS
+from pickglass.schemas.tables import IMAGE_STATISTICS
 
 
 class Drift:
     def __init__(self, models: dict[str, dict[str, Any]]) -> None:
         """`models` are the run's, by hash."""
         self._models = models
-        self._waiting: dict[str, np.ndarray] = defaultdict(lambda: np.empty((0, 1 + len(VITALS))))
+        self._baselines: dict[str, Any] = {}  # by name, since two styles may share one model
+        self._waiting: dict[str, np.ndarray] = defaultdict(
+            lambda: np.empty((0, 1 + len(IMAGE_STATISTICS)))
+        )
         self._found: dict[tuple[str, str], dict[str, Any]] = {}
 
     def add(self, records: pa.Table) -> None:
-        vitals = pc.struct_field(records["detail"], "vitals")
+        statistics = pc.struct_field(records["detail"], "vitals")
+        named = zip(records["model"].to_pylist(), records["model_sha256"].to_pylist(), strict=True)
+        self._baselines |= {name: self._models[sha]["vitals"] for name, sha in set(named) if sha}
         table = pa.table(
-            {"model": records["model_sha256"], "row": records["manifest_row"]}
-            | {name: pc.struct_field(vitals, name) for name in VITALS}
+            {"model": records["model"], "row": records["manifest_row"]}
+            | {name: pc.struct_field(statistics, name) for name in IMAGE_STATISTICS}
         ).drop_null()
         values = np.column_stack([column.to_numpy() for column in table.columns[1:]])
         owners = table["model"].combine_chunks().dictionary_encode()
@@ -34,17 +39,16 @@ class Drift:
             self._waiting[model] = scans
 
     def finish(self) -> list[dict[str, Any]]:
-        """For each model and vital that drifted: the worst ratio, its scans, and its first row."""
+        """For each model and statistic that drifted: the worst ratio, its scans and first row."""
         for model, scans in self._waiting.items():
             self._judge(model, scans)
         return list(self._found.values())
 
     def _judge(self, model: str, scans: np.ndarray) -> None:
-        card = self._models[model]
-        for drift in drifted(scans[:, 1:], card["vitals"]):
+        for drift in drifted(scans[:, 1:], self._baselines[model]):
             found = self._found.setdefault(
                 (model, drift["vital"]),
-                {"model": card["name"], **drift, "scans": 0, "from_row": int(scans[0, 0])},
+                {"model": model, **drift, "scans": 0, "from_row": int(scans[0, 0])},
             )
             found["scans"] += len(scans)
             found["ratio"] = max(

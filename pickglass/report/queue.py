@@ -38,7 +38,7 @@ class Queue:
 
 def gather(run: Run, summary: Summary, evaluated: bool) -> Queue:
     queue = Queue()
-    for records in map(goods, run.records()):
+    for records in map(goods, run.accounted()):
         queue.columns = [
             column.name
             for column in records.schema

@@ -10,21 +10,16 @@ from typing import Any
 import pyarrow.compute as pc
 
 from pickglass.models.grading import Grading
+from pickglass.models.registry import kind_named
 from pickglass.report.controls import Controls
 from pickglass.report.drift import Drift
 from pickglass.report.rolls import Rolls, describe_coverage
 from pickglass.schemas import Verdict
 from pickglass.schemas.errors import cause_of
 from pickglass.schemas.tables import goods
-from pickglass.storage.runs import Run, findings_of
+from pickglass.storage.runs import Run, findings_of, names_of
 
 _LISTED = 10_000
-_XRAY_REFIT = "the search for large objects and the check of focus against the line's own"
-_REFIT_ADDS = {  # to a model of format 1
-    ("xray", "default"): _XRAY_REFIT,
-    ("xray", "published"): _XRAY_REFIT,
-    ("fabric", "default"): "the checks of width, edges, focus and weave",
-}
 
 
 @dataclass(frozen=True)
@@ -38,9 +33,13 @@ def summarise(run: Run, grading: Grading) -> Summary:
     """Controls are not goods, and count only under `controls`."""
     models = run.models
     counts, causes, problems = Counter[str](), Counter[str](), list[dict[str, str]]()
-    controls, drift, rolls = Controls(run.records(), models), Drift(models), Rolls(grading, models)
+    controls, drift, rolls = (
+        Controls(run.accounted(), models),
+        Drift(models),
+        Rolls(grading, models),
+    )
     in_doubt: list[str] = []
-    for part in run.records():
+    for part in run.accounted():
         doubted = controls.in_doubt(part)
         rolls.add(part, doubted)
         held = part.select(["id", "verdict"]).filter(doubted)
@@ -76,9 +75,10 @@ def summarise(run: Run, grading: Grading) -> Summary:
         "label_problems": problems,
         "rolls": rolls.finish(),
         "models": {
-            card["name"]: {"sha256": sha}
+            name: {"sha256": sha}
             | {key: card[key] for key in ("format", "kind", "method", "thresholds")}
             for sha, card in models.items()
+            for name in names_of(card)
         },
     }
     return Summary(figures, controls)
@@ -107,6 +107,7 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
         )
         found.append(("warning", f"{counts['error']:,} could not be inspected: {causes}."))
     found += [("warning", text) for text in (*_roll_warnings(summary), *_copy_warnings(summary))]
+    found += _unlisted_notices(summary.get("unlisted", {}))
     for drift in summary["drift"][:10]:
         found.append(
             (
@@ -146,6 +147,17 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return found + [("note", text) for text in _refit_notes(summary)]
 
 
+def _unlisted_notices(counts: dict[str, int]) -> Iterator[tuple[str, str]]:
+    if gone := counts.get("gone"):
+        yield "note", f"Scans no longer at their paths, whose verdicts are kept: {gone:,}."
+    if dropped := counts.get("dropped"):
+        text = f"Items no longer listed, and moved to retired/: {dropped:,}."
+        if held := counts.get("held"):
+            yield "warning", f"{text} This releases {held:,} that were held, or were controls."
+        else:
+            yield "note", text
+
+
 def _roll_warnings(summary: dict[str, Any]) -> Iterator[str]:
     incomplete = [roll for roll in summary["rolls"] if roll["grade"] == "incomplete"]
     for roll in incomplete[:5]:
@@ -168,7 +180,9 @@ def _copy_warnings(summary: dict[str, Any]) -> Iterator[str]:
 def _refit_notes(summary: dict[str, Any]) -> Iterator[str]:
     old = defaultdict(list)
     for name, model in summary["models"].items():
-        if model.get("format") == 1 and (adds := _REFIT_ADDS.get((model["kind"], model["method"]))):
+        if model.get("format") != 1:
+            continue
+        if adds := kind_named(model["kind"]).methods[model["method"]].refit_adds:
             old[adds].append(name)
     for adds, names in old.items():
         listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

@@ -1,4 +1,4 @@
-"""What a runner is given, and what it owes."""
+"""What a runner is given, and what it must do."""
 
 from __future__ import annotations
 
@@ -34,6 +34,9 @@ class Work(Protocol):
 
     def give_up(self, row: Row, cause: str) -> None:
         """Commit an error for a row that no worker survives."""
+
+    def leave(self, rows: Iterable[Row]) -> None:
+        """Commit an error for each row of a stream that was stopped before its turn."""
 
 
 class Monitor(Protocol):

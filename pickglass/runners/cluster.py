@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import itertools
 import json
 import time
 import uuid
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -39,7 +41,7 @@ class Task:
         for row in json.loads(files.read_bytes(self.url)):
             if row["boxes"] is not None:
                 row["boxes"] = tuple(Box(**box) for box in row["boxes"])
-            yield Row(**row)
+            yield Row(**row | {"data": row["data"] and base64.b64decode(row["data"])})
 
 
 def audit_graph(work: Work, plan: str, tasks: int, pipeline: beam.Pipeline) -> None:
@@ -98,7 +100,7 @@ class Cluster(Runner):
     def _attempt(self, work: Work, graph: Graph, monitor: Monitor, tries: int) -> None:
         """Flink restarts no batch job of Beam's unless the cluster says so.
 
-        If a job fails part way, the caller asks again for what is owed, which repeats nothing.
+        If a job fails part way, the caller asks again for what is pending, which repeats nothing.
         """
         self._results = 0
         try:
@@ -124,7 +126,7 @@ class Cluster(Runner):
         return pipeline.run()
 
     def _follow(self, result: Any, monitor: Monitor) -> None:
-        """Fold results in as they come. A job is never left running without its supervisor."""
+        """Compact results as they come. A job is never left running without its supervisor."""
         state, next_look = PipelineState.RUNNING, 0.0
         try:
             while not PipelineState.is_terminal(state) and not monitor.stopping.wait(0.2):
@@ -146,12 +148,19 @@ class Cluster(Runner):
 def _write_plan(rows: Iterator[Row], size: int, plan: str) -> None:
     def write(task: tuple[int, list[Row]]) -> None:
         number, batch = task
-        files.write_bytes(f"{plan}-{number}.json", json.dumps(list(map(asdict, batch))).encode())
+        text = json.dumps(
+            list(map(asdict, batch)), default=lambda data: base64.b64encode(data).decode()
+        )
+        files.write_bytes(f"{plan}-{number}.json", text.encode())
 
-    tasks = enumerate(iter(lambda: list(itertools.islice(rows, size)), []))
     with ThreadPoolExecutor(32) as pool:
-        while some := list(itertools.islice(tasks, 256)):
-            list(pool.map(write, some))
+        writing: deque[Future[None]] = deque()
+        for task in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
+            writing.append(pool.submit(write, task))
+            if len(writing) > (1 if task[1][0].data else 256):  # scans themselves are large
+                writing.popleft().result()
+        for each in writing:
+            each.result()
 
 
 class Portable(Cluster):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import queue
 import threading
 import time
 import uuid
@@ -12,8 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 
+from pickglass.runners.backlog import Backlog
 from pickglass.runners.base import Monitor, Runner, Work, cores
-from pickglass.runners.crew import Shift, head_start
+from pickglass.runners.supervisor import WorkerProcess, head_start
 from pickglass.schemas import Row
 from pickglass.storage import files
 
@@ -42,43 +41,47 @@ class Direct(Runner):
             with lock:
                 return [] if monitor.stopping.is_set() else list(itertools.islice(source, size))
 
-        shifts = self._start(
+        workers = self._start(
             min(self.workers, -(-count // 4)),
             (work, self._options, False),
             take,
-            lambda _, error: monitor.done(error),
+            lambda _, __, error: monitor.done(error),
         )
-        self._supervise(shifts, monitor, lambda: None)
+        self._supervise(workers, monitor, lambda: None)
 
     def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
         from pickglass.models.alerts import Windows
         from pickglass.storage.arrivals import POLL, Arrivals
 
         arrivals, windows = Arrivals(folder, work.run), Windows(window, time.time())
-        job = uuid.uuid4().hex[:8]
-        waiting: queue.Queue[Row] = queue.Queue(4 * self.workers)
+        job, backlog = uuid.uuid4().hex[:8], Backlog()
 
         def take() -> list[Row]:
             while not monitor.stopping.is_set():
-                with contextlib.suppress(queue.Empty):
-                    return [waiting.get(timeout=0.2)]
+                if row := backlog.take(0.2):
+                    return [row]
             return []
 
-        def done(verdict: str, error: str | None) -> None:
+        def done(item: str, verdict: str, error: str | None) -> None:
+            backlog.done(item)
             windows.add(verdict != "pass")
             monitor.done(error)
 
         def feed() -> None:
+            lost = False
             while not monitor.stopping.wait(POLL):
                 for row, _ in arrivals.poll():
-                    waiting.put(row)
+                    backlog.add(row)
+                    if monitor.stopping.is_set():
+                        return
+                if arrivals.lost != lost:
+                    lost = arrivals.lost
+                    monitor.say(f"ALERT: {folder} has gone" if lost else f"Watching {folder} again")
 
-        shifts = self._start(self.workers, (work, self._options, True), take, done)
-        while (
-            not all(shift.ready.wait(0.1) or not shift.is_alive() for shift in shifts)
-            and not monitor.stopping.is_set()
-        ):
-            pass
+        workers = self._start(self.workers, (work, self._options, True), take, done)
+        for worker in workers:
+            while worker.is_alive() and not (worker.ready.wait(0.1) or monitor.stopping.is_set()):
+                worker.enforce(self._timeout)
         monitor.say(f"Watching {files.redact(folder)}")
         feeder = ThreadPoolExecutor(1)
         feeding = feeder.submit(feed)
@@ -90,36 +93,36 @@ class Direct(Runner):
                 work.run.note_window(closed, job)
 
         try:
-            self._supervise(shifts, monitor, look)
+            self._supervise(workers, monitor, look)
             look(last=True)
         finally:
-            while not feeding.done():  # make room, in case it is waiting for some
-                with contextlib.suppress(queue.Empty):
-                    waiting.get(timeout=0.05)
             feeder.shutdown()
+            work.leave([*backlog.unfinished(), *arrivals.waiting()])
 
     def _start(
         self,
         count: int,
         orders: tuple[object, ...],
         take: Callable[[], list[Row]],
-        done: Callable[[str, str | None], None],
-    ) -> list[Shift]:
-        shifts = [Shift(orders, take, done) for _ in range(count)]
-        for shift in shifts:
-            shift.start()
-        return shifts
+        done: Callable[[str, str, str | None], None],
+    ) -> list[WorkerProcess]:
+        workers = [WorkerProcess(orders, take, done) for _ in range(count)]
+        for worker in workers:
+            worker.start()
+        return workers
 
-    def _supervise(self, shifts: list[Shift], monitor: Monitor, look: Callable[[], None]) -> None:
+    def _supervise(
+        self, workers: list[WorkerProcess], monitor: Monitor, look: Callable[[], None]
+    ) -> None:
         try:
             while not monitor.stopping.is_set() and (
-                alive := [shift for shift in shifts if shift.is_alive()]
+                alive := [worker for worker in workers if worker.is_alive()]
             ):
                 alive[0].join(0.05)
-                for shift in shifts:
-                    shift.enforce(self._timeout)
-                    if shift.error:
-                        raise shift.error
+                for worker in workers:
+                    worker.enforce(self._timeout)
+                    if worker.error:
+                        raise worker.error
                 look()
                 monitor.tick()
         except BaseException:
@@ -127,8 +130,8 @@ class Direct(Runner):
             raise
         finally:
             deadline = time.monotonic() + _GRACE
-            for shift in shifts:
-                shift.join(max(deadline - time.monotonic(), 0))
-                shift.dismiss()
-        if error := next((shift.error for shift in shifts if shift.error), None):
+            for worker in workers:
+                worker.join(max(deadline - time.monotonic(), 0))
+                worker.dismiss()
+        if error := next((worker.error for worker in workers if worker.error), None):
             raise error

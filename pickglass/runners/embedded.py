@@ -16,11 +16,11 @@ from pickglass.schemas import PickglassError
 
 T = TypeVar("T")
 
-_HERE: weakref.WeakValueDictionary[str, Here[Any]] = weakref.WeakValueDictionary()
+_VALUES: weakref.WeakValueDictionary[str, InProcess[Any]] = weakref.WeakValueDictionary()
 
-# Beam warns against threads that share the interpreter lock. Our kernels release it.
-logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").setLevel(logging.ERROR)
-logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
+# Beam warns against threads that share the interpreter lock, which our kernels release; and it
+# logs each error that it then raises.
+_NOISY = ("apache_beam.runners.portability.fn_api_runner.fn_runner", "apache_beam.runners.common")
 
 
 def embedded_pipeline(threads: int = 1, flags: Sequence[str] = ()) -> beam.Pipeline:
@@ -39,24 +39,24 @@ def embedded_pipeline(threads: int = 1, flags: Sequence[str] = ()) -> beam.Pipel
     return beam.Pipeline(FnApiRunner(), options)
 
 
-class Here(Generic[T]):
+class InProcess(Generic[T]):
     """A value that a pipeline in this process shares, where Beam would give each step a copy."""
 
     def __init__(self, value: T) -> None:
         self.value, self._key = value, uuid.uuid4().hex
-        _HERE[self._key] = self
+        _VALUES[self._key] = self
 
-    def __reduce__(self) -> tuple[Callable[[str], Here[Any]], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], InProcess[Any]], tuple[str]]:
         return _find, (self._key,)
 
 
-def _find(key: str) -> Here[Any]:
-    return _HERE[key]
+def _find(key: str) -> InProcess[Any]:
+    return _VALUES[key]
 
 
 def collect(build: Callable[[beam.Pipeline], beam.PCollection], threads: int = 1) -> list[Any]:
     """Run the pipeline that `build` makes, and return its elements in no set order."""
-    found: Here[list[Any]] = Here([])
+    found: InProcess[list[Any]] = InProcess([])
     pipeline = embedded_pipeline(threads)
     build(pipeline) | "Collect" >> beam.Map(lambda element, into: into.value.append(element), found)
     run(pipeline)
@@ -65,9 +65,17 @@ def collect(build: Callable[[beam.Pipeline], beam.PCollection], threads: int = 1
 
 def run(pipeline: beam.Pipeline) -> None:
     """Errors meant for the user come out as they were raised, without Beam's note of the step."""
+
+    def silence(_: logging.LogRecord) -> bool:
+        return False
+
+    for name in _NOISY:
+        logging.getLogger(name).addFilter(silence)
     try:
         pipeline.run()
-    except (PickglassError, OSError) as error:
-        if isinstance(error, PickglassError):
-            error.args = (str(error).partition(" [while running")[0],)
+    except PickglassError as error:
+        error.args = (str(error).partition(" [while running")[0],)
         raise
+    finally:
+        for name in _NOISY:
+            logging.getLogger(name).removeFilter(silence)

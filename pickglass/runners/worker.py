@@ -13,10 +13,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from pickglass import process
 from pickglass.schemas import InputError, Row
 
 
-class Line:
+class Channel:
     """The worker's end of the pipes. Iterating it gives rows until the supervisor has no more."""
 
     def __init__(self) -> None:
@@ -49,13 +50,13 @@ class Line:
 
 
 class _Rows:
-    """The line as a pipeline's element."""
+    """The channel as a pipeline's element."""
 
-    def __init__(self, line: Any) -> None:
-        self._line = line
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
 
     def __iter__(self) -> Iterator[Row]:
-        return iter(self._line.value)
+        return iter(self._channel.value)
 
 
 def _follow_parent(parent: int) -> None:
@@ -65,10 +66,11 @@ def _follow_parent(parent: int) -> None:
 
 
 def main() -> None:
+    process.take_over()
     for number in (signal.SIGINT, signal.SIGTERM):  # the supervisor decides how to stop
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
-    line = Line()
+    channel = Channel()
     gc.disable()  # starting up makes many objects, and next to no garbage
 
     import apache_beam as beam
@@ -76,19 +78,19 @@ def main() -> None:
     from pickglass.runners import embedded
 
     try:
-        work, flags, streaming = line.receive()
+        work, flags, streaming = channel.receive()
         if streaming:
             work.warm_up()
-        here, pipeline = embedded.Here(line), embedded.embedded_pipeline(flags=flags)
+        here, pipeline = embedded.InProcess(channel), embedded.embedded_pipeline(flags=flags)
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))
         results | "Report" >> beam.Map(lambda result: here.value.report(result))
         embedded.run(pipeline)
-        line.send("ended")
+        channel.send("ended")
     except (EOFError, BrokenPipeError):  # the supervisor has gone
         pass
     except Exception as error:
-        line.send(
+        channel.send(
             "failed",
             str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}",
         )

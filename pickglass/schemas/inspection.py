@@ -19,9 +19,6 @@ TOUCH = 3
 TOP_SCORE = 1000.0
 """No score is higher, and no threshold may be."""
 
-LOWEST_KEPT = {"fabric": 0.8, "xray": 0.25}
-"""Candidates that score less are not kept, so no threshold may be lower."""
-
 
 class Verdict(StrEnum):
     PASS = "pass"

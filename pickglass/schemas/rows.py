@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pickglass.schemas.inspection import Box
@@ -26,7 +26,7 @@ class Row:
     image_path: str
     """As written in the manifest."""
     url: str
-    """Where the scan is read from: an absolute path or an fsspec URL."""
+    """Where the scan is read from: an absolute path or an fsspec URL. With `data`, only a name."""
     model: str | None = None
     page: int | None = None
     """Which page of a multi-page file, from 1."""
@@ -40,3 +40,8 @@ class Row:
     """The manifest's columns other than `id`, `image_path` and `model`, to pass through."""
     follows: Predecessor | None = None
     """In a stream, the scan that this one must differ from."""
+    data: bytes | None = field(default=None, repr=False)
+    """The scan's file itself, if the manifest holds that in place of a path."""
+
+    def without_data(self) -> Row:
+        return self if self.data is None else replace(self, data=None)

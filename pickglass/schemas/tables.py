@@ -5,9 +5,14 @@ records without `detail`, and `findings/` their candidates at or above the revie
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from pickglass.schemas.inspection import Verdict
+from pickglass.schemas.rows import Row
 
 Record: TypeAlias = dict[str, Any]
 
@@ -38,7 +43,7 @@ TRUTH = pa.struct(
     ]
 )
 
-VITALS = ("brightness", "focus", "noise", "scale")
+IMAGE_STATISTICS = ("brightness", "focus", "noise", "scale")
 
 SHADE = ("shade_delta_l", "shade_delta_e", "shade_side_to_side", "shade_side_to_centre")
 
@@ -56,7 +61,7 @@ DETAIL = pa.struct(
         ("tiles", pa.list_(pa.string())),  # what the item's evidence sheet shows, if it has one
         ("truth", TRUTH),
         ("fitted_on", pa.bool_()),  # the model has seen this very scan
-        ("vitals", pa.struct([(name, pa.float64()) for name in VITALS])),
+        ("vitals", pa.struct([(name, pa.float64()) for name in IMAGE_STATISTICS])),
         ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
     ]
 )
@@ -80,6 +85,34 @@ ITEM = pa.schema(
 )
 
 RECORD = ITEM.append(pa.field("detail", DETAIL))
+
+
+_NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
+
+NOT_REACHED = "not reached: the run ended before its turn"
+
+
+def uninspected(row: Row, url: str, error: str | None) -> Record:
+    """The record of a row with no verdict. `url` is its own, without any credentials."""
+    return _NO_ITEM | {
+        "id": row.id,
+        "image_path": row.image_path,
+        "model": row.model,
+        "verdict": Verdict.ERROR.value,
+        "error": error,
+        "manifest_row": row.number or None,
+        "detail": _NO_DETAIL | {"url": url, "candidates": [], "review": 1.0, "reject": 1.0},
+    }
+
+
+def beside_findings(column: str) -> str:
+    """The name that a manifest's column has beside those of a finding."""
+    return f"manifest_{column}" if column in FINDING.names else column
+
+
+def among(table: pa.Table, values: Iterable[str], column: str = "id") -> pa.Table:
+    """The rows that have one of these values."""
+    return table.filter(pc.is_in(table[column], pa.array(values, pa.string())))
 
 
 def goods(records: pa.Table) -> pa.Table:

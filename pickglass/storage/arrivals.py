@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from pickglass.models.stuck import pixel_hash
-from pickglass.schemas import Row, ScanError
+from pickglass.schemas import Row
 from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans
 from pickglass.storage.runs import Run
@@ -26,13 +26,19 @@ _SETTLE = 0.15  # a file must keep still this long before it is read
 _AFTERWARDS = 5.0  # and is kept in view this long after, in case its writer only paused
 _SWEEP_SHARE = 0.01  # of the time may go to looking at every file again
 _MOST_CAMERAS = 1000
+_RENAMING = 1.0  # a file that has gone is looked for under another name this long
+_BLANK_PATIENCE = 1 / 3  # of the patience, for a file that decodes but ends in zeros
 
 
 @dataclass
 class _Recent:
     stamp: str
     since: float
+    inode: int
     tried: bool = False
+    blank_end: bool = False
+    gone: float | None = None
+    """When it was first missed."""
     pixel_hash: str | None = None
 
 
@@ -63,25 +69,36 @@ class Arrivals:
     """Gives each scan in `folder` that `run` has no result for, and again whenever it changes."""
 
     def __init__(
-        self, folder: str, run: Run, patience: float = PATIENCE, given: int | None = None
+        self,
+        folder: str,
+        run: Run,
+        patience: float = PATIENCE,
+        given: int | None = None,
+        retry: bool = True,
     ) -> None:
-        """Rows are numbered on from `given`, and results with higher numbers count for nothing."""
+        """Rows are numbered on from `given`, and results with higher numbers count for nothing.
+
+        Without `retry`, an item that is an error is not given again.
+        """
         self._folder, self._run, self._patience = folder, run, patience
         self._seen: dict[str, int] = {}  # the hash of the stamp last dealt with
         self._recent: dict[str, _Recent] = {}
-        self._noted: list[tuple[int, str, str]] = []  # in this look: when written, path and stamp
+        self._noted: list[tuple[int, str, str, int]] = []  # when written, path, stamp and inode
+        self._failed: set[str] = set()
         self._folders: dict[str, int] = {}  # when each last changed
         self._next_sweep = 0.0
         self.given = last_number(run) if given is None else given
         self._sequence = _Sequence(one_model=len(run.card.get("models", ())) <= 1)
         latest: dict[str | None, list[tuple[int, str, str]]] = defaultdict(list)
         for records in run.records(
-            ["id", "scan_sha256", "manifest_row", "detail.stamp", "detail.pixel_hash"]
+            ["id", "error", "scan_sha256", "manifest_row", "detail.stamp", "detail.pixel_hash"]
         ):
             for record in records.flatten().to_pylist():
                 path, number = record["id"], record["manifest_row"]
                 if number > self.given:
                     continue
+                if record["error"] and not retry:
+                    self._failed.add(path)
                 self._remember(path, record["detail.stamp"], record["scan_sha256"])
                 if found := record.get("detail.pixel_hash"):
                     two = latest[_subfolder(path)]
@@ -93,11 +110,40 @@ class Arrivals:
         url = f"{self._folder}/{path}"
         if stamp and not files.is_local(url):
             self._seen[path] = hash(stamp)
-        elif stamp and sha256 and scans.unchanged(url, stamp, sha256):
+        elif stamp and sha256 and scans.since(url, stamp, sha256) is scans.Since.SAME:
             self._seen[path] = hash(files.stat(url)[1])
 
     def poll(self) -> Iterator[tuple[Row, str]]:
         """What has become ready since the last call, each with its file's stamp."""
+        yield from self._look()
+        now = looked = time.monotonic()
+        for path in list(self._recent):
+            if self._is_ready(path, now):
+                recent = self._recent.pop(path) if self._recent[path].gone else self._recent[path]
+                yield self._give(path, recent.stamp, recent.pixel_hash)
+            if time.monotonic() > looked + POLL:  # in a burst, others may come and go meanwhile
+                yield from self._look()
+                looked = time.monotonic()
+
+    def waiting(self) -> list[Row]:
+        """The scans that have arrived and not been given, whole or not, and there or not."""
+        rows = [row for row, _ in self._look()]
+        rows += [
+            self._give(path, recent.stamp)[0]
+            for path, recent in self._recent.items()
+            if self._seen.get(path) != hash(recent.stamp)
+            and not self._was_renamed(path)
+            and self._is_scan(path)
+        ]
+        return [row for row in rows if row.id not in self._failed]
+
+    @property
+    def lost(self) -> bool:
+        """Whether a local folder was not there at the last look."""
+        return files.is_local(self._folder) and "" not in self._folders
+
+    def _look(self) -> Iterator[tuple[Row, str]]:
+        """Note what is new. What is new in a bucket is whole, and is given at once."""
         if time.monotonic() >= self._next_sweep:
             yield from self._sweep()
         else:
@@ -105,11 +151,10 @@ class Arrivals:
                 self._glance(folder)
         # Files that are found together settle together, and go in the order they were written.
         now = time.monotonic()
-        self._recent |= {path: _Recent(stamp, now) for _, path, stamp in sorted(self._noted)}
+        self._recent |= {
+            path: _Recent(stamp, now, inode) for _, path, stamp, inode in sorted(self._noted)
+        }
         self._noted.clear()
-        for path in list(self._recent):
-            if self._is_ready(path, now):
-                yield self._give(path, self._recent[path].stamp, self._recent[path].pixel_hash)
 
     def _give(self, path: str, stamp: str, found: str | None = None) -> tuple[Row, str]:
         """`found` is the hash of its pixels, which in a bucket only the workers read."""
@@ -174,7 +219,8 @@ class Arrivals:
         try:
             stamp = files.stat(url)[1]
             if self._seen.get(path) != hash(stamp):
-                self._noted.append((os.stat(url).st_mtime_ns, path, stamp))
+                status = os.stat(url)
+                self._noted.append((status.st_mtime_ns, path, stamp, status.st_ino))
         except OSError:
             return
 
@@ -182,21 +228,48 @@ class Arrivals:
         url, recent = f"{self._folder}/{path}", self._recent[path]
         try:
             stamp = files.stat(url)[1]
-        except OSError:  # renamed or removed; under a new name it is news again
-            del self._recent[path]
-            return False
-        still = now - recent.since
+        except OSError:
+            return self._has_left_unseen(path, now)
+        still, recent.gone = now - recent.since, None
         if stamp != recent.stamp:
-            self._recent[path] = _Recent(stamp, time.monotonic())
+            self._recent[path] = _Recent(stamp, time.monotonic(), recent.inode)
         elif self._seen.get(path) == hash(stamp):
             if still > _AFTERWARDS:
                 del self._recent[path]
-        elif still > self._patience or (still > _SETTLE and not recent.tried):
-            recent.tried, recent.pixel_hash = True, _decoded_hash(url)
-            if recent.pixel_hash or still > self._patience:
+        else:
+            if still > _SETTLE and not recent.tried:
+                recent.tried, (recent.pixel_hash, recent.blank_end) = True, _try_decoding(url)
+            patience = self._patience * (_BLANK_PATIENCE if recent.blank_end else 1)
+            if (recent.pixel_hash and not recent.blank_end) or still > patience:
                 self._seen[path] = hash(stamp)
                 return self._is_scan(path)
         return False
+
+    def _has_left_unseen(self, path: str, now: float) -> bool:
+        """For a file that has gone. If it was never given, it is now, so that it gets an error."""
+        recent = self._recent[path]
+        recent.gone = recent.gone or now
+        given = self._seen.get(path) == hash(recent.stamp)
+        if not given and now < recent.gone + _RENAMING:
+            return False
+        if given or self._was_renamed(path) or not self._is_scan(path):
+            del self._recent[path]
+            return False
+        return True
+
+    def _was_renamed(self, path: str) -> bool:
+        """Whether it is still there under another name, as a finished download is."""
+        if os.path.exists(f"{self._folder}/{path}"):
+            return False
+        own = self._recent[path]
+        # A new file may be given the inode of one that was deleted, but seldom its size and time.
+        return any(
+            other is not own
+            and other.inode == own.inode
+            and not other.gone
+            and (other.stamp.split(":")[:2] == own.stamp.split(":")[:2] or not own.pixel_hash)
+            for other in self._recent.values()
+        )
 
 
 def last_number(run: Run) -> int:
@@ -209,9 +282,13 @@ def _subfolder(path: str) -> str | None:
     return path.partition("/")[0] if "/" in path else None
 
 
-def _decoded_hash(url: str) -> str | None:
-    """None if the file does not decode."""
+def _try_decoding(url: str) -> tuple[str | None, bool]:
+    """The hash of the file's pixels, if it decodes; and whether it ends in a row's worth of zeros.
+
+    Some writers set a file's size first. If it is not compressed, it then decodes from the start.
+    """
     try:
-        return pixel_hash(images.decode(scans.fetch(url).data, 1))
-    except ScanError:
-        return None
+        pixels = images.decode(data := scans.fetch(url).data, 1)
+    except Exception:  # a worker will say what is wrong with it
+        return None, False
+    return pixel_hash(pixels), data.endswith(bytes(pixels[0].nbytes))

@@ -63,6 +63,11 @@ def redact(text: str) -> str:
     return _SECRETS.sub("", text)
 
 
+def public(url: str) -> str:
+    """A path as it is, or a URL without its credentials."""
+    return redact(url) if "://" in url else url
+
+
 def retrying(action: Callable[[], T]) -> T:
     """Run `action`, again after a pause if it fails in a way that may pass. Raises only OSError."""
     for pause in _PAUSES:
@@ -131,6 +136,15 @@ def remove(url: str) -> None:
         retrying(lambda: fs.rm_file(path))
     except FileNotFoundError:
         return
+
+
+def move(url: str, to: str) -> None:
+    """Move a small file, if it is there."""
+    try:
+        write_bytes(to, read_bytes(url))
+    except FileNotFoundError:
+        return
+    remove(url)
 
 
 def stat(url: str) -> tuple[int, str]:

@@ -5,7 +5,7 @@ those that a viewer shows. Alpha is ignored.
 """
 
 import io
-import warnings
+import struct
 from collections.abc import Callable
 
 import cv2
@@ -14,15 +14,16 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
+from pickglass import process
 from pickglass.schemas import Pixels, ScanError
 
 MOST_PIXELS = 200_000_000
 MOST_BYTES = 2_000_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or np.inf, MOST_PIXELS)  # type: ignore[assignment]
-warnings.filterwarnings("ignore", module=r"PIL\.")  # what they warn of becomes a ScanError here
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+if process.is_ours():
+    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 _FLAGS = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
 _DAMAGED = "truncated or corrupt"
@@ -33,7 +34,9 @@ def header(data: bytes) -> ImageFile.ImageFile:
     """The file's format and size, checked against the limit, with nothing decoded."""
     if not data:
         raise ScanError("empty file: 0 bytes")
-    too_large = f"too large: the limit is {MOST_PIXELS:,} pixels"
+    # In another program's process, Pillow's limit is that program's, and may be the lower.
+    most = min(MOST_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MOST_PIXELS))
+    too_large = f"too large: the limit is {most:,} pixels"
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except Image.DecompressionBombError as error:
@@ -74,10 +77,19 @@ def decode(data: bytes, page: int | None = None) -> Pixels:
         pixels = _decode_png(data, image)
     else:
         pixels = _decode_other(data, image, (page or 1) - 1)
+    return from_array(pixels)
+
+
+def from_array(pixels: object) -> Pixels:
+    """An array of shape (H, W) or (H, W, 3), as it would be if it were saved and decoded."""
+    if not isinstance(pixels, np.ndarray):
+        raise ScanError(f"not an image: it is a {type(pixels).__name__}")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise ScanError(
             f"unsupported pixels: {pixels.dtype}, where 8 or 16 unsigned bits are needed"
         )
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,)):
+        raise ScanError(f"unsupported shape: {pixels.shape}, where (H, W) or (H, W, 3) is needed")
     return _plainest(pixels)
 
 
@@ -87,7 +99,10 @@ def _decode_jpeg(data: bytes, image: Image.Image) -> np.ndarray:
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if image.mode == "L" else "RGB", strict=True)
     except ValueError as error:
         raise ScanError(f"{_DAMAGED}: {error}") from error
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, OSError, struct.error):  # viewers show it as it is stored
+        orientation = None
     pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
     return pixels[
         :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
@@ -151,6 +166,12 @@ def _plainest(pixels: np.ndarray) -> Pixels:
     ):
         pixels = (pixels >> 8).astype(np.uint8)
     return np.ascontiguousarray(pixels)
+
+
+def could_be_mask(pixels: Pixels) -> bool:
+    """A mask is drawn, so it is mostly flat, and black somewhere unless it is all one level."""
+    flat = np.mean(pixels[:, 1:] == pixels[:, :-1]) if pixels.shape[1] > 1 else 1
+    return bool(flat > 0.7 and (pixels.min() == 0 or flat > 0.97))
 
 
 def decode_mask(data: bytes) -> np.ndarray:

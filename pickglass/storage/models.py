@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import safetensors.numpy
 
 import pickglass
+from pickglass.models.registry import Kind, kind_named
 from pickglass.schemas import InputError, Thresholds
 from pickglass.storage import files
 
@@ -38,10 +39,21 @@ def _checksum(card: dict[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Model:
-    """A stored model. Its detector is loaded when first asked for."""
+    """A stored model. Its detector is loaded when first asked for.
+
+    It is pickled as its folder and its hash, so that each process loads it once.
+    """
 
     url: str
     card: dict[str, Any]
+    """What `model.json` holds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared, (self.url, self.sha256)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.card["kind"])
 
     @property
     def name(self) -> str:
@@ -63,10 +75,8 @@ class Model:
 
     @cached_property
     def detector(self) -> Detector:
-        from pickglass.models.detector import detector_class
-
-        kind = detector_class(self.card["kind"], self.card["method"])
-        return kind.from_card(self.card, safetensors.numpy.load(self.weights()))
+        method = self.kind.detector_class(self.card["method"])
+        return method.from_card(self.card, safetensors.numpy.load(self.weights()))
 
     def weights(self) -> bytes:
         try:
@@ -150,19 +160,23 @@ def write_model(url: str, card: dict[str, Any], weights: bytes) -> Model:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ModelStore:
     """MODEL: one model, or a folder of them. Small enough to send to workers."""
 
     url: str
     hashes: dict[str, str]
-    """By name, as they were when the shelf was opened."""
+    """By name, as they were when the store was opened."""
+    kinds: frozenset[Kind]
     single: bool
 
     @classmethod
-    def open(cls, path: files.PathLike) -> Shelf:
+    def open(cls, path: files.PathLike | ModelStore) -> ModelStore:
+        """Raises `InputError` if there is no model at `path`, or a damaged one."""
+        if isinstance(path, ModelStore):
+            return path
         url = files.absolute(path)
         if files.exists(f"{url}/{_CARD}"):
-            return cls(url, {files.leaf(url): load_model(url).sha256}, True)
+            return cls._of(url, [url])
         if not files.is_folder(url):
             raise InputError(
                 f"the model folder {files.redact(url)} does not "
@@ -174,7 +188,13 @@ class Shelf:
                 f"{files.redact(url)} is not a model folder, nor a "
                 f"folder of them: no {_CARD} was found"
             )
-        return cls(url, {name: load_model(f"{url}/{name}").sha256 for name in names}, False)
+        return cls._of(url, [f"{url}/{name}" for name in names])
+
+    @classmethod
+    def _of(cls, url: str, folders: list[str]) -> ModelStore:
+        found = [(model.name, model.sha256, model.kind) for model in map(load_model, folders)]
+        names, hashes, kinds = zip(*found, strict=True)
+        return cls(url, dict(zip(names, hashes, strict=True)), frozenset(kinds), folders == [url])
 
     def choose(self, wanted: str | None) -> str:
         """The name of the model for a row that asks for `wanted`."""
@@ -192,11 +212,15 @@ class Shelf:
     def model(self, wanted: str | None) -> Model:
         """Loaded once in each process, while it is among the last `KEPT_LOADED` used."""
         name = self.choose(wanted)
-        with _LOADING:
-            return _cached(self.url if self.single else f"{self.url}/{name}", self.hashes[name])
+        return _shared(self.url if self.single else f"{self.url}/{name}", self.hashes[name])
 
 
 _LOADING = threading.Lock()
+
+
+def _shared(url: str, expected: str) -> Model:
+    with _LOADING:
+        return _cached(url, expected)
 
 
 @lru_cache(maxsize=KEPT_LOADED)

@@ -1,8 +1,9 @@
 """The run folder.
 
-Workers add small files to `journal/`. The one process that holds the lock folds them into numbered
-parts of `records/`, of which `items/` and `findings/` are views. A part is only ever replaced
-whole, never removed, so a reader at any instant sees each item once.
+Workers add small files to `journal/`. The one process that holds the lock compacts them into
+numbered parts of `records/`, of which `items/` and `findings/` are views. A part is only ever
+replaced whole, never removed, so a reader at any instant sees each item once. Until a run is
+complete, `pending/` lists the rows that it set out to inspect, so that those not reached are known.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.schemas import InputError
-from pickglass.schemas.tables import DETAIL, FINDING, RECORD, Record
+from pickglass.schemas import InputError, Row
+from pickglass.schemas.tables import DETAIL, FINDING, NOT_REACHED, RECORD, Record, uninspected
 from pickglass.storage import files
 
 FORMAT = 2
@@ -41,6 +42,15 @@ def mask_path(item: str) -> str:
 
 def evidence_path(item: str) -> str:
     return f"evidence/{_file_name(item)}.jpg"
+
+
+def not_reached(row: Row) -> Record:
+    return uninspected(row, files.public(row.url), NOT_REACHED)
+
+
+def names_of(model: dict[str, Any]) -> list[str]:
+    """The names of one of `Run.models`: several, if styles have copies of one model."""
+    return model.get("names", [model["name"]])
 
 
 def as_records(table: pa.Table) -> pa.Table:
@@ -141,6 +151,7 @@ class Run:
         available: set[str],
         command: str,
         stages: list[str],
+        stage_settings: str | None = None,
     ) -> None:
         """Claim the folder for `models`, given by hash.
 
@@ -171,27 +182,36 @@ class Run:
             )
         if earlier.get("stages", stages) != stages:
             raise InputError(f"{self} was made with other custom stages: choose another folder")
+        if earlier.get("stage_settings", stage_settings) != stage_settings:
+            raise InputError(
+                f"{self} was made with other settings of its custom stages: choose another folder"
+            )
+        for sha, model in Run.open(self.url).models.items() if self.card else ():
+            known = model | models.get(sha, {})  # which may have had other names before
+            models = models | {sha: known | {"names": sorted({*names_of(model), *names_of(known)})}}
         files.write_json(
             f"{self.url}/{_CARD}",
             {
                 "format": FORMAT,
                 "command": command,
                 "stages": stages,
-                "models": earlier["models"] | models,
+                "stage_settings": stage_settings,
+                "models": models,
             },
         )
 
     def reopen(self) -> None:
-        """Take away all that says the run is complete."""
-        for name in _RESULTS:
+        """Take away the files that only a complete run has."""
+        for name in ("run.json", "metrics.json"):
             files.remove(f"{self.url}/{name}")
 
-    def parts(self) -> list[int]:
-        return [
-            int(name[5:11])
-            for name in files.names(f"{self.url}/records")
-            if name.startswith("part-")
-        ]
+    def drop_report(self) -> None:
+        for name in ("report.html", "hold.csv"):
+            files.remove(f"{self.url}/{name}")
+
+    def parts(self, folder: str = "records") -> list[int]:
+        names = files.names(f"{self.url}/{folder}")
+        return [int(name[5:11]) for name in names if name.startswith("part-")]
 
     def part_url(self, part: int, folder: str = "records") -> str:
         return f"{self.url}/{folder}/part-{part:06}.parquet"
@@ -201,6 +221,21 @@ class Run:
     ) -> Iterator[pa.Table]:
         """One part at a time, so that memory does not grow with the run."""
         return (files.read_table(self.part_url(part, folder), columns) for part in self.parts())
+
+    def ids(self, part: int, folder: str = "records") -> list[str]:
+        return files.read_table(self.part_url(part, folder), ["id"])["id"].to_pylist()
+
+    def accounted(self) -> Iterator[pa.Table]:
+        """The records by part, with an error for each row that has not been reached."""
+        stored, pending = set(self.parts()), set(self.parts("pending"))
+        for part in sorted(stored | pending):
+            tables = [files.read_table(self.part_url(part))] if part in stored else []
+            if part in pending:
+                rows = files.read_table(self.part_url(part, "pending"))
+                for records in tables:
+                    rows = rows.filter(pc.invert(pc.is_in(rows["id"], records["id"])))
+                tables.append(rows)
+            yield pa.concat_tables(tables, promote_options="permissive").sort_by("manifest_row")
 
     def publish(self, part: int, records: pa.Table) -> None:
         files.write_table(self.part_url(part), records, durable=True)
@@ -214,7 +249,7 @@ class Run:
         files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, schema))
 
     def journal(self) -> list[str]:
-        """The URLs of what is committed but not yet folded, oldest first."""
+        """The URLs of what is committed but not yet compacted, oldest first."""
         return [f"{self.url}/journal/{name}" for name in files.names(f"{self.url}/journal")]
 
     def note_window(self, window: dict[str, Any], job: str) -> None:

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 
-from pickglass.schemas import InputError, Row, ScanError
+from pickglass.schemas import InputError, Row, RunError, ScanError
 from pickglass.storage import files
 from pickglass.storage.images import MOST_BYTES
 
@@ -42,6 +43,11 @@ def fetch(url: str, most: int = MOST_BYTES) -> File:
         raise ScanError(f"{STORAGE_FAILED}: {error}") from error
 
 
+def read(row: Row, most: int = MOST_BYTES) -> File:
+    """A row's file, wherever it is."""
+    return fetch(row.url, most) if row.data is None else File(row.data, "")
+
+
 class TooLarge(ScanError):
     pass
 
@@ -53,22 +59,22 @@ def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable
     """
     rows, start, waited = iter(rows), time.monotonic(), 0.0
 
-    def timed(url: str) -> File:
+    def timed(row: Row) -> File:
         nonlocal waited
         began = time.monotonic()
         try:
-            return fetch(url)
+            return read(row)
         finally:
             waited += time.monotonic() - began
 
-    def finish(url: str, begun: Future[File]) -> File:
+    def finish(row: Row, begun: Future[File]) -> File:
         try:
             return begun.result()
         except TooLarge:
-            return fetch(url)
+            return read(row)
 
     for row in rows:
-        yield row, partial(timed, row.url)
+        yield row, partial(timed, row)
         if depth and waited > _WORTH_THREADS * (time.monotonic() - start):
             break
     else:
@@ -76,9 +82,7 @@ def fetch_ahead(rows: Iterable[Row], depth: int) -> Iterator[tuple[Row, Callable
     waiting: deque[tuple[Row, Callable[[], File]]] = deque()
     with ThreadPoolExecutor(depth) as pool:
         for row in rows:
-            waiting.append(
-                (row, partial(finish, row.url, pool.submit(fetch, row.url, _AHEAD_BYTES)))
-            )
+            waiting.append((row, partial(finish, row, pool.submit(read, row, _AHEAD_BYTES))))
             if len(waiting) > depth:
                 yield waiting.popleft()
         while waiting:
@@ -109,9 +113,24 @@ def _stamp(url: str) -> str | None:
         return None
 
 
-def unchanged(url: str, stamp: str, sha256: str) -> bool:
-    """Whether the file is still the one inspected. It is read only if its stamp has moved."""
+class Since(Enum):
+    """What has become of a file since it was inspected."""
+
+    SAME, CHANGED, GONE = range(3)
+
+
+def since(url: str, stamp: str, sha256: str) -> Since:
+    """The file is read only if its stamp has moved. Raises `RunError` if storage fails."""
     try:
-        return _stamp(url) == stamp or fetch(url).sha256 == sha256
+        return Since.SAME if files.stat(url)[1] == stamp else _compared(url, sha256)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return Since.GONE
+    except OSError as error:
+        raise RunError(files.redact(f"cannot tell whether {url} has changed: {error}")) from error
+
+
+def _compared(url: str, sha256: str) -> Since:
+    try:
+        return Since.SAME if fetch(url).sha256 == sha256 else Since.CHANGED
     except ScanError:
-        return False
+        return Since.CHANGED

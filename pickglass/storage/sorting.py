@@ -2,12 +2,16 @@
 
 import re
 
+import filetype
+
 from pickglass.schemas import ScanError
 from pickglass.storage import files, images
 
 # Formats that cannot be read are listed too: an error row is safer than a skipped scan.
 _SCANS = re.compile(
-    r"\.(png|jpe?g|jfif|bmp|tiff?|webp|gif|heic|avif|jp2|jxl|dcm|raw|p[bgp]m)$", re.I
+    r"\.(png|jpe?g|jfif|bmp|tiff?|webp|gif|hei[cf]|avif|jp2|j2k|jxl|dcm|dicom|dic|dcn|diconde|ima"
+    r"|raw|dng|exr|fits?|p[bgpn]m)$",
+    re.I,
 )
 _DOCUMENTS = re.compile(
     r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$",
@@ -31,7 +35,11 @@ def is_scan(folder: str, path: str) -> bool:
         return True
     fs, inner = files.locate(f"{folder}/{path}")
     try:
-        images.header(fs.cat_file(inner, end=1 << 24))
-    except (ScanError, OSError) as error:
-        return not str(error).startswith(("not an image", "empty"))
+        head = fs.cat_file(inner, end=1 << 24)
+        if not filetype.is_image(head):  # which knows more formats than are read, DICOM too
+            images.header(head)
+    except (FileNotFoundError, ScanError) as error:
+        return isinstance(error, ScanError) and not str(error).startswith(("not an image", "empty"))
+    except OSError:
+        return True
     return True

@@ -1,16 +1,24 @@
-"""The Beam stages. Each takes and gives one `Scan`, and passes on those that are not its own.
+"""The Beam transforms.
 
-rows | LoadScans(models) | DetectDefects() | Decide() | CommitResults(run)
+    rows | Inspect(model)
+
+is, in stages that each take and give one `Scan`,
+
+    rows | LoadScans(model) | DetectDefects() | Decide()
 """
+
+from typing import Any
 
 from pickglass.transforms.aggregate import AggregateConfusion
 from pickglass.transforms.alerts import AlertOnJump, CountWindows
 from pickglass.transforms.commit import CommitResults
 from pickglass.transforms.decide import Decide, Result
-from pickglass.transforms.detect import DetectDefects
+from pickglass.transforms.detect import DetectDefects, RunDetector
 from pickglass.transforms.fabric import DetectPeriod, Normalize, ScoreMotifs, SegmentDefects
+from pickglass.transforms.inspect import Inspect, Inspected
 from pickglass.transforms.load import LoadScans
-from pickglass.transforms.stage import Scan, Stage
+from pickglass.transforms.scan import Scan
+from pickglass.transforms.stage import Stage
 from pickglass.transforms.watch import WatchFolder
 from pickglass.transforms.xray import ClassifyCrops, ExtractCrops, SegmentThresholdStack
 
@@ -24,9 +32,13 @@ __all__ = [
     "DetectDefects",
     "DetectPeriod",
     "ExtractCrops",
+    "Inspect",
+    "Inspected",
     "LoadScans",
     "Normalize",
+    "PickglassModelHandler",
     "Result",
+    "RunDetector",
     "Scan",
     "ScoreMotifs",
     "SegmentDefects",
@@ -34,3 +46,11 @@ __all__ = [
     "Stage",
     "WatchFolder",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "PickglassModelHandler":  # Beam's ML package is slow to import, and audits need none
+        from pickglass.transforms.inference import PickglassModelHandler
+
+        return PickglassModelHandler
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class AggregateConfusion(beam.PTransform):
-    """Gives one dict: the metrics of all records or results, with `slices` by the columns `by`."""
+    """From the results of `Decide(evaluating=True)` to one dict, as in `metrics.json`.
+
+    Controls are left out.
+
+    Args:
+        by: the columns by whose values it also gives the metrics, under `slices`.
+    """
 
     by: tuple[str, ...] = ()
 
@@ -26,7 +32,9 @@ class AggregateConfusion(beam.PTransform):
 
 
 def _keyed(item: Record | Result, by: tuple[str, ...]) -> Iterator[tuple[tuple[str, str], Record]]:
-    record = item.record if isinstance(item, Result) else item
+    record = item.columns | item.record if isinstance(item, Result) else item
+    if record.get("control"):
+        return
     yield ("", ""), record
     for column in by:
         yield (column, "(none)" if record.get(column) is None else str(record[column])), record

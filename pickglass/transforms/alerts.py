@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms import userstate
 
-from pickglass.models.alerts import Count, Judge
+from pickglass.models.alerts import Count, RateMonitor
 from pickglass.schemas import Verdict
 
 
@@ -35,7 +35,7 @@ def _total(counts: Iterable[Count]) -> Count:
 
 
 class AlertOnJump(beam.PTransform):
-    """From `CountWindows` to one dict a window, as `Judge.report` gives it."""
+    """From `CountWindows` to one dict a window, as `RateMonitor.report` gives it."""
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         keyed = (
@@ -43,16 +43,16 @@ class AlertOnJump(beam.PTransform):
             | beam.WindowInto(beam.window.GlobalWindows())
             | beam.Map(lambda count: (0, count)).with_output_types(tuple[int, Any])
         )
-        return keyed | beam.ParDo(_Judge())
+        return keyed | beam.ParDo(_RateMonitor())
 
 
-class _Judge(beam.DoFn):
-    JUDGE = userstate.ReadModifyWriteStateSpec("judge", beam.coders.PickleCoder())
+class _RateMonitor(beam.DoFn):
+    MONITOR = userstate.ReadModifyWriteStateSpec("monitor", beam.coders.PickleCoder())
 
     def process(
-        self, keyed: tuple[int, Any], state: Any = beam.DoFn.StateParam(JUDGE)
+        self, keyed: tuple[int, Any], state: Any = beam.DoFn.StateParam(MONITOR)
     ) -> Iterator[dict[str, Any]]:
-        judge = state.read() or Judge()
-        report = judge.report(*keyed[1])
-        state.write(judge)
+        monitor = state.read() or RateMonitor()
+        report = monitor.report(*keyed[1])
+        state.write(monitor)
         yield report

@@ -11,8 +11,8 @@ import apache_beam as beam
 from pickglass.schemas.tables import Record
 from pickglass.storage import files
 from pickglass.storage.runs import Run
+from pickglass.transforms.counters import count_time
 from pickglass.transforms.decide import Result
-from pickglass.transforms.stage import count_time
 
 
 @dataclass

@@ -3,58 +3,88 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 
-from pickglass.models import evidence, vitals
-from pickglass.schemas import Box, Row, ScanError, Verdict
-from pickglass.schemas.candidates import pack, paint
-from pickglass.schemas.inspection import LOWEST_KEPT
-from pickglass.schemas.tables import DETAIL, ITEM, Record
+from pickglass.models import evidence, image_statistics
+from pickglass.schemas import Box, Row, ScanError
+from pickglass.schemas.candidates import flagged, pack, paint
+from pickglass.schemas.tables import FINDING, ITEM, Record, beside_findings, uninspected
 from pickglass.storage import files, images, runs, scans
-from pickglass.transforms.stage import Scan, attempt, count
+from pickglass.transforms.chain import Chain
+from pickglass.transforms.counters import count
+from pickglass.transforms.scan import Scan
+from pickglass.transforms.stage import attempt
 
-_LOWEST, _MOST_SHORT = min(LOWEST_KEPT.values()), 50  # of the candidates that fall short
-_NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
+_MOST_SHORT = 50  # of the candidates that fall short
+_NO_ITEM = dict.fromkeys(ITEM.names)
 
 
-@dataclass
-class Result:
+@dataclass(eq=False)
+class Result(Mapping[str, Any]):
+    """All that is kept about one scan.
+
+    As a mapping it is the item: the columns of a run's `items/`, and then its row's own.
+    """
+
     record: Record
+    columns: dict[str, Any] = field(default_factory=dict)
+    """Its row's own."""
     files: dict[str, bytes] = field(default_factory=dict)
     """Its mask and evidence, by their paths within a run."""
     counts: Counter[str] = field(default_factory=Counter)
     """What its scan added to Beam's counters."""
 
+    def __getitem__(self, column: str) -> Any:
+        return (self.record if column in _NO_ITEM else self.columns)[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NO_ITEM | self.columns)
+
+    def __len__(self) -> int:
+        return len(_NO_ITEM | self.columns)
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """Worst first: the columns of a run's `findings/`, and then its row's own."""
+        own = {beside_findings(name): value for name, value in self.columns.items()}
+        return [
+            {"id": self.record["id"]} | {name: each[name] for name in FINDING.names[1:]} | own
+            for each in flagged(self.record["detail"])
+        ]
+
 
 @dataclass
 class Decide(beam.PTransform):
-    """Gives one `Result` for every scan.
+    """Gives one `Result` for every `Scan`, with its verdict at its model's thresholds.
 
-    With `evaluating`, it also compares each with its labels.
+    Args:
+        evaluating: whether also to compare it with its row's labels, for `AggregateConfusion`.
+        pictures: whether to draw the mask and the evidence of a flagged scan.
     """
 
     evaluating: bool = False
     pictures: bool = True
 
     def expand(self, scans: beam.PCollection) -> beam.PCollection:
+        Chain.before(scans).require_inspected("Decide")
         return scans | beam.Map(self.run)
 
     def run(self, scan: Scan) -> Result:
         """The stage without Beam."""
-        result = None
+        scan, result = scan.copy(), None
         if scan.error is None:
             with attempt("Decide", scan):
                 result = self._inspected(scan)
         if result is None:
             result = Result(_record(scan))
             self._assess(replace(scan, inspection=None), result.record)
-        result.counts = scan.counts
+        result.columns, result.counts = scan.row.columns, scan.counts
         count(result.counts, f"verdict/{result.record['verdict']}")
-        scan.pixels = scan.work = scan.inspection = None  # the stages before still hold the scan
         return result
 
     def _inspected(self, scan: Scan) -> Result:
@@ -68,9 +98,10 @@ class Decide(beam.PTransform):
             raise ScanError("no detector gave it a score")
         thresholds = model.thresholds
         # Sorted again, since a custom stage may have added some.
-        ranked = inspection.candidates = sorted(inspection.candidates, key=lambda each: -each.score)
+        ranked = sorted(inspection.candidates, key=lambda each: -each.score)
+        inspection = scan.inspection = replace(inspection, candidates=ranked)
         findings = inspection.reaching(thresholds.review)
-        short = inspection.reaching(_LOWEST)[len(findings) :][:_MOST_SHORT]
+        short = inspection.reaching(model.kind.lowest_kept)[len(findings) :][:_MOST_SHORT]
         inspection.candidates = findings + short
         score = ranked[0].score if ranked else min(inspection.score, 0.999 * thresholds.review)
 
@@ -84,7 +115,9 @@ class Decide(beam.PTransform):
         record["detail"] |= {
             "segmented": inspection.score_map is not None,
             "candidates": [pack(each) for each in inspection.candidates],
-            "vitals": vitals.measure(pixels, model.detector.kind, model.detector.full_scale),
+            "vitals": image_statistics.measure(
+                pixels, model.detector.kind, model.detector.full_scale
+            ),
         }
         missed = self._assess(scan, record)
         if self.pictures and findings and inspection.score_map is not None:
@@ -121,31 +154,13 @@ def _record(scan: Scan) -> Record:
     """The record of a scan that was not inspected."""
     row, model = scan.row, scan.model
     height, width = (None, None) if scan.pixels is None else scan.pixels.shape[:2]
-    detail: dict[str, Any] = _NO_DETAIL | {
-        "url": files.redact(row.url) if "://" in row.url else row.url,
-        "stamp": scan.stamp,
-        "pixel_hash": scan.pixel_hash,
-        "width": width,
-        "height": height,
-        "candidates": [],
-    }
-    record: Record = _NO_ITEM | {
-        "id": row.id,
-        "image_path": row.image_path,
-        "manifest_row": row.number,
-        "detail": detail,
-    }
-    record |= {
-        "verdict": Verdict.ERROR.value,
-        "error": scan.error and files.redact(scan.error),
-        "scan_sha256": scan.sha256,
-    }
-    detail |= (
-        vars(model.thresholds) | {"fitted_on": scan.sha256 in model.fitted_on}
-        if model
-        else {"review": 1.0, "reject": 1.0}
-    )
-    return record | ({"model": model.name, "model_sha256": model.sha256} if model else {})
+    record = uninspected(row, files.public(row.url), scan.error and files.redact(scan.error))
+    record["scan_sha256"], detail = scan.sha256, record["detail"]
+    detail |= {"stamp": scan.stamp, "pixel_hash": scan.pixel_hash, "width": width, "height": height}
+    if model:
+        record |= {"model": model.name, "model_sha256": model.sha256}
+        detail |= vars(model.thresholds) | {"fitted_on": scan.sha256 in model.fitted_on}
+    return record
 
 
 def _true_mask(row: Row, pixels: np.ndarray | None) -> tuple[np.ndarray | None, str | None]:

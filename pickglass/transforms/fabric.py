@@ -2,49 +2,75 @@
 
 from dataclasses import dataclass
 
-from pickglass.models.detector import FabricDetector, FabricRecipe, recipe_class
-from pickglass.transforms.stage import Scan, Stage
+import apache_beam as beam
+
+from pickglass.models.detector import FabricDetector, FabricRecipe
+from pickglass.models.registry import FABRIC
+from pickglass.transforms.scan import Scan
+from pickglass.transforms.stage import DetectorStage, Stage
 
 
 @dataclass
-class Normalize(Stage):
-    """Takes the lighting out: by the scan's model or, when fitting, by `recipe`."""
+class Normalize(DetectorStage):
+    """Finds the cloth in `pixels`, and takes the lighting out of it.
 
+    Args:
+        recipe: when fitting, the method's settings, which then do it in place of a model.
+    """
+
+    kind = FABRIC
     recipe: FabricRecipe | None = None
 
     def apply(self, scan: Scan) -> None:
         assert scan.pixels is not None
-        if self.recipe:
-            scan.work = self.recipe.normalize(scan.pixels)
-        elif isinstance(scan.detector, FabricDetector):
-            scan.work = scan.detector.normalize(scan.pixels)
+        scan.work = (self.recipe or _detector(scan)).normalize(scan.pixels)
+
+    def _takes(self, scan: Scan) -> bool:
+        return self.recipe is not None or super()._takes(scan)
 
 
 @dataclass
-class DetectPeriod(Stage):
-    """Sets `period`. Give it the recipe that `Normalize` had; with none, it finds the lattice."""
+class DetectPeriod(DetectorStage):
+    """Sets `period`: how the cloth's pattern repeats, in pixels. It needs no model.
 
+    Args:
+        recipe: the one that `Normalize` had. With none, it finds the lattice from `pixels`.
+    """
+
+    kind = FABRIC
     recipe: FabricRecipe | None = None
+
+    def expand(self, scans: beam.PCollection) -> beam.PCollection:
+        return Stage.expand(self, scans)
 
     def apply(self, scan: Scan) -> None:
         assert scan.pixels is not None
-        recipe = self.recipe or recipe_class("fabric", "default")()
-        scan.period = recipe.detect_period(
-            scan.work if self.recipe else recipe.normalize(scan.pixels)
-        )
+        recipe = self.recipe or FABRIC.recipe_class("default")()
+        frame = scan.work if self.recipe else recipe.normalize(scan.pixels)
+        scan.period = recipe.detect_period(frame)
+
+    def _takes(self, scan: Scan) -> bool:
+        return True
 
 
-class ScoreMotifs(Stage):
-    """Compares a normalised scan with its model's motifs."""
+class ScoreMotifs(DetectorStage):
+    """Compares a normalised scan with its model's motifs, and scores each place."""
+
+    kind = FABRIC
 
     def apply(self, scan: Scan) -> None:
-        if isinstance(scan.detector, FabricDetector):
-            scan.work = scan.detector.score(scan.work)
+        scan.work = _detector(scan).score(scan.work)
 
 
-class SegmentDefects(Stage):
+class SegmentDefects(DetectorStage):
     """Outlines the defects in a scored scan, and sets `inspection`."""
 
+    kind = FABRIC
+
     def apply(self, scan: Scan) -> None:
-        if isinstance(scan.detector, FabricDetector):
-            scan.inspection, scan.work = scan.detector.segment(scan.work), None
+        scan.inspection, scan.work = _detector(scan).segment(scan.work), None
+
+
+def _detector(scan: Scan) -> FabricDetector:
+    assert isinstance(scan.detector, FabricDetector)
+    return scan.detector

@@ -1,6 +1,6 @@
 """From rows to scans."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,56 +11,78 @@ from pickglass.models.threads import use_one_thread
 from pickglass.schemas import InputError, Row, ScanError
 from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans
-from pickglass.storage.models import Shelf
-from pickglass.transforms.stage import Scan, attempt, count
+from pickglass.storage.manifests.rows import loose_row
+from pickglass.storage.models import ModelStore
+from pickglass.transforms.chain import Link
+from pickglass.transforms.counters import count
+from pickglass.transforms.scan import Scan
+from pickglass.transforms.stage import attempt
 
 
 @dataclass
 class LoadScans(beam.PTransform):
-    """Reads each row's scan and gives it its model. A bad file gives a scan with an error.
+    """Reads and decodes each row's scan, and gives it its model: one `Scan` for each row.
 
-    An element is a `Row`, or an iterable of them, whose files are then fetched `ahead` of their
-    turn.
+    An element is a dict with a manifest's columns, as `ReadFromParquet` gives it; a `Row`; or an
+    iterable of `Row`s. A bad row or file gives a scan with an `error`.
+
+    Args:
+        models: a model's folder, or a folder of them, from which each row's `model` picks.
+        ahead: how many files of an iterable to fetch before their turn.
+        announce: called as work on each row begins.
     """
 
-    models: Shelf | files.PathLike | None = None
+    models: ModelStore | files.PathLike | None = None
     ahead: int = 6
     announce: Callable[[Row], None] | None = None
-    """Called as work on each row begins."""
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        shelf = (
-            self.models
-            if self.models is None or isinstance(self.models, Shelf)
-            else Shelf.open(self.models)
-        )
-        return rows | beam.FlatMap(load_scans, shelf, self.ahead, self.announce).with_input_types(
-            Any, Any, Any, Any
-        ).with_output_types(Scan)
+        store = None if self.models is None else ModelStore.open(self.models)
+        return rows | beam.ParDo(LoadFn(store, self.ahead, self.announce))
 
 
-def load_scans(
-    rows: Row | Iterable[Row],
-    shelf: Shelf | None,
-    ahead: int,
-    announce: Callable[[Row], None] | None,
-) -> Iterator[Scan]:
-    for row, fetch in (
-        scans.fetch_ahead([rows], 0) if isinstance(rows, Row) else scans.fetch_ahead(rows, ahead)
-    ):
+@dataclass
+class LoadFn(beam.DoFn):
+    """The DoFn of `LoadScans`."""
+
+    store: ModelStore | None
+    ahead: int = 0
+    announce: Callable[[Row], None] | None = None
+
+    def process(self, element: Any) -> Iterator[Scan]:
+        rows: Iterable[Row] = element
+        if isinstance(element, Mapping):
+            element, problem = loose_row(element)
+            if problem:
+                yield Scan(element, error=f"bad row: {problem}")
+                return
+        if single := isinstance(element, Row):
+            rows = [element]
+        for row, fetch in scans.fetch_ahead(rows, 0 if single else self.ahead):
+            yield self._load(row, fetch)
+
+    def link(self) -> Link:
+        return Link(kinds=self.store.kinds if self.store else frozenset())
+
+    def _load(self, row: Row, fetch: Callable[[], scans.File]) -> Scan:
+        scan = self.start(row)
+        if self.announce:
+            self.announce(row)
+        if scan.error is None:
+            with attempt("LoadScans", scan):
+                _decode(scan, fetch())
+        return scan
+
+    def start(self, row: Row) -> Scan:
+        """The row's scan with its model, and no pixels yet."""
         try:
-            name = shelf.choose(row.model) if shelf else None
+            name = self.store.choose(row.model) if self.store else None
         except InputError as error:  # a stream has no manifest to check beforehand
-            yield Scan(row, error=f"no model: {error}")
-            continue
-        scan = Scan(row, shelf.model(name) if shelf else None)
+            return Scan(row.without_data(), error=f"no model: {error}")
+        scan = Scan(row.without_data(), self.store.model(name) if self.store else None)
         if scan.detector:  # which loads it, and perhaps torch
             use_one_thread()
-        if announce:
-            announce(row)
-        with attempt("LoadScans", scan):
-            _decode(scan, fetch())
-        yield scan
+        return scan
 
 
 def _decode(scan: Scan, file: scans.File) -> None:

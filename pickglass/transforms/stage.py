@@ -1,85 +1,21 @@
-"""The element that travels from load to verdict, and the base of the stages that work on it."""
+"""The base classes of the stages that work on a `Scan`."""
 
 from __future__ import annotations
 
-import pickle
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from copy import deepcopy
+from dataclasses import replace
+from typing import ClassVar
 
 import apache_beam as beam
 
-from pickglass.models.detector import Detector
-from pickglass.schemas import InputError, Inspection, Pixels, Row, ScanError
-from pickglass.storage.models import Model
-
-NAMESPACE = "pickglass"
-
-
-@dataclass
-class Scan:
-    """Stages fill it in, in place.
-
-    They are meant to be fused, so that pixels are never serialised.
-    """
-
-    row: Row
-    model: Model | None = None
-    pixels: Pixels | None = None
-    stamp: str | None = None
-    sha256: str | None = None
-    work: Any = None
-    """What one stage of a detector hands to the next."""
-    period: Any = None
-    inspection: Inspection | None = None
-    error: str | None = None
-    """Once set, later stages leave the scan alone, and it becomes an `error` row."""
-    counts: Counter[str] = field(default_factory=Counter)
-    """What it has added to Beam's counters."""
-    pixel_hash: str | None = None
-
-    @property
-    def detector(self) -> Detector | None:
-        return self.model.detector if self.model else None
-
-
-class _Unmeasured(beam.coders.Coder):
-    """Beam pickles a sample of elements just to estimate their size, which pixels make costly."""
-
-    def encode(self, value: Any) -> bytes:
-        return pickle.dumps(value)
-
-    def decode(self, encoded: bytes) -> Any:
-        return pickle.loads(encoded)
-
-    def estimate_size(self, value: Any) -> int:
-        return 1
-
-
-beam.coders.registry.register_coder(Scan, _Unmeasured)
-
-
-def count(counts: Counter[str], name: str, amount: int = 1) -> None:
-    """Add to a Beam counter, and to the `counts` that are committed with a result.
-
-    Beam gives back no counters from a job that was cancelled or failed, or a worker that died.
-    """
-    _counter(name).inc(amount)
-    counts[name] += amount
-
-
-def count_time(counts: Counter[str], stage: str, start: int) -> None:
-    """`start` is from `time.perf_counter_ns`."""
-    count(counts, f"microseconds/{stage}", (time.perf_counter_ns() - start) // 1000)
-
-
-@cache
-def _counter(name: str) -> Any:
-    return beam.metrics.Metrics.counter(NAMESPACE, name)
+from pickglass.models.registry import Kind
+from pickglass.schemas import InputError, ScanError
+from pickglass.transforms.chain import Chain, Link
+from pickglass.transforms.counters import count_time
+from pickglass.transforms.scan import Scan
 
 
 @contextmanager
@@ -99,18 +35,66 @@ def attempt(stage: str, scan: Scan) -> Iterator[None]:
 
 @beam.typehints.with_input_types(Scan)
 @beam.typehints.with_output_types(Scan)
-class Stage(beam.PTransform):
-    """Subclass it and write `apply` to add a stage. Raise `ScanError` to refuse a scan."""
+class Stage(beam.PTransform, beam.DoFn):
+    """A step from one `Scan` to one `Scan`. Subclass it and write `apply` to add your own.
+
+    It is a DoFn, which can also be applied directly: `scans | MyStage()` is short for
+    `scans | beam.ParDo(MyStage())`. A scan that has an error already passes through untouched.
+    """
 
     def apply(self, scan: Scan) -> None:
+        """Change `scan`, which is a copy. Raise `ScanError` to refuse it.
+
+        Before the detectors, that may be its `pixels`; after them, its `inspection`.
+        """
         raise NotImplementedError
 
     def run(self, scan: Scan) -> Scan:
-        """The stage without Beam."""
-        if scan.error is None:
-            with attempt(type(self).__name__, scan):
-                self.apply(scan)
+        """The stage without Beam. Returns the new scan, and leaves `scan` as it is."""
+        if scan.error is not None or not self._takes(scan):
+            return scan
+        scan = self._copy(scan)
+        with attempt(type(self).__name__, scan):
+            self.apply(scan)
         return scan
 
+    def process(self, scan: Scan) -> Iterator[Scan]:
+        yield self.run(scan)
+
     def expand(self, scans: beam.PCollection) -> beam.PCollection:
-        return scans | beam.Map(self.run).with_output_types(Scan)
+        return scans | beam.ParDo(self)
+
+    def link(self) -> Link:
+        """What the stages after it may count on."""
+        return Link(custom=True)
+
+    def _takes(self, scan: Scan) -> bool:
+        return True
+
+    def _copy(self, scan: Scan) -> Scan:
+        """All that a user's stage could change in place."""
+        inspection = scan.inspection
+        if inspection:
+            expected = inspection.expected  # a function, which holds the detector's own arrays
+            inspection = replace(deepcopy(replace(inspection, expected=None)), expected=expected)
+        pixels = None if scan.pixels is None else scan.pixels.copy()
+        return replace(scan.copy(), row=deepcopy(scan.row), pixels=pixels, inspection=inspection)
+
+
+class DetectorStage(Stage):
+    """One of a detector's own stages. It passes on the scans of any other kind."""
+
+    kind: ClassVar[Kind]
+
+    def expand(self, scans: beam.PCollection) -> beam.PCollection:
+        Chain.before(scans).require(self.kind, type(self).__name__)
+        return super().expand(scans)
+
+    def link(self) -> Link:
+        return Link(stage=type(self).__name__)
+
+    def _takes(self, scan: Scan) -> bool:
+        return scan.model is not None and scan.model.kind.name == self.kind.name
+
+    def _copy(self, scan: Scan) -> Scan:
+        return scan.copy()  # a detector only reads the arrays that it is given

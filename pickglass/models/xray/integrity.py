@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pickglass.models import vitals
+from pickglass.models import image_statistics
 from pickglass.models.repeats import longest_run
 from pickglass.models.xray.focus import Focus, focus, grain
 from pickglass.models.xray.lines import Lines
@@ -96,7 +96,7 @@ class Integrity:
     limits: dict[str, float] = field(default_factory=dict)
     """By the names of `faults`. A model from before these checks has none, and gets the usual."""
     noise: float = 0.0
-    """Such a model's usual noise, as `vitals` measures it. Blur that wipes the noise out shows."""
+    """Such a model's usual noise, from `image_statistics`. Blur that wipes it out then shows."""
 
     @classmethod
     def learn(cls, scans: Sequence[dict[str, float]]) -> Integrity:
@@ -119,7 +119,7 @@ class Integrity:
         if (kind := name.split()[0]) not in _NEEDS_TRAINING:
             return _LINE_LIMITS[kind][0]
         if kind == "blur" and value > _SOFT:
-            noise = vitals.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
+            noise = image_statistics.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
             return _SOFT if noise < 0.4 * self.noise else np.inf
         return np.inf
 

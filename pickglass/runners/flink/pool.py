@@ -14,10 +14,11 @@ from typing import Any
 import grpc
 from apache_beam.portability.api import beam_fn_api_pb2, beam_fn_api_pb2_grpc
 
-from pickglass.runners.crew import worker_environment
+from pickglass.runners.supervisor import worker_environment
 
 # The harness ends when Flink closes its control channel, as it does by dying too.
 _HARNESS = (
+    "import pickglass.process; pickglass.process.take_over()\n"
     "import os, sys; from apache_beam.runners.worker.sdk_worker import SdkHarness\n"
     "try: SdkHarness(sys.argv[1], worker_id=sys.argv[2], data_buffer_time_limit_ms=100).run()\n"
     "finally: os._exit(0)"

@@ -58,6 +58,19 @@ def text(value: Any) -> str | None:
     return None if value is None else str(value) or None
 
 
+def image(value: Any) -> tuple[bytes | None, str | None]:
+    """A file's bytes and its path, from bytes or from Hugging Face's struct of the two."""
+    data, path = (
+        (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
+    )
+    if data is not None and not isinstance(data, bytes | bytearray | memoryview):
+        raise ValueError(
+            f"the image is a {type(data).__name__}, where a file's bytes are needed: "
+            "for paths, name the column `image_path`"
+        )
+    return None if data is None else bytes(data), text(path)
+
+
 def label(value: Any) -> int | None:
     cell = word(value)
     if cell in _BLANK:

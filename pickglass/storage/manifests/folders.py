@@ -58,6 +58,9 @@ def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> 
         kind = "model" if "model.json" in paths else "run"
         raise InputError(f"{files.redact(folder)} is a {kind} folder: give the scans instead")
     scans, masks = _pair_masks(list(pictures))
+    if goods := _not_masks(folder, list(masks.values())):
+        masks = {scan: mask for scan, mask in masks.items() if mask not in goods}
+        scans = sorted([*scans, *goods])
     annotations = Annotations(folder, [path for path in paths if path not in pictures])
     labelled = {
         files.parent(parent)
@@ -131,6 +134,26 @@ def _place(parent: str, labelled: set[str]) -> Place:
         label=label,
         defect_type=parts[-1] if label and words[-1] not in DEFECT_WORDS else None,
     )
+
+
+def _not_masks(folder: str, named_so: list[str]) -> set[str]:
+    """Those in the folders whose first, middle or last one is plainly a scan, as of face masks."""
+    by_parent = defaultdict(list)
+    for path in named_so:
+        by_parent[files.parent(path)].append(path)
+
+    def is_goods(path: str) -> bool:
+        try:
+            return not images.could_be_mask(images.decode(files.read_bytes(f"{folder}/{path}")))
+        except (ScanError, OSError):
+            return False
+
+    return {
+        path
+        for paths in by_parent.values()
+        if any(is_goods(paths[n]) for n in {0, len(paths) // 2, len(paths) - 1})
+        for path in paths
+    }
 
 
 def _pair_masks(pictures: list[str]) -> tuple[list[str], dict[str, str]]:

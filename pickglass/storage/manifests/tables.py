@@ -3,20 +3,23 @@
 import csv
 import io
 import itertools
+import json
 from collections.abc import Iterator
 from typing import Any
 
 import charset_normalizer
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from pickglass.schemas import InputError
 from pickglass.storage import files
-from pickglass.storage.manifests.cells import word
+from pickglass.storage.manifests.cells import CLEAN_WORDS, word
 from pickglass.storage.manifests.sheet import Sheet
 
 _TITLE_LINES = 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
+_BATCH_BYTES = 16 << 20
 
 
 def read_csv(url: str) -> Sheet:
@@ -105,21 +108,47 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
     except pa.ArrowException as error:
         raise InputError(f"{url} cannot be read as Parquet: {error}") from error
     schema = pa.schema([(column.name, _plain(column.type)) for column in stored])
+    classes = _class_names(stored)
 
-    def lines() -> Iterator[tuple[int, tuple[Any, ...]]]:
-        numbers = itertools.count(1)
+    def column(batch: pa.RecordBatch, field: pa.Field, partition: dict[str, str]) -> list[Any]:
+        if field.name not in batch.schema.names:
+            return [partition.get(field.name)] * len(batch)
+        if field.name == "label" and classes:
+            return _labels(batch[field.name], classes)
+        return batch[field.name].cast(field.type, safe=False).to_pylist()
+
+    def lines() -> Iterator[tuple[Any, ...]]:
         for part in dataset.get_fragments():
-            for group in part.split_by_row_group():
-                for batch in group.to_batches(
-                    stored, batch_size=4096, batch_readahead=0, use_threads=False
-                ):
-                    columns = (
-                        column.cast(kind, safe=False).to_pylist()
-                        for column, kind in zip(batch.columns, schema.types, strict=True)
+            partition = ds.get_partition_keys(part.partition_expression)
+            with fs.open(part.path) as file:
+                for batch in _batches(file):
+                    yield from zip(
+                        *(column(batch, each, partition) for each in schema), strict=True
                     )
-                    yield from ((next(numbers), cells) for cells in zip(*columns, strict=True))
 
-    return Sheet(schema, lines, files.parent(url))
+    return Sheet(schema, lambda: enumerate(lines(), 1), files.parent(url))
+
+
+def _batches(file: Any) -> Iterator[pa.RecordBatch]:
+    """A row group that holds the scans themselves may be larger than the memory."""
+    reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    for number in range(reader.num_row_groups):
+        group = reader.metadata.row_group(number)
+        size = min(_BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1, 4096)
+        yield from reader.iter_batches(size, [number], use_threads=False)
+
+
+def _class_names(schema: pa.Schema) -> list[str]:
+    """What the numbers in `label` stand for, in a file from Hugging Face's datasets."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return described.get("info", {}).get("features", {}).get("label", {}).get("names", [])
+
+
+def _labels(numbers: pa.Array, classes: list[str]) -> list[int | str | None]:
+    """Classes are numbered in the order of the alphabet, so 0 is often `defect`."""
+    clean = [word(name) in CLEAN_WORDS for name in classes]
+    meanings = dict(enumerate([int(not each) for each in clean] if any(clean) else classes))
+    return [meanings.get(number) for number in numbers.to_pylist()]  # type: ignore[misc]
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -1,4 +1,4 @@
-"""The default fabric method: subtract the cloth as it should look, and probe what is left."""
+"""The default fabric method: subtract the cloth as it should look, and filter what is left."""
 
 from __future__ import annotations
 
@@ -42,16 +42,16 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Model(FabricDetector):
+class DefaultFabricDetector(FabricDetector):
     method = "default"
 
     camera: Camera
     pattern: Pattern | None
     """None for plain cloth."""
     spreads: list[float]
-    """Each probe's usual mean response."""
+    """Each filter's usual mean response."""
     limits: np.ndarray
-    """Shape (probes, 2): the deviations that score 1, for responses below zero and above."""
+    """Shape (filters, 2): the deviations that score 1, for responses below zero and above."""
     style: Style
     marks: Marks = field(default_factory=Marks)
     standard: list[list[float]] | None = None
@@ -85,9 +85,11 @@ class Model(FabricDetector):
         return Scored(frame, left, scores, Appearance.of(frame, left, responses))
 
     def deviations(self, frame: Frame, responses: Responses) -> Iterator[np.ndarray]:
-        """Each probe's response in deviations, with the marks forgiven."""
-        for probe, values in enumerate(responses.deviations(self.spreads)):
-            self.marks.forgive(frame, probe, values, responses.units[probe], self.limits[probe])
+        """Each filter's response in deviations, with the marks forgiven."""
+        for matched, values in enumerate(responses.deviations(self.spreads)):
+            self.marks.forgive(
+                frame, matched, values, responses.units[matched], self.limits[matched]
+            )
             yield values
 
     def segment(self, scores: Scored) -> Inspection:

@@ -1,4 +1,4 @@
-"""Limits for the probes, from how far clean cloth moves them.
+"""Limits for the filters, from how far clean cloth moves them.
 
 One frame cannot show how far the next may go. So a limit starts from what woven cloth is like in
 general, and follows the style's own frames more closely the more of them there are.
@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from pickglass.models.fabric.default.marks import grown
+from pickglass.models.fabric.default.matched_filters import FILTERS, MatchedFilter
 from pickglass.models.fabric.default.pattern import Pattern
-from pickglass.models.fabric.default.probes import PROBES, Probe
 
 FALSE_ALARMS = 0.02
 MARGIN = 1.1
@@ -29,29 +29,29 @@ _HEADROOM = 1.19  # a limit lies this many times above the highest scores that a
 _RESTLESS = 0.8  # limits rise by this power of how much the texture varies between frames
 _PRIOR_FRAMES = 3  # what is known of cloth in general counts for as much as this many frames
 _SURE = 1.05  # a known defect should score this much,
-_CLEAR = 1.3  # if it moves a probe this many times further than clean cloth does
+_CLEAR = 1.3  # if it moves a filter this many times further than clean cloth does
 
 
-def _heaviness(probe: Probe) -> tuple[float, float]:
-    """How many times further than Gaussian noise cloth usually moves a probe, below and above."""
-    if probe.plane == "grain":
+def _heaviness(matched: MatchedFilter) -> tuple[float, float]:
+    """How many times further than Gaussian noise cloth usually moves a filter, below and above."""
+    if matched.plane == "grain":
         return 1.2, 1.45
-    return (1.2, 1.2) if probe.cell < 300 else (1.35, 1.35) if probe.cell < 1500 else (1.6, 1.6)
+    return (1.2, 1.2) if matched.cell < 300 else (1.35, 1.35) if matched.cell < 1500 else (1.6, 1.6)
 
 
-_HEAVINESS = np.array([_heaviness(probe) for probe in PROBES])
-_CELLS = np.array([[probe.cell] for probe in PROBES])
+_HEAVINESS = np.array([_heaviness(matched) for matched in FILTERS])
+_CELLS = np.array([[matched.cell] for matched in FILTERS])
 
 
-def prior_limits(probes: int, false_alarms: float) -> np.ndarray:
-    """Shape (probes, 2): the deviations at which usual cloth raises `false_alarms` a megapixel."""
-    chance = false_alarms / (2 * probes) * _CELLS / 1e6
-    return (-MARGIN * _HEAVINESS * ndtri(chance))[:probes]
+def prior_limits(filters: int, false_alarms: float) -> np.ndarray:
+    """Shape (filters, 2): the deviations at which usual cloth raises `false_alarms` a megapixel."""
+    chance = false_alarms / (2 * filters) * _CELLS / 1e6
+    return (-MARGIN * _HEAVINESS * ndtri(chance))[:filters]
 
 
-def usual_peaks(probes: int, area: int) -> np.ndarray:
-    """Shape (probes, 2): how far usual cloth moves each probe somewhere in `area` pixels."""
-    return (-_HEAVINESS * ndtri(np.minimum(_CELLS / area, 0.1)))[:probes]
+def usual_peaks(filters: int, area: int) -> np.ndarray:
+    """Shape (filters, 2): how far usual cloth moves each filter somewhere in `area` pixels."""
+    return (-_HEAVINESS * ndtri(np.minimum(_CELLS / area, 0.1)))[:filters]
 
 
 def prominence(peaks: np.ndarray, area: int) -> np.ndarray:
@@ -94,7 +94,7 @@ def flaws(prominence: np.ndarray) -> Flaws:
 
 @dataclass(frozen=True)
 class Tails:
-    """How far one frame moves each probe, away from the camera's marks. Shapes are (probes, 2)."""
+    """How far one frame moves each filter, away from the camera's marks. Shapes: (filters, 2)."""
 
     highest: np.ndarray
     """In deviations."""
@@ -103,7 +103,7 @@ class Tails:
     heaviness: np.ndarray
     """With all that may be flaws left out, over `usual_peaks`."""
     units: np.ndarray
-    """Shape (probes,): see `Responses.units`."""
+    """Shape (filters,): see `Responses.units`."""
 
     @classmethod
     def of(
@@ -123,9 +123,9 @@ class Tails:
 def calibrate(
     frames: Sequence[Tails], pattern: Pattern | None, false_alarms: float = FALSE_ALARMS
 ) -> np.ndarray:
-    """Shape (probes, 2): the limits, from frames that are clean or nearly all so."""
+    """Shape (filters, 2): the limits, from frames that are clean or nearly all so."""
     own = np.log(np.maximum([each.heaviness for each in frames], 0.7)).mean(axis=0).clip(-0.05)
-    # One probe's peak is a noisy measure, and heavy tails are shared, so each leans on the others.
+    # One filter's peak is a noisy measure, and heavy tails are shared, so each leans on the others.
     weights = np.exp(np.maximum(0.35 * own + 0.45 * own.mean(), own - 0.2))
     allowance = pattern.allowance if pattern else 1.0
     weights *= allowance
@@ -149,7 +149,7 @@ def lowered(
 ) -> np.ndarray:
     """The limits, with one lowered if that is what it takes to flag a known defect.
 
-    `defect` is how far it moves each probe. The probe is the one that best tells it from clean
+    `defect` is how far it moves each filter. The filter is the one that best tells it from clean
     cloth, and if none can, nothing changes.
     """
     heaviness = np.maximum(np.max([each.heaviness for each in clean], axis=0), 1)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
+from pickglass.models.memo import Memoised
 from pickglass.schemas import Box
 
 _BAND = 8  # lines; from one band to the next, an edge may wander by a pixel
@@ -20,7 +21,7 @@ _ROUGHNESS = 0.4  # a change in the log of the texture counts as this much chang
 
 
 @dataclass(frozen=True)
-class Edge:
+class Edge(Memoised):
     side: int
     """0 to 3 for the left, top, right and bottom."""
     path: np.ndarray
@@ -28,7 +29,7 @@ class Edge:
     planes: np.ndarray
     """Shape (2, lines, depth): log brightness and log texture, from the edge inwards.
 
-    They reach a little past the selvedge, into the cloth that the probes see.
+    They reach a little past the selvedge, into the cloth that the filters see.
     """
     outside: np.ndarray
     """Shape (2, lines): the same, of the background just beside the edge."""

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from pickglass.models import drawing
-from pickglass.models.fabric.default import Model, Scored
+from pickglass.models.fabric.default import DefaultFabricDetector, Scored
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
 from pickglass.models.fabric.default.marks import CELL, NOTABLE
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.pattern import Pattern
-from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.explain import outcome
@@ -165,7 +165,7 @@ def _listed(boxes: list[Box]) -> str:
 
 
 def explain(
-    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+    model: DefaultFabricDetector, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
     frame = model.normalize(pixels)
     scored = model.score(frame)
@@ -190,15 +190,15 @@ def explain(
     ]
 
 
-def _strongest(model: Model, scored: Scored) -> str:
+def _strongest(model: DefaultFabricDetector, scored: Scored) -> str:
     responses = Responses.of(scored.residual)
     peaks = {
-        probe.name: max(-values.min() / below, values.max() / above)
-        for probe, values, (below, above) in zip(
-            PROBES, model.deviations(scored.frame, responses), model.limits, strict=False
+        matched.name: max(-values.min() / below, values.max() / above)
+        for matched, values, (below, above) in zip(
+            FILTERS, model.deviations(scored.frame, responses), model.limits, strict=False
         )
     }
     ranked = ", ".join(
         f"{name} {peak:.2f}" for name, peak in sorted(peaks.items(), key=lambda item: -item[1])
     )
-    return f"The scan less the expected cloth. Each probe's highest score: {ranked}."
+    return f"The scan less the expected cloth. Each filter's highest score: {ranked}."

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples, spread_over
-from pickglass.models.fabric.default import Model, calibration, explain
+from pickglass.models.fabric.default import DefaultFabricDetector, calibration, explain
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.condition import Condition, Look
@@ -48,7 +48,7 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DefaultFabricRecipe:
     most_frames: ClassVar[int] = 24
 
     false_alarms: float = FALSE_ALARMS
@@ -111,7 +111,7 @@ class Recipe:
         )
         marks = [*(own for own, _ in marked), *_camera_marks(learned.surveys, cells, limits)]
         places = {samples.names[n]: each for n, (_, each) in zip(references, marked, strict=True)}
-        model = Model(
+        model = DefaultFabricDetector(
             camera,
             pattern,
             learned.spreads,

@@ -11,6 +11,7 @@ import numpy as np
 
 from pickglass.models.fabric.default.edge import Edge
 from pickglass.models.kernels import kernel
+from pickglass.models.memo import Memoised
 from pickglass.schemas import Box
 
 Window: TypeAlias = tuple[slice, slice]
@@ -23,7 +24,7 @@ TO_PLANES = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [-0.5, -0.5, 1]], np.fl
 
 
 @dataclass(frozen=True)
-class Frame:
+class Frame(Memoised):
     cloth: np.ndarray
     """uint8, grey or RGB."""
     box: Box

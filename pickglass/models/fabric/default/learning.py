@@ -13,9 +13,9 @@ from pickglass.models.detector import spread_over
 from pickglass.models.fabric.default import calibration, marks
 from pickglass.models.fabric.default.condition import Look
 from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.pose import UPRIGHT, Pose, find_pose
-from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.residual import Residual, residual
 from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.default.selection import Selected, select_motifs
@@ -101,7 +101,9 @@ def _learn(
     spreads = np.median(
         [Responses.of(left).spreads for left in residuals.values()], axis=0
     ).tolist()
-    spreads = [max(each, probe.least_spread) for each, probe in zip(spreads, PROBES, strict=False)]
+    spreads = [
+        max(each, matched.least_spread) for each, matched in zip(spreads, FILTERS, strict=False)
+    ]
     surveys = [
         Survey.of(frame, residuals.get(number) or left_of(number), spreads)
         for number, frame in enumerate(frames)

@@ -1,7 +1,7 @@
 """What stands out in the references, remembered by its place: a speck on the lens, or a flaw.
 
-A mark is kept for each probe and sign that it moves. So a stronger thing at the same place is still
-found, as is a thing of another shape or shade, and no other place is affected.
+A mark is kept for each filter and sign that it moves. So a stronger thing at the same place is
+still found, as is a thing of another shape or shade, and no other place is affected.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
-from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box
 
@@ -23,18 +23,18 @@ CELL = 16
 NOTABLE = 0.8
 """What scores this much in a reference is a mark."""
 
-_MOVED = 0.35  # at a mark, a probe is moved by it if it reaches this share of its limit
+_MOVED = 0.35  # at a mark, a filter is moved by it if it reaches this share of its limit
 # It may then reach this many times its height in the reference, plus this share of its limit.
 _GROWTH, _NOISE = 1.2, 0.4
 _ANY = -1  # in place of a row and a frame's height, for a mark that runs down the whole frame
 
 
 def peaks(frame: Frame, deviations: Iterable[np.ndarray]) -> np.ndarray:
-    """Shape (probes, 2, rows, columns): the furthest below and above zero in each cell."""
+    """Shape (filters, 2, rows, columns): the furthest below and above zero in each cell."""
     grids = []
-    for probe, values in zip(PROBES, deviations, strict=False):
+    for matched, values in zip(FILTERS, deviations, strict=False):
         grids.append(np.zeros((2, *(-(-side // CELL) for side in frame.shape)), np.float32))
-        _pool(values, 1 << probe.octave, frame.box.x, frame.box.y, grids[-1])
+        _pool(values, 1 << matched.octave, frame.box.x, frame.box.y, grids[-1])
     return np.stack(grids)
 
 
@@ -69,10 +69,10 @@ def grown(cells: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Marks:
     places: np.ndarray = field(default_factory=lambda: np.empty((0, 7), np.int32))
-    """Shape (N, 7): the probe; the sign, 0 for below and 1 for above; the scan's height and width;
+    """Shape (N, 7): the filter; the sign, 0 for below and 1 for above; the scan's height and width;
     the cell's row and column; and how many half cells the mark may wander by."""
     heights: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.float32))
-    """Shape (N, 2): how far the mark moved the probe there, in deviations and in `Responses.units`.
+    """Shape (N, 2): how far the mark moved the filter there, in deviations and `Responses.units`.
 
     The second is for a calmer frame, in which the same speck stands out further.
     """
@@ -97,10 +97,10 @@ class Marks:
         # A line camera's marks are a few columns, and show unevenly along their length.
         running = (moved & steady).mean(axis=2) > 0.5
         running &= running.mean(axis=2, keepdims=True) < 0.4
-        probe, sign, row, column = np.nonzero(moved & ~running[:, :, None])
-        spots = np.broadcast_arrays(probe, sign, *shape, row, column, steady[row, column])
-        probe, sign, column = np.nonzero(running)
-        columns = np.broadcast_arrays(probe, sign, _ANY, shape[1], _ANY, column, 1)
+        matched, sign, row, column = np.nonzero(moved & ~running[:, :, None])
+        spots = np.broadcast_arrays(matched, sign, *shape, row, column, steady[row, column])
+        matched, sign, column = np.nonzero(running)
+        columns = np.broadcast_arrays(matched, sign, _ANY, shape[1], _ANY, column, 1)
         places = np.hstack([spots, columns]).T.astype(np.int32)
         heights = np.concatenate([peaks[moved & ~running[:, :, None]], peaks.max(axis=2)[running]])
         return cls(
@@ -119,19 +119,19 @@ class Marks:
         return cls(places, heights)
 
     @cached_property
-    def _by_probe(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    def _by_matched(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         return {
-            probe: (self.places[own], self.heights[own])
-            for probe in set(self.places[:, 0].tolist())
-            for own in [self.places[:, 0] == probe]
+            matched: (self.places[own], self.heights[own])
+            for matched in set(self.places[:, 0].tolist())
+            for own in [self.places[:, 0] == matched]
         }
 
     def forgive(
-        self, frame: Frame, probe: int, values: np.ndarray, unit: float, limits: np.ndarray
+        self, frame: Frame, matched: int, values: np.ndarray, unit: float, limits: np.ndarray
     ) -> None:
-        """Scale a probe's deviations in place, so that its `limits` hold at the marks too."""
-        if marks := self._by_probe.get(probe):
-            step, box = 1 << PROBES[probe].octave, frame.box
+        """Scale a filter's deviations in place, so that its `limits` hold at the marks too."""
+        if marks := self._by_matched.get(matched):
+            step, box = 1 << FILTERS[matched].octave, frame.box
             _forgive(values, step, box.x, box.y, *frame.shape, *marks, unit, limits)
 
 

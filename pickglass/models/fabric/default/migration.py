@@ -1,31 +1,31 @@
 """Bringing a model that was stored in format 1 up to the present format.
 
-Format 1 took logs of the grey level plus 8, and had one limit for both signs of a probe. It kept no
-marks, no standard of shade and no spectrum, so a model gains those only by being fitted again.
+Format 1 took logs of the grey level plus 8, and had one limit for both signs of a filter. It kept
+no marks, no standard of shade and no spectrum, so a model gains those only by being fitted again.
 """
 
 from typing import Any
 
 import numpy as np
 
-from pickglass.models.fabric.default import Model
+from pickglass.models.fabric.default import DefaultFabricDetector
 from pickglass.models.fabric.default.bank import Bank
 from pickglass.models.fabric.default.calibration import prior_limits
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.frame import PEDESTAL, TO_PLANES
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.pattern import Pattern
-from pickglass.models.fabric.default.probes import PROBES
 from pickglass.models.fabric.default.selection import principal_components
 from pickglass.models.fabric.default.selvedge import Selvedge
 from pickglass.models.fabric.default.style import Appearance, Style, light
 from pickglass.models.fabric.default.tolerance import SHADES, Tolerance
 
 _DARK = 8.0
-# For each probe that format 1 lacks: the most alike that it has, and the ratio of their spreads.
+# For each filter that format 1 lacks: the most alike that it has, and the ratio of their spreads.
 _STAND_INS = {"rough line": ("rough patch", 1.6), "line": ("blob", 0.9), "patch": ("blotch", 0.3)}
 
 
-def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> DefaultFabricDetector:
     settings, style = card["settings"], card["settings"]["style"]
     planes = len(style["light"])
     mixing = TO_PLANES if planes == 3 else np.ones((1, 1), np.float32)
@@ -54,12 +54,12 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         )
         pattern = Pattern(Bank(motifs, basis, old["shrink"]), style["misfit"], tolerance)
 
-    probes = [each for each in PROBES if planes == 3 or each.plane in ("grain", "tone")]
-    spreads, limits = [], prior_limits(len(probes), card["fit"]["recipe"]["false_alarms"])
-    for probe, pair in zip(probes, limits, strict=True):
-        name, ratio = _STAND_INS.get(probe.name, (probe.name, 1))
-        spread = settings["spreads"][name] * ratio * (1 if probe.plane == "grain" else slope)
-        spreads.append(max(spread, probe.least_spread))
+    filters = [each for each in FILTERS if planes == 3 or each.plane in ("grain", "tone")]
+    spreads, limits = [], prior_limits(len(filters), card["fit"]["recipe"]["false_alarms"])
+    for matched, pair in zip(filters, limits, strict=True):
+        name, ratio = _STAND_INS.get(matched.name, (matched.name, 1))
+        spread = settings["spreads"][name] * ratio * (1 if matched.plane == "grain" else slope)
+        spreads.append(max(spread, matched.least_spread))
         pair[:] = np.maximum(pair * (pattern.allowance if pattern else 1), settings["limits"][name])
     colour = np.broadcast_to(levels.mean(axis=(0, 1, 2)) / 255, 3)
     appearance = Appearance(
@@ -75,4 +75,6 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     margins = [style["share"] < 0.9, False]
     camera = Camera(settings["white"], settings["colour"], settings["border"], margins)
     selvedge = Selvedge(least_share=0.88 * style["share"] * (style["share"] < 0.97))
-    return Model(camera, pattern, spreads, limits, Style(appearance, appearance), selvedge=selvedge)
+    return DefaultFabricDetector(
+        camera, pattern, spreads, limits, Style(appearance, appearance), selvedge=selvedge
+    )

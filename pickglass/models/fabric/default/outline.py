@@ -12,8 +12,9 @@ from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.scoring import enlarge
 from pickglass.models.fabric.regions import regions
 from pickglass.models.ranks import quantile
+from pickglass.models.registry import FABRIC
 from pickglass.schemas import Finding
-from pickglass.schemas.inspection import LOWEST_KEPT, TOP_SCORE
+from pickglass.schemas.inspection import TOP_SCORE
 
 _REACH = 0.55  # a candidate takes in the scores around it down to this
 # An outline lies this many interquartile ranges above the median misfit, for grain and for tone,
@@ -34,9 +35,9 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
 
     `repeat` is the size of a motif in the scan's pixels, or 0 for plain cloth.
     """
-    if scores.max() < LOWEST_KEPT["fabric"]:
+    if scores.max() < FABRIC.lowest_kept:
         return []
-    seeds = regions((scores >= _REACH).view(np.uint8), scores, LOWEST_KEPT["fabric"])
+    seeds = regions((scores >= _REACH).view(np.uint8), scores, FABRIC.lowest_kept)
     seeds.sort(key=lambda seed: (seed.score < 1, residual.tiles.number_at(2 * seed.x, 2 * seed.y)))
     # `heights` is above 1 within an outline, and `within` holds the scores there.
     heights, within = np.zeros_like(scores), np.zeros_like(scores)
@@ -49,7 +50,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         window, region = (rows, columns), np.zeros(scores[rows, columns].shape, np.uint8)
         top, left = seed.y - rows.start, seed.x - columns.start
         region[top : top + seed.height, left : left + seed.width] = seed.pixels
-        # What falls short, or is far weaker, beside a finding is the probes' echo of that finding.
+        # What falls short, or is far weaker, beside a finding is the filters' echo of that finding.
         beside = float((within[window] * cv2.dilate(region, _APART, iterations=3)).max())
         if beside > (2 * seed.score if seed.score >= 1 else 0):
             continue
@@ -59,9 +60,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         np.maximum(within[window], own, out=within[window])
         np.maximum(heights[window], height, out=heights[window])
     groups = regions(cv2.dilate((heights >= 1).view(np.uint8), _APART), within, 0)
-    found = (
-        _finding(each, heights, frame) for each in groups if each.score >= LOWEST_KEPT["fabric"]
-    )
+    found = (_finding(each, heights, frame) for each in groups if each.score >= FABRIC.lowest_kept)
     return [each for each in found if each.area]
 
 
@@ -72,23 +71,23 @@ def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarra
     """
     region, peak = seed > 0, float(seed.max())
     core = seed >= min(max(1, peak / 3), _CREST * peak)
-    sound = cv2.dilate(region.view(np.uint8), _NEAR) == 0
+    clean = cv2.dilate(region.view(np.uint8), _NEAR) == 0
     excess = [planes[0] - quantile(planes[0][::3, ::3], 0.5), *planes[1:]]
-    noise = cv2.meanStdDev(planes[1], mask=sound.view(np.uint8))[1].item() ** 2
+    noise = cv2.meanStdDev(planes[1], mask=clean.view(np.uint8))[1].item() ** 2
 
     runs, (*_, width, length) = [(1, 1)], cv2.boundingRect(core.view(np.uint8))
     if max(width, length) > 2 * min(width, length):
         run = max(repeat // 2, 11) | 1
         along = (run, 1) if width > length else (1, run)
         runs = [along] if repeat else [(1, 1), along]
-    views = (view for run in runs for view in _views(planes, sound, repeat, run))
+    views = (view for run in runs for view in _views(planes, clean, repeat, run))
     heights = [_height(view, core, region) for view in views if view.max() >= _FAINT]
     heights = [each for each in heights if each.max() >= 1] + [seed / (_CREST * peak)]
     return max(heights, key=lambda height: _merit(height >= 1, excess, noise))
 
 
 def _views(
-    planes: list[np.ndarray], sound: np.ndarray, repeat: int, run: tuple[int, int]
+    planes: list[np.ndarray], clean: np.ndarray, repeat: int, run: tuple[int, int]
 ) -> Iterator[np.ndarray]:
     """The misfit in grain, and in tone or hue at each blur, averaged over a `run` of x by y.
 
@@ -98,11 +97,11 @@ def _views(
     gap = min(max(repeat // 4, 3), 15) | 1
     closings = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))]
     closings += [np.ones(run[::-1], np.uint8)] * (max(run) > 1)
-    yield _misfit(cv2.blur(reduce(_closed, closings, planes[0]), run), sound, _GRAIN_LEVEL)
+    yield _misfit(cv2.blur(reduce(_closed, closings, planes[0]), run), clean, _GRAIN_LEVEL)
     signed = [cv2.blur(plane, run) for plane in planes[1:]]
     for blur in _BLURS:
         sizes = (np.abs(cv2.GaussianBlur(plane, (0, 0), blur)) for plane in signed)
-        furthest = reduce(cv2.max, (_misfit(size, sound, _TONE_LEVEL) for size in sizes))
+        furthest = reduce(cv2.max, (_misfit(size, clean, _TONE_LEVEL) for size in sizes))
         yield reduce(_closed, closings, furthest)
 
 
@@ -118,10 +117,10 @@ def _merit(inside: np.ndarray, planes: list[np.ndarray], noise: float) -> float:
     return area * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes) - _PRICE * noise * edge
 
 
-def _misfit(size: np.ndarray, sound: np.ndarray, level: float) -> np.ndarray:
-    """0 at the median `size` of the `sound` cloth, and 1 at `level` interquartile ranges above."""
+def _misfit(size: np.ndarray, clean: np.ndarray, level: float) -> np.ndarray:
+    """0 at the median `size` of the `clean` cloth, and 1 at `level` interquartile ranges above."""
     step = 1 + int(size.size**0.5 / 40)
-    sample = size[::step, ::step][sound[::step, ::step]]
+    sample = size[::step, ::step][clean[::step, ::step]]
     sample = np.sort(sample if len(sample) > 50 else size, axis=None)
     low, median, high = sample[len(sample) // 4 :: len(sample) // 4][:3].tolist()
     return (size - median) / (level * max(high - low, 1e-3))

@@ -1,4 +1,4 @@
-"""From a residual to each probe's response in deviations, and from those to a score map."""
+"""From a residual to each filter's response in deviations, and from those to a score map."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.kernels import kernel
 
@@ -17,17 +17,17 @@ _BLOCK = 24  # pixels of the scan
 _BROAD = 20  # a response's spread is its median over a square of this many blocks a side,
 _ROUGHER = 0.85  # or this share of that over five by five, where the cloth is rougher
 _SPREADS = (0.7, 2.5)  # as a share of the references', whatever the frame's own
-_ROUGH = np.array([probe.plane == "grain" for probe in PROBES])
+_ROUGH = np.array([matched.plane == "grain" for matched in FILTERS])
 
 
 @dataclass(frozen=True)
 class Responses:
-    """Of the probes that apply to a residual, in the order of `PROBES`."""
+    """Of the filters that apply to a residual, in the order of `FILTERS`."""
 
     values: list[np.ndarray]
-    """Signed, each at its probe's octave."""
+    """Signed, each at its filter's octave."""
     blocks: np.ndarray
-    """Shape (probes, rows, columns): their mean absolute value in each block."""
+    """Shape (filters, rows, columns): their mean absolute value in each block."""
     grain: np.ndarray
     """Shape (rows, columns): the same for the root of the grain."""
 
@@ -46,36 +46,38 @@ class Responses:
         values = []
         for name, image in (residual.planes | {"grain": root}).items():
             image, octave = _faded(image if visible is None else image * visible, residual.rim), 1
-            for probe in (probe for probe in PROBES if probe.plane == name):
-                while octave < probe.octave:
+            for matched in (matched for matched in FILTERS if matched.plane == name):
+                while octave < matched.octave:
                     padded = cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
                     image, octave = cv2.pyrDown(padded)[1:-1, 1:-1], octave + 1
-                values.append(probe.respond(image))
+                values.append(matched.respond(image))
         blocks = np.array([_means(each, *grid) for each in values])
         return cls(values, blocks if visible is None else _seen(blocks, visible), grain)
 
     @cached_property
     def spreads(self) -> np.ndarray:
-        """Each probe's usual absolute value over the frame."""
+        """Each filter's usual absolute value over the frame."""
         return np.array([_median(each.ravel()) for each in self.blocks])
 
     @cached_property
     def units(self) -> np.ndarray:
-        """What one deviation of each probe is in the scan, but for a constant."""
+        """What one deviation of each filter is in the scan, but for a constant."""
         rough = _ROUGH[: len(self.values)]
         return self.spreads * np.where(rough, _median(self.grain.ravel()), 1) + 1e-6
 
     def deviations(self, usual: Sequence[float]) -> Iterator[np.ndarray]:
-        """The values over their spread nearby, given each probe's `usual` spread in the references.
+        """The values over their spread nearby, given each filter's `usual` one in the references.
 
         The frame is its own reference, within bounds: a frame that is bad all over must still show.
         """
         count, rows, columns = self.blocks.shape
         padded = self.blocks[:, _mirrored(rows)][:, :, _mirrored(columns)]
         local = cv2.medianBlur(padded.reshape(-1, columns + 4), 5).reshape(padded.shape)
-        for n, (probe, values) in enumerate(zip(PROBES[:count], self.values, strict=True)):
-            rougher = _ROUGHER * (probe.octave < 3)
-            yield _deviations(values, self.blocks[n], local[n], rougher, usual[n], probe.mean_size)
+        for n, (matched, values) in enumerate(zip(FILTERS[:count], self.values, strict=True)):
+            rougher = _ROUGHER * (matched.octave < 3)
+            yield _deviations(
+                values, self.blocks[n], local[n], rougher, usual[n], matched.mean_size
+            )
 
 
 @lru_cache(maxsize=64)
@@ -205,15 +207,15 @@ def enlarge(
 
 
 def score_map(deviations: Iterator[np.ndarray], limits: np.ndarray) -> np.ndarray:
-    """At half size, the highest of the probes' `deviations` over their limits.
+    """At half size, the highest of the filters' `deviations` over their limits.
 
-    `limits` has shape (probes, 2): for responses below zero, and above.
+    `limits` has shape (filters, 2): for responses below zero, and above.
     """
     best: dict[int, np.ndarray] = {}
-    for probe, values, (below, above) in zip(PROBES, deviations, limits.tolist(), strict=False):
-        if probe.octave not in best:
-            best[probe.octave] = np.zeros_like(values)
-        _raise(best[probe.octave].ravel(), values.ravel(), -1 / below, 1 / above)
+    for matched, values, (below, above) in zip(FILTERS, deviations, limits.tolist(), strict=False):
+        if matched.octave not in best:
+            best[matched.octave] = np.zeros_like(values)
+        _raise(best[matched.octave].ravel(), values.ravel(), -1 / below, 1 / above)
     for octave in (2, 1):
         cv2.max(best[octave], enlarge(best[octave + 1], 2, best[octave].shape), dst=best[octave])
     return best[1]

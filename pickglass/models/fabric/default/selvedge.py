@@ -12,8 +12,8 @@ import numpy as np
 from pickglass.models.fabric.default.edge import Edge
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.regions import regions
+from pickglass.models.registry import FABRIC
 from pickglass.schemas import Finding
-from pickglass.schemas.inspection import LOWEST_KEPT
 
 _DAMAGE, _MORE_DAMAGE = 0.32, 1.3  # in log brightness; or this many times the references'
 _STRIPE, _MORE_STRIPE = 0.33, 0.2  # the same for a line along the selvedge; or this much more
@@ -127,9 +127,9 @@ class Selvedge:
             ("damaged edge", damage),
             ("weft bar" if edge.side % 2 else "warp line", np.tile(lines, (len(edge.path), 1))),
         ):
-            if (peak := scores.max()) >= LOWEST_KEPT["fabric"]:
+            if (peak := scores.max()) >= FABRIC.lowest_kept:
                 inside = (scores >= max(0.4 * peak, 0.7)).view(np.uint8)
-                for each in regions(inside, scores.astype(np.float32), LOWEST_KEPT["fabric"]):
+                for each in regions(inside, scores.astype(np.float32), FABRIC.lowest_kept):
                     found.append(_in_scan(replace(each, label=label), edge, frame))
         return found
 

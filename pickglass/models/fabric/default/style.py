@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
-from pickglass.models.fabric.default.probes import PROBES
+from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.lines import frozen_share, too_frozen
@@ -17,7 +17,7 @@ from pickglass.models.ranks import quantile
 _EXPOSURE, _CONTRAST, _TEXTURE = 2.0, 2.0, 2.5  # the factors by which a frame may differ
 _HUE, _STREAKS = 0.25, 4.5
 _SPOT, _WARP, _WEFT = map(
-    [probe.name for probe in PROBES].index, ("spot", "warp line", "weft line")
+    [matched.name for matched in FILTERS].index, ("spot", "warp line", "weft line")
 )
 
 
@@ -53,7 +53,7 @@ class Appearance:
             *light(frame.thirds.mean(axis=0)),
             quantile(responses.grain, 0.35) ** 2,
             quantile(responses.blocks[_SPOT], 0.35),
-            max(quantile(responses.blocks[probe], 0.35) for probe in (_WARP, _WEFT)),
+            max(quantile(responses.blocks[matched], 0.35) for matched in (_WARP, _WEFT)),
             residual.sound_misfit,
             residual.contrast,
             frozen_share(frame.cloth),

@@ -29,7 +29,7 @@ class Maps:
 
 
 @dataclass(frozen=True)
-class Model(FabricDetector):
+class PublishedFabricDetector(FabricDetector):
     method = "published"
 
     white: int

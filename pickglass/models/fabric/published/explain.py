@@ -4,7 +4,7 @@ import numpy as np
 
 from pickglass.models import drawing
 from pickglass.models.fabric.explain import outcome
-from pickglass.models.fabric.published import Model
+from pickglass.models.fabric.published import PublishedFabricDetector
 from pickglass.models.fabric.published.preprocess import detect_period
 from pickglass.models.levels import to_bytes
 from pickglass.schemas import Pixels, Step, Thresholds
@@ -12,7 +12,7 @@ from pickglass.schemas import Pixels, Step, Thresholds
 _SHOWN = 72
 
 
-def learned(model: Model) -> list[Step]:
+def learned(model: PublishedFabricDetector) -> list[Step]:
     """Each layer's best-supported motifs, captioned with their supporters."""
     steps = []
     for depth, layer in enumerate(model.layers, 1):
@@ -33,7 +33,10 @@ def learned(model: Model) -> list[Step]:
 
 
 def explain(
-    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+    model: PublishedFabricDetector,
+    pixels: Pixels,
+    thresholds: Thresholds,
+    at: tuple[int, int] | None,
 ) -> list[Step]:
     frame = model.normalize(pixels)
     maps = model.score(frame)

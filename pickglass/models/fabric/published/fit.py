@@ -10,7 +10,7 @@ import numpy as np
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.fabric.lines import frozen_share
 from pickglass.models.fabric.patches import gather
-from pickglass.models.fabric.published import Model
+from pickglass.models.fabric.published import PublishedFabricDetector
 from pickglass.models.fabric.published.distance import quantise
 from pickglass.models.fabric.published.explain import learned
 from pickglass.models.fabric.published.layers import Layer
@@ -33,7 +33,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PublishedFabricRecipe:
     most_frames: ClassVar[int] = 200
 
     similarity: float = 0.7
@@ -69,7 +69,7 @@ class Recipe:
                 images = [layers[-1].respond(image, self.stride) for image in images]
             layers.append(self._train_layer(images, side, progress))
         white, frozen = max(each.white for each in frames), max(each.frozen for each in frames)
-        model = Model(white, self.stride, layers, frozen)
+        model = PublishedFabricDetector(white, self.stride, layers, frozen)
         figures = {
             "period": [across, down],
             "patch_size": side,

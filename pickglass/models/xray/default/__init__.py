@@ -1,4 +1,4 @@
-"""The default X-ray method: background-free peaks, a cheap screen, then a panel of small CNNs."""
+"""The default X-ray method: dark peaks, a cheap prefilter, and then an ensemble of small CNNs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pickglass.models.ignore import inspected
 from pickglass.models.xray import networks
 from pickglass.models.xray.default import network
 from pickglass.models.xray.default.decide import merge
-from pickglass.models.xray.default.format_1 import Format1Judge
+from pickglass.models.xray.default.format_1 import Format1Classifier
 from pickglass.models.xray.default.large import Blobs, LargeObjects
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.places import MOST_CROPS, conclude, thin, to_score
@@ -26,15 +26,18 @@ class Filter:
     """The cheap tests ahead of the CNN."""
 
     floors: list[float]
-    screen: network.Screen
+    prefilter: network.Prefilter
     bar: float
-    """The screen's logit that a peak must reach."""
+    """The prefilter's logit that a peak must reach."""
 
     def rank(self, pyramid: Pyramid, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The peaks' x, y and the screen's logit for each, likeliest first."""
+        """The peaks' x, y and the prefilter's logit for each, likeliest first."""
         parts = np.array_split(points, len(points) // 512 + 1)  # small enough to stay in cache
         logits = np.concatenate(
-            [networks.predict(self.screen, network.glances(pyramid, part), 1024) for part in parts]
+            [
+                networks.predict(self.prefilter, network.glances(pyramid, part), 1024)
+                for part in parts
+            ]
         )
         order = np.argsort(-logits, kind="stable")
         return points[order], logits[order]
@@ -48,17 +51,17 @@ class Filter:
 class Segmented:
     scan: Checked
     points: np.ndarray
-    """The x, y of the peaks that passed the screen."""
+    """The x, y of the peaks that passed the prefilter."""
     blobs: Blobs
 
 
 @dataclass(frozen=True)
-class Model(XrayDetector):
+class DefaultXrayDetector(XrayDetector):
     method = "default"
 
     scanner: Scanner
     filter: Filter
-    panel: network.Panel
+    ensemble: network.Ensemble
     kinds: list[str]
     review_logit: float
     large: LargeObjects | None
@@ -83,7 +86,7 @@ class Model(XrayDetector):
     def classify(self, crops: tuple[Segmented, np.ndarray, np.ndarray]) -> Inspection:
         objects, views, blob_views = crops
         points, shape = objects.points, objects.scan.pyramid.shape
-        outputs = self.panel.outputs(views, self.review_logit)
+        outputs = self.ensemble.outputs(views, self.review_logit)
         leaders, boxes = merge(points, outputs, shape)
         scores = to_score(outputs[leaders, 0], self.review_logit)
         small = [
@@ -99,29 +102,34 @@ class Model(XrayDetector):
     def _kind(self, output: np.ndarray) -> str | None:
         return self.kinds[output[5:].argmax()] if self.kinds else None
 
+    # The stored names of the networks are those of format 1.
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.scanner.state()
         settings |= {
             "floors": self.filter.floors,
             "bar": self.filter.bar,
-            "judges": len(self.panel.judges),
+            "judges": len(self.ensemble),
             "kinds": self.kinds,
             "review_logit": self.review_logit,
         }
-        arrays |= networks.weights(self.filter.screen, "screen.")
-        arrays |= networks.weights(self.panel, "panel.")
+        arrays |= networks.weights(self.filter.prefilter, "screen.")
+        arrays |= networks.weights(self.ensemble, "panel.judges.")
         more, weights = self.large.state() if self.large else ({}, {})
         return settings | more, arrays | weights
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        screen = networks.restore(network.Screen(), arrays, "screen.")
-        judge = network.Judge if "panel.judges.0.fine.0.weight" in arrays else Format1Judge
-        judges = [judge(len(settings["kinds"])) for _ in range(settings["judges"])]
+        prefilter = networks.restore(network.Prefilter(), arrays, "screen.")
+        classifier = (
+            network.CropClassifier
+            if "panel.judges.0.fine.0.weight" in arrays
+            else Format1Classifier
+        )
+        classifiers = [classifier(len(settings["kinds"])) for _ in range(settings["judges"])]
         return cls(
             Scanner.from_state(settings, arrays),
-            Filter(settings["floors"], screen, settings["bar"]),
-            networks.restore(network.Panel(judges), arrays, "panel."),
+            Filter(settings["floors"], prefilter, settings["bar"]),
+            networks.restore(network.Ensemble(classifiers), arrays, "panel.judges."),
             settings["kinds"],
             settings["review_logit"],
             LargeObjects.from_state(settings, arrays),

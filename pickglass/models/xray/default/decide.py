@@ -1,4 +1,4 @@
-"""From the judge's outputs to one box for each object."""
+"""From the classifier's outputs to one box for each object."""
 
 import numpy as np
 

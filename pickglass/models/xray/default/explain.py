@@ -4,14 +4,14 @@ import numpy as np
 
 from pickglass.models import drawing
 from pickglass.models.levels import to_bytes
-from pickglass.models.xray.default import Model
+from pickglass.models.xray.default import DefaultXrayDetector
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.explain import NEAR, classified, spot
 from pickglass.schemas import Pixels, Step, Thresholds
 
 
 def explain(
-    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+    model: DefaultXrayDetector, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
     objects = model.segment(pixels)
     pyramid, kept, blobs = objects.scan.pyramid, objects.points, objects.blobs.points
@@ -27,17 +27,17 @@ def explain(
         )
         for octave, floor in enumerate(model.filter.floors)
     ]
-    screened = (
-        f"The screen drops {len(peaks) - len(kept):,} of "
+    prefiltered = (
+        f"The prefilter drops {len(peaks) - len(kept):,} of "
         f"{len(peaks):,} peaks, and these {len(kept)} go on."
     )
     broad = (
         f"{len(blobs):,} broad places are darker than their surroundings, and "
-        + ("have judges of their own." if model.large else "only a refit would judge them.")
+        + ("have classifiers of their own." if model.large else "only a refit would judge them.")
         + f" Opaque or blank areas: {'some' if objects.scan.opaque else 'none'}."
     )
     steps += [
-        Step("Screen", screened, drawing.dotted(scan, kept, drawing.AMBER)),
+        Step("Prefilter", prefiltered, drawing.dotted(scan, kept, drawing.AMBER)),
         Step("Large objects", broad, drawing.dotted(scan, blobs, drawing.AMBER)),
         *classified(scan, inspection, thresholds, 48),
     ]
@@ -49,10 +49,10 @@ def explain(
             )
         elif logits[0] < model.filter.bar:
             dropped = (
-                f"The screen dropped it: its logit is {logits[0]:.1f}, "
+                f"The prefilter dropped it: its logit is {logits[0]:.1f}, "
                 f"and {model.filter.bar:.1f} is needed."
             )
         else:
-            dropped = "It passed the screen, and was merged with a stronger candidate beside it."
+            dropped = "It passed the prefilter, and was merged with a stronger candidate beside it."
         steps.append(spot(scan, at, inspection, thresholds, dropped))
     return steps

@@ -8,15 +8,22 @@ import numpy as np
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray import networks
-from pickglass.models.xray.default import Filter, Model
+from pickglass.models.xray.default import DefaultXrayDetector, Filter
 from pickglass.models.xray.default.large_fit import fit_large
-from pickglass.models.xray.default.mining import CLEAN, LABELLED, PLANTED, Examples, Lode, Miner
-from pickglass.models.xray.default.network import Judge, Panel, Screen
+from pickglass.models.xray.default.mining import (
+    CLEAN,
+    LABELLED,
+    PLANTED,
+    Examples,
+    MinedCrops,
+    Miner,
+)
+from pickglass.models.xray.default.network import CropClassifier, Ensemble, Prefilter
 from pickglass.models.xray.default.peaks import affordable_floors
 from pickglass.models.xray.default.thresholds import FALSE_FINDINGS, MISS_RATE
-from pickglass.models.xray.default.training import train_folds, train_screen
+from pickglass.models.xray.default.training import train_folds, train_prefilter
 from pickglass.models.xray.default.validation import (
-    best_screened,
+    best_prefiltered,
     describe,
     expectations,
     out_of_fold,
@@ -34,17 +41,17 @@ _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on plante
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DefaultXrayRecipe:
     miss_rate: float | None = None
     """The share of objects that may be missed; `MISS_RATE` if not set. Set alone, it is held."""
     false_findings: float | None = None
     """False findings allowed a scan; `FALSE_FINDINGS` if not set. Set alone, it is held."""
     filter_recall: float = 0.995
-    """The share of objects that the screen should pass to the CNN."""
+    """The share of objects that the prefilter should pass to the CNN."""
     crops: int = 56
-    """The most clean peaks a scan that the screen may pass on average, whatever its recall."""
+    """The most clean peaks a scan that the prefilter may pass on average, whatever its recall."""
     steps: int = 5000
-    """Batches that each judge is trained on."""
+    """Batches that each classifier is trained on."""
     folds: int = 4
     ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
     """bool, the size of a scan: where no object is reported."""
@@ -57,32 +64,37 @@ class Recipe:
             )
         scanner, floors = self._survey(samples)
         miner = Miner(scanner.exposure.white, floors, None, 0, 0, False, ())
-        screen = self._train_screen(samples, miner)
+        prefilter = self._train_prefilter(samples, miner)
         miner = self._miner(
             miner,
             len(samples),
             2,
-            screen,
+            prefilter,
             negatives=max(2.5 * self.crops, 40_000 / len(samples)),
-            for_judge=True,
+            for_classifier=True,
         )
-        lodes = samples.map("Mining crops", miner)
-        examples = Examples.join([lode.examples for lode in lodes])
-        kinds = sorted({box.label for lode in lodes for box in lode.boxes if box.label})
-        kind = _kind_numbers(examples, lodes, kinds)
+        mined = samples.map("Mining crops", miner)
+        examples = Examples.join([scan.examples for scan in mined])
+        kinds = sorted({box.label for scan in mined for box in scan.boxes if box.label})
+        kind = _kind_numbers(examples, mined, kinds)
         with networks.seeded(self.seed):
-            judges = [Judge(len(kinds)) for _ in range(self.folds)]
-        outputs = train_folds(judges, examples, kind, self.steps, self.seed, samples, progress)
+            classifiers = [CropClassifier(len(kinds)) for _ in range(self.folds)]
+        outputs = train_folds(classifiers, examples, kind, self.steps, self.seed, samples, progress)
 
-        planted = sum(len(lode.boxes) for lode in lodes) < _ENOUGH_OBJECTS
-        bar = self._bar(examples, lodes)
-        scores = out_of_fold(examples, lodes, outputs, bar, planted)
+        planted = sum(len(scan.boxes) for scan in mined) < _ENOUGH_OBJECTS
+        bar = self._bar(examples, mined)
+        scores = out_of_fold(examples, mined, outputs, bar, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(targets[0], _SMALL_SHARE * targets[1], self._held(planted))
-        figures = expectations(examples, lodes, scores, bar, review, planted)
+        figures = expectations(examples, mined, scores, bar, review, planted)
         large = fit_large(scanner, samples, self.steps, targets[1], self.seed, progress)
-        model = Model(
-            scanner, Filter(floors, screen, bar), Panel(judges).eval(), kinds, review, large
+        model = DefaultXrayDetector(
+            scanner,
+            Filter(floors, prefilter, bar),
+            Ensemble(classifiers).eval(),
+            kinds,
+            review,
+            large,
         )
         return Fitted(
             model,
@@ -114,46 +126,46 @@ class Recipe:
         miner: Miner,
         scans: int,
         turn: int,
-        screen: Screen | None,
+        prefilter: Prefilter | None,
         *,
         negatives: float,
-        for_judge: bool = False,
+        for_classifier: bool = False,
     ) -> Miner:
         return replace(
             miner,
-            filter=Filter(miner.floors, screen, -np.inf) if screen else None,
+            filter=Filter(miner.floors, prefilter, -np.inf) if prefilter else None,
             negatives=int(min(negatives, 1000)),
             plants=int(np.clip(5 * self.steps / scans, 4, 150)),
-            for_judge=for_judge,
+            for_classifier=for_classifier,
             seed=(self.seed, turn),
         )
 
-    def _train_screen(self, samples: Samples, miner: Miner) -> Screen:
+    def _train_prefilter(self, samples: Samples, miner: Miner) -> Prefilter:
         """Train once on the strongest peaks, and again with those that it then gets wrong."""
         rng, found = np.random.default_rng(self.seed), []
         with networks.seeded(self.seed):
-            screen = Screen()
+            prefilter = Prefilter()
         for turn, task in enumerate(("Mining peaks", "Mining hard peaks")):
             mine = self._miner(
                 miner,
                 len(samples),
                 turn,
-                screen if turn else None,
+                prefilter if turn else None,
                 negatives=max(20, 100_000 / len(samples)),
             )
-            found += [lode.examples for lode in samples.map(task, mine)]
-            train_screen(screen, Examples.join(found), self.steps * (1 + 5 * turn) // 2, rng)
-        return screen
+            found += [scan.examples for scan in samples.map(task, mine)]
+            train_prefilter(prefilter, Examples.join(found), self.steps * (1 + 5 * turn) // 2, rng)
+        return prefilter
 
-    def _bar(self, examples: Examples, lodes: list[Lode]) -> float:
-        """The screen's threshold: low enough for the recall, unless that costs too many crops."""
+    def _bar(self, examples: Examples, mined: list[MinedCrops]) -> float:
+        """The prefilter's threshold: low enough for the recall, unless too many crops pass."""
         for_recall = min(
             np.quantile(best, 1 - self.filter_recall, method="lower")
             for source in (LABELLED, PLANTED)
-            if len(best := best_screened(examples, source))
+            if len(best := best_prefiltered(examples, source))
         )
-        clean = np.sort(examples.screened[examples.source == CLEAN])[::-1]
-        return float(max(for_recall, *clean[self.crops * len(lodes) :][:1], -np.inf))
+        clean = np.sort(examples.prefiltered[examples.source == CLEAN])[::-1]
+        return float(max(for_recall, *clean[self.crops * len(mined) :][:1], -np.inf))
 
 
 def _floors(white: int, _: int, sample: Sample) -> list[float]:
@@ -161,10 +173,10 @@ def _floors(white: int, _: int, sample: Sample) -> list[float]:
     return affordable_floors(Pyramid.of(grey, scale_of(grey, white)))
 
 
-def _kind_numbers(examples: Examples, lodes: list[Lode], kinds: list[str]) -> np.ndarray:
+def _kind_numbers(examples: Examples, mined: list[MinedCrops], kinds: list[str]) -> np.ndarray:
     """Each example's place among `kinds`, or -1."""
     numbers = np.full(len(examples.source), -1)
     for index in np.flatnonzero(examples.source == LABELLED):
-        if label := lodes[examples.scan[index]].boxes[examples.thing[index]].label:
+        if label := mined[examples.scan[index]].boxes[examples.thing[index]].label:
             numbers[index] = kinds.index(label)
     return numbers

@@ -1,4 +1,4 @@
-"""The judge of a model stored in format 1, which is run but no longer trained."""
+"""The classifier of a model stored in format 1, which is run but no longer trained."""
 
 import torch
 from torch import nn
@@ -6,8 +6,8 @@ from torch import nn
 from pickglass.models.xray.default.network import compress, middle_level, tower
 
 
-class Format1Judge(nn.Module):
-    """Takes and gives what a `Judge` does, but sees the brightness alone."""
+class Format1Classifier(nn.Module):
+    """Takes and gives what a `CropClassifier` does, but sees the brightness alone."""
 
     def __init__(self, kinds: int) -> None:
         super().__init__()

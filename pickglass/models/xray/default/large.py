@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from pickglass.models.xray import networks
-from pickglass.models.xray.default.network import REACH, SIDE, Judge, Panel
+from pickglass.models.xray.default.network import REACH, SIDE, CropClassifier, Ensemble
 from pickglass.models.xray.places import box_at, to_score
 from pickglass.models.xray.pyramid import Pyramid, log_table
 from pickglass.schemas import Finding
@@ -50,7 +50,7 @@ class Blobs:
         return 1 << (self.octaves[:, None] - 1)
 
     def crops(self, pyramid: Pyramid, side: int = SIDE) -> np.ndarray:
-        """A judge's input, (N, 3, side, side): a blob close up, its surroundings, and its scale."""
+        """Shape (N, 3, side, side): each blob close up, its surroundings, and its scale."""
         views = np.empty((len(self.points), 3, side, side), np.float32)
         # Spread widely, so that a coin is soon told from a button of half its size.
         views[:, 2] = 4 * (np.minimum(self.octaves, 6) - 4)[:, None, None]
@@ -63,12 +63,12 @@ class Blobs:
 
 @dataclass(frozen=True)
 class LargeObjects:
-    panel: Panel
+    ensemble: Ensemble
     review_logit: float
 
     def classify(self, blobs: Blobs, views: np.ndarray, shape: tuple[int, ...]) -> list[Finding]:
         """A finding for each blob that scores a quarter of the threshold. Many will overlap."""
-        outputs = self.panel.outputs(views, self.review_logit)
+        outputs = self.ensemble.outputs(views, self.review_logit)
         edges = np.maximum(outputs[:, 1:5] * REACH, 1) * blobs.scales * [-1, -1, 1, 1]
         corners = np.tile(blobs.points, 2) + edges
         scores = to_score(outputs[:, 0], self.review_logit)
@@ -78,8 +78,8 @@ class LargeObjects:
         ]
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {"judges": len(self.panel.judges), "logit": self.review_logit}
-        return {"large": settings}, networks.weights(self.panel, "large.")
+        settings = {"judges": len(self.ensemble), "logit": self.review_logit}
+        return {"large": settings}, networks.weights(self.ensemble, "large.judges.")
 
     @classmethod
     def from_state(
@@ -88,5 +88,5 @@ class LargeObjects:
         """None for a model of format 1."""
         if not (large := settings.get("large")):
             return None
-        untrained = Panel([Judge(large=True) for _ in range(large["judges"])])
-        return cls(networks.restore(untrained, arrays, "large."), large["logit"])
+        untrained = Ensemble([CropClassifier(large=True) for _ in range(large["judges"])])
+        return cls(networks.restore(untrained, arrays, "large.judges."), large["logit"])

@@ -1,4 +1,4 @@
-"""Teaching judges to tell large objects from the line's goods, by planting them in its scans."""
+"""Learning to tell large objects from the line's goods, by planting them in its scans."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pickglass.models.matching import within
 from pickglass.models.xray import networks
 from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObjects
 from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
-from pickglass.models.xray.default.network import SIDE, Judge, Panel
+from pickglass.models.xray.default.network import SIDE, CropClassifier, Ensemble
 from pickglass.models.xray.default.projection import Plant, project_large
 from pickglass.models.xray.default.thresholds import exceeding
 from pickglass.models.xray.default.training import train_folds
@@ -24,7 +24,7 @@ from pickglass.models.xray.scanner import Scanner, visible
 from pickglass.schemas import Box, Sample
 from pickglass.schemas.progress import Progress
 
-_BASE = FIRST_OCTAVE - 2  # judges see nothing finer, so scenes are made at this octave
+_BASE = FIRST_OCTAVE - 2  # classifiers see nothing finer, so scenes are made at this octave
 _MOST_CLEAN = 12  # blobs kept from a scene in which objects are planted
 _MOST_SCANS = 1000
 _SHARE = 0.25  # of the budget of false findings
@@ -38,7 +38,7 @@ def fit_large(
     seed: int,
     progress: Progress,
 ) -> LargeObjects:
-    """Two judges, each trained on half of the scans for three fifths of `steps`.
+    """Two classifiers, each trained on half of the scans for three fifths of `steps`.
 
     `false_findings` is the budget a scan for objects of all sizes.
     """
@@ -48,12 +48,12 @@ def fit_large(
     parts, scenes = zip(*samples.map("Planting large objects", miner, chosen), strict=True)
     examples = Examples.join(parts)
     with networks.seeded(seed):
-        judges = [Judge(large=True), Judge(large=True)]
+        classifiers = [CropClassifier(large=True), CropClassifier(large=True)]
     kinds, steps = np.full(len(examples.source), -1), max(3 * steps // 5, 1)
-    logits = train_folds(judges, examples, kinds, steps, seed, samples, progress)[:, 0]
+    logits = train_folds(classifiers, examples, kinds, steps, seed, samples, progress)[:, 0]
     allowed = _SHARE * false_findings * clean_scenes * len(chosen)
     review = _review_logit(examples, np.concatenate(scenes), logits, allowed)
-    return LargeObjects(Panel(judges).eval(), review)
+    return LargeObjects(Ensemble(classifiers).eval(), review)
 
 
 @dataclass(frozen=True)

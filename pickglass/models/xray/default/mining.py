@@ -17,7 +17,7 @@ from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, Sample
 
 MARGIN = 14
-"""Training crops are this much larger than the judge's view, to leave room for zooming."""
+"""Training crops are this much larger than the classifier's view, to leave room for zooming."""
 
 CLEAN, LABELLED, PLANTED, UNSURE = range(4)
 
@@ -35,8 +35,8 @@ class Examples:
     points: np.ndarray
     edges: np.ndarray
     """Pixels from the peak to its object's left, top, right and bottom."""
-    screened: np.ndarray
-    """The screen's logit."""
+    prefiltered: np.ndarray
+    """The prefilter's logit."""
 
     @classmethod
     def join(cls, parts: Sequence[Examples]) -> Examples:
@@ -49,7 +49,7 @@ class Examples:
 
 
 @dataclass
-class Lode:
+class MinedCrops:
     """All that one scan gave."""
 
     examples: Examples
@@ -70,10 +70,10 @@ class Miner:
     """Ranks the peaks, so that the hardest are taken. Without it, strength does."""
     negatives: int
     plants: int
-    for_judge: bool
+    for_classifier: bool
     seed: tuple[int, ...]
 
-    def __call__(self, index: int, sample: Sample) -> Lode:
+    def __call__(self, index: int, sample: Sample) -> MinedCrops:
         rng = np.random.default_rng((*self.seed, index))
         grey = to_grey(sample.pixels)
         white = full_scale(grey, self.white)
@@ -85,8 +85,8 @@ class Miner:
         clean = np.flatnonzero(source == CLEAN)
         hardest = clean[thin(points[clean], 4.0, self.negatives * 4 // 5)]
         others = rng.permutation(np.setdiff1d(clean, hardest))[: self.negatives // 5]
-        # The judge is calibrated on all that the screen would pass it, unsure peaks included.
-        beside = np.flatnonzero((source == LABELLED) | ((source == UNSURE) & self.for_judge))
+        # The classifier is calibrated on all that the prefilter would pass, unsure peaks too.
+        beside = np.flatnonzero((source == LABELLED) | ((source == UNSURE) & self.for_classifier))
         beside = _best_of_each(beside[thin(points[beside], 4.0, len(beside))], thing, 8)
         taken = np.concatenate([hardest, others, beside])
         parts = [
@@ -110,7 +110,7 @@ class Miner:
                 index, pyramid, points[taken], ranks[taken], source, thing[taken], planted_boxes
             )
         )
-        return Lode(Examples.join(parts), grey.shape, boxes, len(plants), peaks)
+        return MinedCrops(Examples.join(parts), grey.shape, boxes, len(plants), peaks)
 
     def _rank(
         self, pyramid: Pyramid, inside: list[Box] | None = None
@@ -134,7 +134,7 @@ class Miner:
         thing: np.ndarray,
         boxes: list[Box],
     ) -> Examples:
-        if self.for_judge:
+        if self.for_classifier:
             views = network.crops(pyramid, points, network.SIDE + MARGIN)
         else:
             views = network.glances(pyramid, points)

@@ -1,6 +1,4 @@
-"""The networks: a screen that glances at every peak, and judges for the few that it keeps."""
-
-from collections.abc import Sequence
+"""The networks: a prefilter that sees every peak, and classifiers for the few that it keeps."""
 
 import numpy as np
 import torch
@@ -11,17 +9,17 @@ from pickglass.models.xray import networks
 from pickglass.models.xray.pyramid import Pyramid
 
 GLANCE = (11, 9, 9)
-"""The side of the screen's view at each octave."""
+"""The side of the prefilter's view at each octave."""
 SIDE = 32
-"""The side of the judge's two views: one at full size, one of the surroundings at a quarter."""
+"""The side of a classifier's views: one at full size, and one of the surroundings at a quarter."""
 REACH = 16.0
-"""The judge gives a box's edges in units of this many pixels."""
+"""The classifier gives a box's edges in units of this many pixels."""
 
-_SLACK = 5.0  # in logits; the other judges do not lift the first one's opinion by this much
+_SLACK = 5.0  # in logits; the other classifiers do not lift the first one's opinion by this much
 
 
 def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
-    """What the screen sees, (N, features): the log brightness around each x, y, at each octave."""
+    """The prefilter's input, (N, features): the log brightness around each x, y, at each octave."""
     views = [
         pyramid.view(points, octave, side).reshape(-1, side**2)
         for octave, side in enumerate(GLANCE)
@@ -30,7 +28,7 @@ def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
 
 
 def crops(pyramid: Pyramid, points: np.ndarray, side: int = SIDE) -> np.ndarray:
-    """The judge's input, (N, 2, side, side)."""
+    """The classifier's input, (N, 2, side, side)."""
     return np.stack([pyramid.view(points, 0, side), pyramid.view(points, 2, side)], axis=1)
 
 
@@ -40,7 +38,7 @@ def compress(contrast: torch.Tensor) -> torch.Tensor:
     return contrast.abs().add_(0.03).rsqrt_().mul_(contrast).mul_(3)
 
 
-class Screen(nn.Module):
+class Prefilter(nn.Module):
     """Gives one logit for each of `glances`."""
 
     def __init__(self) -> None:
@@ -69,10 +67,10 @@ def middle_level(views: torch.Tensor) -> torch.Tensor:
     return views[:, 0, 8:-8, 8:-8].mean(dim=(1, 2))[:, None]
 
 
-class Judge(nn.Module):
+class CropClassifier(nn.Module):
     """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind.
 
-    An object is told by its outline, which may lie anywhere in the view. So a judge is given the
+    An object is told by its outline, which may lie anywhere in the view. So it is given the
     edges too, and weighs the strongest response of each filter as well as where it lies. One of
     `large` objects sees crops of many scales, and a third plane of each says which.
     """
@@ -114,22 +112,18 @@ def _with_edges(views: torch.Tensor) -> torch.Tensor:
     return torch.stack([views, slope, compress(laplacian)], dim=2)
 
 
-class Panel(nn.Module):
-    """The mean of the judges of all folds."""
-
-    def __init__(self, judges: Sequence[nn.Module]) -> None:
-        super().__init__()
-        self.judges = nn.ModuleList(judges)
+class Ensemble(nn.ModuleList):
+    """The mean of the classifiers of all folds."""
 
     def outputs(self, views: np.ndarray, review_logit: float) -> np.ndarray:
-        """For `crops`. What the first judges put far below the threshold, no other need see."""
-        first, *others = self.judges
+        """For `crops`. What the first ones put far below the threshold, no other need see."""
+        first, *others = self
         outputs = networks.predict(first, views)
         unsure = np.arange(len(views))
-        for heard, judge in enumerate(others, 1):
+        for heard, classifier in enumerate(others, 1):
             slack = _SLACK * (1 - (heard - 1) / len(others))
             unsure = unsure[outputs[unsure, 0] > review_logit - slack]
             if len(unsure):
-                change = networks.predict(judge, views[unsure]) - outputs[unsure]
+                change = networks.predict(classifier, views[unsure]) - outputs[unsure]
                 outputs[unsure] += change / (heard + 1)
         return outputs

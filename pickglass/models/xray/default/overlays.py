@@ -1,4 +1,4 @@
-"""Planting contaminants in clean crops, while a judge trains.
+"""Planting contaminants in clean crops, while a classifier trains.
 
 A scan has only one or two zip sliders, so few objects can be planted on them in the scans. Here
 each clean crop that looks like an object is shown again and again, with and without a real one.
@@ -31,9 +31,9 @@ class Overlays:
 
     @classmethod
     def draw(cls, count: int, large: bool, rng: np.random.Generator) -> Overlays:
-        """`count` objects, of the sizes that the judges of `large` or of small ones meet."""
+        """`count` objects, of the sizes that the classifiers of `large` or of small ones meet."""
         passed, edges = zip(*(_overlay(large, rng) for _ in range(count)), strict=True)
-        # The judges of large objects measure their boxes in pairs of pixels.
+        # The classifiers of large objects measure their boxes in pairs of pixels.
         return cls(np.array(passed), np.array(edges, np.float32) / (2 if large else 1))
 
     def lay(

@@ -28,7 +28,7 @@ def exceeding(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scores:
-    """Logits on scans that the judge was not trained on."""
+    """Logits on scans that the classifier was not trained on."""
 
     objects: np.ndarray
     """The best finding on each object; -inf where there is none."""

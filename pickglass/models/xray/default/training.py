@@ -1,4 +1,4 @@
-"""Training the screen and the judges on mined examples."""
+"""Training the prefilter and the classifiers on mined examples."""
 
 import itertools
 import threading
@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from pickglass.models.detector import Samples
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, MARGIN, PLANTED, Examples
-from pickglass.models.xray.default.network import GLANCE, REACH, SIDE, Judge, Screen
+from pickglass.models.xray.default.network import GLANCE, REACH, SIDE, CropClassifier, Prefilter
 from pickglass.models.xray.default.overlays import Overlays
 from pickglass.models.xray.networks import device, folds_by_scan, predict, tensor
 from pickglass.schemas.progress import Progress
@@ -20,23 +20,26 @@ from pickglass.schemas.progress import Progress
 _BATCH = 128
 _MINING_ROUNDS = 3
 _OVERLAID = 0.2  # the share of clean crops that get an object laid over them
+_AT_BORDER = 0.06  # the share of all crops that are made to look as if the frame ended beside them
 
 
-def train_screen(screen: Screen, examples: Examples, steps: int, rng: np.random.Generator) -> None:
-    """Teach the screen to tell objects from clean peaks, whichever way they are turned."""
+def train_prefilter(
+    prefilter: Prefilter, examples: Examples, steps: int, rng: np.random.Generator
+) -> None:
+    """Teach the prefilter to tell objects from clean peaks, whichever way they are turned."""
     turns = _glance_symmetries()
     odds = _odds(examples, np.ones(len(examples.source), bool), 0.6)
     for step, batch in zip(
-        _descend(screen, steps, 4e-3), _batches(odds, 4 * _BATCH, rng), strict=False
+        _descend(prefilter, steps, 4e-3), _batches(odds, 4 * _BATCH, rng), strict=False
     ):
         views = tensor(examples.views[batch])[:, turns[rng.integers(8)]]
         views = views * tensor(np.exp(rng.normal(0, 0.15, (len(batch), 1))))
         truth = tensor(examples.source[batch] != CLEAN)
-        step(functional.binary_cross_entropy_with_logits(screen(views), truth))
+        step(functional.binary_cross_entropy_with_logits(prefilter(views), truth))
 
 
 def train_folds(
-    judges: Sequence[Judge],
+    classifiers: Sequence[CropClassifier],
     examples: Examples,
     kinds: np.ndarray,
     steps: int,
@@ -44,31 +47,31 @@ def train_folds(
     samples: Samples,
     progress: Progress,
 ) -> np.ndarray:
-    """Train each judge on all folds of the scans but its own.
+    """Train each classifier on all folds of the scans but its own.
 
-    Returns each example's outputs from the judge that never saw its scan.
+    Returns each example's outputs from the classifier that never saw its scan.
     """
-    fold_of = folds_by_scan(len(samples), len(judges), seed)[examples.scan]
-    outputs = np.empty((len(kinds), judges[0].outputs), np.float32)
+    fold_of = folds_by_scan(len(samples), len(classifiers), seed)[examples.scan]
+    outputs = np.empty((len(kinds), classifiers[0].outputs), np.float32)
     ticks, lock = itertools.count(1), threading.Lock()
 
     def tick() -> None:
         with lock:
-            progress("Training", next(ticks), len(judges) * steps)
+            progress("Training", next(ticks), len(classifiers) * steps)
 
     def train(fold: int) -> None:
         rng = np.random.default_rng((seed, fold))
-        train_judge(judges[fold], examples, kinds, fold_of != fold, steps, rng, tick)
+        train_classifier(classifiers[fold], examples, kinds, fold_of != fold, steps, rng, tick)
         held_out = np.flatnonzero(fold_of == fold)
-        outputs[held_out] = _judge_held_out(judges[fold], examples.views[held_out])
+        outputs[held_out] = _classifier_held_out(classifiers[fold], examples.views[held_out])
 
     with ThreadPoolExecutor(samples.workers) as pool:
-        list(pool.map(train, range(len(judges))))
+        list(pool.map(train, range(len(classifiers))))
     return outputs
 
 
-def train_judge(
-    judge: Judge,
+def train_classifier(
+    classifier: CropClassifier,
     examples: Examples,
     kinds: np.ndarray,
     chosen: np.ndarray,
@@ -82,19 +85,21 @@ def train_judge(
     """
     odds = _odds(examples, chosen, 0.66)
     mined = np.flatnonzero(odds)
-    zooming = 0.25 if judge.large else 1.0  # size is what tells many large objects from trims
-    overlays = Overlays.draw(steps, judge.large, rng)
+    zooming = 0.25 if classifier.large else 1.0  # size is what tells many large objects from trims
+    overlays = Overlays.draw(steps, classifier.large, rng)
     batches = _batches(odds, _BATCH, rng)
-    for done, step in enumerate(_descend(judge, steps, 4e-3), 1):
+    for done, step in enumerate(_descend(classifier, steps, 4e-3), 1):
         batch = next(batches)
         crops, boxes = examples.views[batch].astype(np.float32), examples.edges[batch]
         clean = examples.source[batch] == CLEAN
         some = np.flatnonzero(clean & (rng.random(_BATCH) < _OVERLAID))
         clean[overlays.lay(crops, boxes, some, rng)] = False
+        for n in np.flatnonzero(rng.random(_BATCH) < _AT_BORDER):
+            _put_at_border(crops[n], boxes[n], 0.5 if classifier.large else 1, rng)
         views, edges = _augment(tensor(crops), tensor(boxes), zooming, rng)
         on_object, kind = tensor(~clean), tensor(kinds[batch]).long()
         with torch.autocast("cpu", enabled=_has_bfloat16()):
-            outputs = judge(views)
+            outputs = classifier(views)
         outputs = outputs.float()
         misfit = functional.smooth_l1_loss(
             outputs[:, 1:5], edges.clamp(max=48) / REACH, reduction="none", beta=0.1
@@ -111,10 +116,28 @@ def train_judge(
         step(loss)
         tick()
         if done < steps and done % -(-steps // (_MINING_ROUNDS + 1)) == 0:
-            logits = predict(judge.eval(), _centred(examples.views[mined]))[:, 0]
+            logits = predict(classifier.eval(), _centred(examples.views[mined]))[:, 0]
             odds[mined] = _harder(odds[mined], examples.source[mined], logits)
             batches = _batches(odds, _BATCH, rng)
-            judge.train()
+            classifier.train()
+
+
+def _put_at_border(
+    crop: np.ndarray, box: np.ndarray, unit: float, rng: np.random.Generator
+) -> None:
+    """Repeat one line of a stored crop outwards, as happens at the frame's border, in place.
+
+    That draws any dark spot out into a rod. Goods seldom lie there in the training scans, so such
+    rods would be taken for objects. `unit` is a pixel of the close view, in those of the box.
+    """
+    side, gap, middle = rng.integers(4), rng.integers(12), (SIDE + MARGIN) // 2
+    for view, reach in zip(crop, (gap, gap // 4), strict=False):
+        lines = view if side % 2 else view.T
+        if side < 2:
+            lines[: middle - reach] = lines[middle - reach]
+        else:
+            lines[middle + reach :] = lines[middle + reach]
+    box[side] = min(box[side], (gap + 0.5) * unit)
 
 
 def _harder(odds: np.ndarray, source: np.ndarray, logits: np.ndarray) -> np.ndarray:
@@ -125,20 +148,20 @@ def _harder(odds: np.ndarray, source: np.ndarray, logits: np.ndarray) -> np.ndar
     return weight * (np.bincount(source, odds) / np.bincount(source, weight).clip(1e-9))[source]
 
 
-def _judge_held_out(judge: Judge, views: np.ndarray) -> np.ndarray:
-    """One judge's outputs for stored crops, standing in for the panel's.
+def _classifier_held_out(classifier: CropClassifier, views: np.ndarray) -> np.ndarray:
+    """One classifier's outputs for stored crops, standing in for the ensemble's.
 
-    Its logit is the mean of four turned views, which is about as steady as the mean of four judges.
+    Its logit is the mean of four turned views, about as steady as that of four classifiers.
     """
-    outputs = predict(judge, _centred(views))
+    outputs = predict(classifier, _centred(views))
     for turns in (1, 2, 3):
-        outputs[:, 0] += predict(judge, _centred(views, turns))[:, 0]
+        outputs[:, 0] += predict(classifier, _centred(views, turns))[:, 0]
     outputs[:, 0] /= 4
     return outputs
 
 
 def _centred(views: np.ndarray, turns: int = 0) -> np.ndarray:
-    """Stored crops at the judge's size, turned about their peak."""
+    """Stored crops at the classifier's size, turned about their peak."""
     around = slice(MARGIN // 2, MARGIN // 2 + SIDE + 1)
     return np.ascontiguousarray(
         np.rot90(views[:, :, around, around], turns, (2, 3))[:, :, :SIDE, :SIDE]

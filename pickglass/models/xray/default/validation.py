@@ -1,4 +1,4 @@
-"""What to expect of a fitted model, from the scans that each judge was not trained on."""
+"""What to expect of a fitted model, from the scans that each classifier was not trained on."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from pickglass.models.matching import match
 from pickglass.models.rates import poisson, wilson
 from pickglass.models.xray.default.decide import merge
-from pickglass.models.xray.default.mining import PLANTED, Examples, Lode
+from pickglass.models.xray.default.mining import PLANTED, Examples, MinedCrops
 from pickglass.models.xray.default.thresholds import Scores
 from pickglass.schemas import Step
 
@@ -21,47 +21,52 @@ def _best_of_objects(examples: Examples, which: np.ndarray, values: np.ndarray) 
     return best
 
 
-def best_screened(examples: Examples, source: int) -> np.ndarray:
-    return _best_of_objects(examples, examples.source == source, examples.screened)
+def best_prefiltered(examples: Examples, source: int) -> np.ndarray:
+    return _best_of_objects(examples, examples.source == source, examples.prefiltered)
 
 
 def out_of_fold(
-    examples: Examples, lodes: list[Lode], outputs: np.ndarray, bar: float, planted: bool
+    examples: Examples, mined: list[MinedCrops], outputs: np.ndarray, bar: float, planted: bool
 ) -> Scores:
     """Score the training scans as an audit would, and match the findings to their labels."""
-    passed = examples.screened >= bar
-    starts = np.cumsum([0, *(len(lode.examples.source) for lode in lodes)])
+    passed = examples.prefiltered >= bar
+    starts = np.cumsum([0, *(len(scan.examples.source) for scan in mined)])
     objects, false = [], []
-    for start, end, lode in zip(starts, starts[1:], lodes, strict=False):
-        which = start + np.flatnonzero(passed[start:end] & (lode.examples.source != PLANTED))
-        leaders, boxes = merge(examples.points[which], outputs[which], lode.shape)
+    for start, end, scan in zip(starts, starts[1:], mined, strict=False):
+        which = start + np.flatnonzero(passed[start:end] & (scan.examples.source != PLANTED))
+        leaders, boxes = merge(examples.points[which], outputs[which], scan.shape)
         centres = boxes[:, :2] + boxes[:, 2:] / 2
-        best, astray = match(centres, outputs[which][leaders, 0], lode.boxes, -np.inf)
+        best, astray = match(centres, outputs[which][leaders, 0], scan.boxes, -np.inf)
         objects.append(best)
         false.append(astray)
     if planted:
         found = _best_of_objects(examples, passed & (examples.source == PLANTED), outputs[:, 0])
-        objects += [found, np.full(sum(lode.planted for lode in lodes) - len(found), -np.inf)]
-    return Scores(np.concatenate(objects), np.concatenate(false), len(lodes))
+        objects += [found, np.full(sum(scan.planted for scan in mined) - len(found), -np.inf)]
+    return Scores(np.concatenate(objects), np.concatenate(false), len(mined))
 
 
 def expectations(
-    examples: Examples, lodes: list[Lode], scores: Scores, bar: float, review: float, planted: bool
+    examples: Examples,
+    mined: list[MinedCrops],
+    scores: Scores,
+    bar: float,
+    review: float,
+    planted: bool,
 ) -> dict[str, Any]:
     missed, false = int((scores.objects < review).sum()), int((scores.false >= review).sum())
     return {
-        "scans": len(lodes),
+        "scans": len(mined),
         "objects": len(scores.objects),
         "objects_are_planted": planted,
-        "peaks_per_scan": float(np.mean([lode.peaks for lode in lodes])),
+        "peaks_per_scan": float(np.mean([scan.peaks for scan in mined])),
         "crops_per_scan": float(
-            ((examples.screened >= bar) & (examples.source != PLANTED)).sum() / len(lodes)
+            ((examples.prefiltered >= bar) & (examples.source != PLANTED)).sum() / len(mined)
         ),
         "filter_recall": float(np.isfinite(scores.objects).mean()),
         "miss_rate": missed / len(scores.objects),
         "miss_rate_interval": wilson(missed, len(scores.objects)),
-        "false_findings": false / len(lodes),
-        "false_findings_interval": poisson(false, len(lodes)),
+        "false_findings": false / len(mined),
+        "false_findings_interval": poisson(false, len(mined)),
     }
 
 
@@ -70,12 +75,12 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
         "what": "planted (simulated)" if figures["objects_are_planted"] else "labelled"
     }
     cheap = (
-        "{peaks_per_scan:,.0f} peaks a scan, of which the screen "
+        "{peaks_per_scan:,.0f} peaks a scan, of which the prefilter "
         "passes {crops_per_scan:.0f} to the CNN. "
         "They reach {filter_recall:.1%} of {objects:,} {what} objects."
     )
     rates = (
-        "On scans that each judge had not seen, it misses {miss_rate:.1%} of {what} objects "
+        "On scans that each classifier had not seen, it misses {miss_rate:.1%} of {what} objects "
         "(95%: {miss_rate_interval[0]:.1%} to "
         "{miss_rate_interval[1]:.1%}) and makes {false_findings:.3f} "
         "false findings a scan ({false_findings_interval[0]:.3f} "

@@ -28,7 +28,7 @@ class Segmented:
 
 
 @dataclass(frozen=True)
-class Model(XrayDetector):
+class PublishedXrayDetector(XrayDetector):
     method = "published"
 
     scanner: Scanner

@@ -5,14 +5,14 @@ import numpy as np
 from pickglass.models import drawing
 from pickglass.models.levels import to_bytes
 from pickglass.models.xray.explain import NEAR, classified, spot
-from pickglass.models.xray.published import Model, network
+from pickglass.models.xray.published import PublishedXrayDetector, network
 from pickglass.models.xray.published.filter import FATES, KEPT, Layer
 from pickglass.models.xray.published.stack import threshold
 from pickglass.schemas import Pixels, Step, Thresholds
 
 
 def explain(
-    model: Model, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
+    model: PublishedXrayDetector, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
     objects = model.segment(pixels)
     inspection = model.classify(model.crop(objects))

@@ -12,7 +12,7 @@ from pickglass.models.matching import within
 from pickglass.models.xray.default.large_fit import fit_large
 from pickglass.models.xray.default.thresholds import FALSE_FINDINGS
 from pickglass.models.xray.places import outline_points
-from pickglass.models.xray.published import Model, network
+from pickglass.models.xray.published import PublishedXrayDetector, network
 from pickglass.models.xray.published.calibrate import calibrate
 from pickglass.models.xray.published.filter import Filter, centres
 from pickglass.models.xray.published.training import FOLDS, Crops, cross_validate, mean_f2, train
@@ -24,7 +24,7 @@ _FALSE_CROPS = 5135  # as many as the paper had
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PublishedXrayRecipe:
     miss_rate: float = 0.02
     """The share of labelled objects that the filter may miss."""
     search: int = 0
@@ -42,7 +42,7 @@ class Recipe:
         design, figures["search"] = self._search(crops, progress)
         cnn = train(design, crops, self.seed, progress)
         large = fit_large(scanner, samples, self.steps, FALSE_FINDINGS, self.seed, progress)
-        model = Model(scanner, mt_filter, design, cnn, large)
+        model = PublishedXrayDetector(scanner, mt_filter, design, cnn, large)
         filtered = (
             f"Thresholds {mt_filter.first} to {mt_filter.last} of 24, "
             f"closed with {mt_filter.closing} px. "

@@ -23,6 +23,7 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 _MOST_FALSE_STARTS = 3
+_START_UP = 30.0  # seconds that a worker may take to start, however short the timeout
 _SPARE: list[subprocess.Popen[bytes]] = []
 
 
@@ -55,22 +56,26 @@ def head_start() -> Iterator[None]:
             unused.communicate()
 
 
-class Shift(threading.Thread):
+class WorkerProcess(threading.Thread):
     """Keeps one worker process going until the rows run out, replacing it when it dies."""
 
     def __init__(
         self,
         orders: tuple[Any, ...],
         take: Callable[[], list[Row]],
-        done: Callable[[str, str | None], None],
+        done: Callable[[str, str, str | None], None],
     ) -> None:
-        """`orders` begin with the `Work`. `take` gives the next rows, or none at the end."""
+        """`orders` begin with the `Work`. `take` gives the next rows, or none at the end.
+
+        `done` is told each row's id, verdict and error.
+        """
         super().__init__(daemon=True)
         self._orders, self._take, self._done = orders, take, done
         self._process = _spare() or _launch()
         self._held: dict[str, Row] = {}
         self._again: deque[Row] = deque()
-        self._current: tuple[str, float] | None = None
+        self._current: str | None = None
+        self._heard: float | None = None  # when it last spoke, unless it is waiting for rows
         self._strikes: Counter[str] = Counter()
         self._hung: float | None = None
         self._dismissed = False
@@ -94,18 +99,20 @@ class Shift(threading.Thread):
             assert process.stdout
             self._send(self._orders)
             while True:
-                match pickle.load(process.stdout):
+                message, self._heard = pickle.load(process.stdout), time.monotonic()
+                match message:
                     case ("want",):
+                        self._heard = None
                         self.ready.set()
                         rows = [self._again.popleft()] if self._again else self._take()
                         self._held |= {row.id: row for row in rows}
                         self._send(rows)
                     case ("begun", item):
-                        self._current = item, time.monotonic()
+                        self._current = item
                     case ("done", item, verdict, error):
                         self._current, self._strikes[""] = None, 0
                         del self._held[item]
-                        self._done(verdict, error)
+                        self._done(item, verdict, error)
                     case ("ended",):
                         return True
                     case ("failed", message):
@@ -114,6 +121,7 @@ class Shift(threading.Thread):
 
     def _send(self, message: object) -> None:
         assert self._process.stdin
+        self._heard = time.monotonic()
         pickle.dump(message, self._process.stdin)
         self._process.stdin.flush()
 
@@ -121,7 +129,7 @@ class Shift(threading.Thread):
         """A crash may be chance, such as a shortage of memory, so a scan gets two tries."""
         status = self._process.wait()
         how = signal.Signals(-status).name if status < 0 else f"status {status}"
-        item = self._current[0] if self._current else ""
+        item, self._heard = self._current or "", None
         self._strikes[item] += 1
         if not item and self._strikes[item] >= _MOST_FALSE_STARTS:
             raise RunError(f"workers keep dying ({how}) with no scan to blame")
@@ -132,13 +140,14 @@ class Shift(threading.Thread):
                 else f"crashed: it killed its worker twice ({how})"
             )
             self._orders[0].give_up(self._held.pop(item), cause)
-            self._done("error", cause)
+            self._done(item, "error", cause)
         self._again.extend(self._held.values())
         self._held, self._current, self._hung = {}, None, None
 
     def enforce(self, timeout: float) -> None:
-        """Kill the worker if its scan has taken too long."""
-        if (current := self._current) and time.monotonic() - current[1] > timeout:
+        """Kill the worker if it has been silent too long, over a scan or anything else."""
+        allowed = timeout if self._current else max(timeout, _START_UP)
+        if (heard := self._heard) and time.monotonic() - heard > allowed:
             self._hung = timeout
             self._process.kill()
 

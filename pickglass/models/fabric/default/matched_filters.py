@@ -16,7 +16,7 @@ _LINES = np.round(_DIRECTIONS[:, None] * np.arange(-_REACH, _REACH + 1)[:, None]
 
 
 @dataclass(frozen=True)
-class Probe:
+class MatchedFilter:
     """A blur of one plane of the residual, less a wider blur. Sizes are pixels of the scan."""
 
     name: str
@@ -38,7 +38,7 @@ class Probe:
     def mean_size(self) -> float:
         """Its usual mean size over a block of Gaussian noise, in deviations.
 
-        A broad probe has only one value in a block, so for it this is a median.
+        A broad filter has only one value in a block, so for it this is a median.
         """
         return 1.7 if self.any_angle else 0.7 if self.cell > 300 else 0.77
 
@@ -118,23 +118,23 @@ def _strongest_line(image: np.ndarray, lines: np.ndarray) -> np.ndarray:
     return best.reshape(height, stride)[:, :width] * usual
 
 
-PROBES = (
-    Probe("rough spot", "grain", 1, (3.4, 3.4)),
-    Probe("rough warp", "grain", 2, (2.5, 14), (10, 0)),
-    Probe("rough weft", "grain", 2, (14, 2.5), (0, 10)),
-    Probe("rough patch", "grain", 2, (7, 7)),
-    Probe("rough line", "grain", 2, (2.2, 2.2), (10, 10), any_angle=True),
-    Probe("spot", "tone", 1, (1.9, 1.9), (7, 7)),
-    Probe("warp line", "tone", 1, (1.3, 14), (7, 0)),
-    Probe("weft line", "tone", 1, (14, 1.3), (0, 7)),
-    Probe("blob", "tone", 2, (3.6, 3.6), (14, 14)),
-    Probe("line", "tone", 2, (2.2, 2.2), (8, 8), any_angle=True),
-    Probe("blotch", "tone", 3, (8, 8)),
-    Probe("warp bar", "tone", 3, (6, 32)),
-    Probe("weft bar", "tone", 3, (32, 6)),
-    Probe("patch", "tone", 3, (18, 18)),
+FILTERS = (
+    MatchedFilter("rough spot", "grain", 1, (3.4, 3.4)),
+    MatchedFilter("rough warp", "grain", 2, (2.5, 14), (10, 0)),
+    MatchedFilter("rough weft", "grain", 2, (14, 2.5), (0, 10)),
+    MatchedFilter("rough patch", "grain", 2, (7, 7)),
+    MatchedFilter("rough line", "grain", 2, (2.2, 2.2), (10, 10), any_angle=True),
+    MatchedFilter("spot", "tone", 1, (1.9, 1.9), (7, 7)),
+    MatchedFilter("warp line", "tone", 1, (1.3, 14), (7, 0)),
+    MatchedFilter("weft line", "tone", 1, (14, 1.3), (0, 7)),
+    MatchedFilter("blob", "tone", 2, (3.6, 3.6), (14, 14)),
+    MatchedFilter("line", "tone", 2, (2.2, 2.2), (8, 8), any_angle=True),
+    MatchedFilter("blotch", "tone", 3, (8, 8)),
+    MatchedFilter("warp bar", "tone", 3, (6, 32)),
+    MatchedFilter("weft bar", "tone", 3, (32, 6)),
+    MatchedFilter("patch", "tone", 3, (18, 18)),
     *(
-        Probe(f"{hue} {name}", hue, octave, (size, size))
+        MatchedFilter(f"{hue} {name}", hue, octave, (size, size))
         for hue in ("red", "blue")
         for name, octave, size in (("spot", 1, 2), ("blotch", 3, 6))
     ),

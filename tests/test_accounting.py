@@ -23,7 +23,17 @@ from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage import images
 from pickglass.storage.arrivals import Arrivals
 from pickglass.transforms import Stage
-from tests.helpers import cli, items, repeated, retouched, save, start, wait_for, write_csv
+from tests.helpers import (
+    cli,
+    items,
+    repeated,
+    retouched,
+    save,
+    start,
+    wait_for,
+    write_csv,
+    write_parquet,
+)
 
 CLEAN, HOLED = simulate_fabric(1).pixels, simulate_fabric(1, defect="hole").pixels
 
@@ -43,6 +53,21 @@ def test_verdicts_and_masks_outlast_their_scans(tmp_path, fabric_model):
     run = pickglass.audit(*audit)
     assert (items(run), run.summary["unlisted"]) == (before, {"gone": 2})
     assert (tmp_path / "run" / before["scans/b.png"]["defect_mask_path"]).exists()
+
+
+def test_a_missing_file_at_another_path_inherits_no_pass(tmp_path, fabric_model):
+    save(tmp_path / "one/a.png", CLEAN)
+    (tmp_path / "two").mkdir()
+    for night, verdict in (("one", "pass"), ("two", "error")):
+        manifest = write_csv(tmp_path / night / "m.csv", [{"image_path": "a.png"}])
+        run = pickglass.audit(manifest, fabric_model, tmp_path / "run")
+        assert run.items["verdict"].to_pylist() == [verdict]
+
+
+def test_a_row_whose_only_cell_is_a_missing_scan_is_not_dropped(tmp_path):
+    manifest = write_parquet(tmp_path / "m.parquet", [{"image_bytes": b"x"}, {"image_bytes": None}])
+    with pytest.raises(InputError, match="row 2: `image_bytes` is empty"):
+        list(pickglass.open_manifest(manifest).rows())
 
 
 def test_held_items_stay_held_when_their_files_leave_the_folder(tmp_path, fabric_model):
@@ -81,8 +106,17 @@ def test_a_broken_run_holds_the_rows_that_it_never_reached(
     }
     assert unreleased <= held(run).keys()
     assert "The run is not complete" in (run / "report.html").read_text()
-    if ending == signal.SIGKILL:
-        pickglass.write_report(run)
+    if ending == signal.SIGKILL:  # with a result that was committed and not yet compacted
+        last = {
+            "id": "005998",
+            "verdict": "error",
+            "error": "late: x",
+            "detail": {"candidates": []},
+        }
+        Run(str(run)).commit([last])
+        done = items(pickglass.write_report(run))
+        assert done["005998"]["error"] == "late: x"
+        unreleased -= {name for name, row in done.items() if row["verdict"] == "pass"}
     assert held(run).keys() == unreleased
     assert sum(row["reason"].startswith("not reached") for row in held(run).values()) == (
         6000 - len(done)
@@ -222,6 +256,20 @@ def test_every_arrival_gets_a_row_even_if_it_leaves_or_the_watch_stops(tmp_path,
     assert counts["error"] > 60
 
 
+def test_a_killed_watch_still_holds_what_was_waiting(tmp_path, fabric_model):
+    folder, run = save(tmp_path / "in/a.png", CLEAN).parent, tmp_path / "run"
+    with start("watch", folder, "--model", fabric_model, "-o", run, "--workers=1") as process:
+        assert next(line for line in process.stdout if "a.png" in line).startswith("pass")
+        psutil.Process(process.pid).children()[0].suspend()
+        for number, name in enumerate("abc"):
+            save(folder / f"{name}.png", retouched(HOLED, number))
+        time.sleep(2.5)
+        for each in (*psutil.Process(process.pid).children(), process):
+            each.kill()
+    shutil.rmtree(folder)
+    assert held(pickglass.write_report(run)).keys() == {"a.png", "b.png", "c.png"}
+
+
 def test_a_file_that_leaves_half_written_is_given_but_one_that_is_renamed_is_not(tmp_path):
     arrivals = Arrivals(str(tmp_path), Run(str(tmp_path / "run")))
     data = images.encode(CLEAN)
@@ -233,7 +281,7 @@ def test_a_file_that_leaves_half_written_is_given_but_one_that_is_renamed_is_not
     (tmp_path / "leaves.png").unlink()
     given = []
     wait_for(lambda: given.extend(row.id for row, _ in arrivals.poll()) or "leaves.png" in given)
-    assert (given, arrivals.waiting()) == (["final.png", "leaves.png"], [])
+    assert (given, arrivals.remaining()) == (["final.png", "leaves.png"], [])
 
 
 def test_a_file_whose_size_was_set_first_waits_until_it_is_written(tmp_path):

@@ -71,6 +71,18 @@ def test_bytes_and_bad_rows(tmp_path, fabric_model, holed):
     assert np.any(Image.open(tmp_path / found["bytes"]["defect_mask_path"]))
 
 
+def test_elements_that_are_not_dicts_stop_nothing(fabric_model, holed):
+    rows = [holed, beam.Row(image_path=holed), {"image_path": holed, 7: "x"}, None, 5, []]
+    found = collect(
+        lambda p: (
+            (p | beam.Impulse() | beam.FlatMap(lambda _: rows) | t.Inspect(fabric_model)).items
+        )
+    )
+    assert sorted(row["verdict"] for row in found) == ["error"] * 3 + ["reject"] * 3
+    schema = pa.schema({"image_path": "string", "label": "int64", "manifest_label": "string"})
+    assert len(set(t.Inspect.findings_schema(schema).names)) == 10
+
+
 def test_a_stream_keeps_its_windows(fabric_set, fabric_model, holed):
     stream = test_stream.TestStream()
     for second, path in ((5, fabric_set / "good/fabric-00000.png"), (65, holed)):

@@ -70,8 +70,10 @@ def write_report(
         evaluated = bool(run.metrics)
         if slices and not evaluated:
             raise InputError(f"{run} was not evaluated, so there is nothing to slice")
-        if not summary and run.card.get("command") != "watch":
-            mark_stuck(run)
+        if not summary:
+            RunWriter.recover(run)
+            if run.card.get("command") != "watch":
+                mark_stuck(run)
         _write(run, summary, slices or None, grading or Grading(**summary.get("grading", {})))
     return run
 
@@ -88,8 +90,10 @@ def reporting_failure(run: Run, writer: RunWriter, grading: Grading | None) -> I
         yield
     except BaseException:
         with contextlib.suppress(Exception):  # the journal keeps them if this fails too
-            writer.compact()
-            if run.card["command"] != "watch":
+            if run.card["command"] == "watch":
+                writer.close_stream()
+            else:
+                writer.compact()
                 mark_stuck(run)
             report_unfinished(run, grading)
         raise

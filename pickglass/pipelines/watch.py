@@ -71,9 +71,10 @@ def watch(
             engine.watch(work, url, window, monitor)
             monitor.done(None)
             monitor.tick()
+            writer.close_stream()
             # Whatever is in the folder now and has no result arrived too late.
-            work.leave(Arrivals(url, run, retry=False).waiting())
-            writer.compact()
+            run.note_waiting(Arrivals(url, run, retry=False).remaining())
+            writer.close_stream()
         settings = {
             "input": files.redact(url),
             "model": files.redact(store.url),

@@ -9,7 +9,7 @@ from typing import Any
 from pickglass.pipelines.stages import CustomStages
 from pickglass.schemas import Row
 from pickglass.storage.models import KEPT_LOADED, ModelStore
-from pickglass.storage.runs import Run, not_reached
+from pickglass.storage.runs import Run
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,6 @@ class Audit:
         scan = Scan(row.without_data(), self.store.model(row.model), error=cause)
         result = Decide(self.evaluating).run(scan)
         self.run.commit([result.record], result.counts)
-
-    def leave(self, rows: Iterable[Row]) -> None:
-        if records := list(map(not_reached, rows)):
-            self.run.commit(records)
 
     def claim(self, names: Iterable[str], command: str) -> None:
         """Mark the run as belonging to the models of these names, or refuse if it is others'."""

@@ -35,9 +35,6 @@ class Work(Protocol):
     def give_up(self, row: Row, cause: str) -> None:
         """Commit an error for a row that no worker survives."""
 
-    def leave(self, rows: Iterable[Row]) -> None:
-        """Commit an error for each row of a stream that was stopped before its turn."""
-
 
 class Monitor(Protocol):
     stopping: threading.Event

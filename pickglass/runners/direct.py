@@ -16,6 +16,7 @@ from pickglass.runners.supervisor import WorkerProcess, head_start
 from pickglass.schemas import Row
 from pickglass.storage import files
 
+_NOTE_SECONDS = 0.5  # between lists of the scans that are waiting, unless those are long
 _GRACE = 10.0  # seconds for workers to finish the scans in hand once told to stop
 
 
@@ -68,12 +69,23 @@ class Direct(Runner):
             monitor.done(error)
 
         def feed() -> None:
-            lost = False
+            lost, noted, next_note = False, list[Row](), 0.0
+
+            def note() -> None:
+                """So that a kill leaves no arrival unaccounted for."""
+                nonlocal noted, next_note
+                if (began := time.monotonic()) > next_note:
+                    if (rows := [*backlog.unfinished(), *arrivals.noted()]) != noted:
+                        work.run.note_waiting(noted := rows)
+                    next_note = began + max(_NOTE_SECONDS, 20 * (time.monotonic() - began))
+
             while not monitor.stopping.wait(POLL):
                 for row, _ in arrivals.poll():
                     backlog.add(row)
                     if monitor.stopping.is_set():
                         return
+                    note()
+                note()
                 if arrivals.lost != lost:
                     lost = arrivals.lost
                     monitor.say(f"ALERT: {folder} has gone" if lost else f"Watching {folder} again")
@@ -97,7 +109,7 @@ class Direct(Runner):
             look(last=True)
         finally:
             feeder.shutdown()
-            work.leave([*backlog.unfinished(), *arrivals.waiting()])
+            work.run.note_waiting([*backlog.unfinished(), *arrivals.remaining()])
 
     def _start(
         self,

@@ -5,7 +5,7 @@ records without `detail`, and `findings/` their candidates at or above the revie
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -105,9 +105,14 @@ def uninspected(row: Row, url: str, error: str | None) -> Record:
     }
 
 
-def beside_findings(column: str) -> str:
-    """The name that a manifest's column has beside those of a finding."""
-    return f"manifest_{column}" if column in FINDING.names else column
+def renamed(columns: Sequence[str], ours: Sequence[str]) -> list[str]:
+    """A user's column names, with `manifest_` before those that clash with `ours`."""
+
+    def free(name: str) -> str:
+        name = f"manifest_{name}"
+        return free(name) if name in columns else name
+
+    return [free(name) if name in ours else name for name in columns]
 
 
 def among(table: pa.Table, values: Iterable[str], column: str = "id") -> pa.Table:

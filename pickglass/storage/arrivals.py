@@ -125,16 +125,22 @@ class Arrivals:
                 yield from self._look()
                 looked = time.monotonic()
 
-    def waiting(self) -> list[Row]:
-        """The scans that have arrived and not been given, whole or not, and there or not."""
-        rows = [row for row, _ in self._look()]
-        rows += [
-            self._give(path, recent.stamp)[0]
+    def noted(self) -> list[Row]:
+        """The scans that have been seen and not given, whole or not, and there or not.
+
+        All have the next number, which is the least that any will be given.
+        """
+        return [
+            self._row(path, self.given + 1)
             for path, recent in self._recent.items()
             if self._seen.get(path) != hash(recent.stamp)
             and not self._was_renamed(path)
             and self._is_scan(path)
         ]
+
+    def remaining(self) -> list[Row]:
+        """For when it stops: every scan that a last look shows to have no result."""
+        rows = [row for row, _ in self._look()] + self.noted()
         return [row for row in rows if row.id not in self._failed]
 
     @property
@@ -159,10 +165,13 @@ class Arrivals:
     def _give(self, path: str, stamp: str, found: str | None = None) -> tuple[Row, str]:
         """`found` is the hash of its pixels, which in a bucket only the workers read."""
         self.given += 1
-        row = Row(path, path, f"{self._folder}/{path}", _subfolder(path), number=self.given)
+        row = self._row(path, self.given)
         if found or not files.is_local(self._folder):
             row.follows = self._sequence.add(Predecessor(path, row.url, found))
         return row, stamp
+
+    def _row(self, path: str, number: int) -> Row:
+        return Row(path, path, f"{self._folder}/{path}", _subfolder(path), number=number)
 
     def _sweep(self) -> Iterator[tuple[Row, str]]:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""

@@ -1,5 +1,6 @@
 """Setting a run's stored results against its manifest, before anything is inspected."""
 
+import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -94,7 +95,7 @@ class Resume:
     def _states(self, records: pa.Table, rows: dict[str, Row]) -> list[State]:
         """For each record: whether it stands, is an error to try again, or is out of date."""
         facts = records.flatten().select(
-            ["id", "error", "scan_sha256", "detail.stamp", "detail.request"]
+            ["id", "error", "scan_sha256", "detail.url", "detail.stamp", "detail.request"]
         )
         embedded = self.writer.index.embedded_hashes(list(rows))
 
@@ -110,7 +111,10 @@ class Resume:
                 return Since.CHANGED
             if row.id in embedded:
                 return Since.SAME if embedded[row.id] == record["scan_sha256"] else Since.CHANGED
-            return scans.since(row.url, record["detail.stamp"], record["scan_sha256"])
+            found = scans.since(row.url, record["detail.stamp"], record["scan_sha256"])
+            paths = {os.path.normpath(url) for url in (files.public(row.url), record["detail.url"])}
+            # A missing file at another path was never inspected.
+            return Since.CHANGED if found is Since.GONE and len(paths) > 1 else found
 
         with ThreadPoolExecutor(32) as pool:
             remote = any(not files.is_local(row.url) for row in rows.values())

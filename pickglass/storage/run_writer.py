@@ -24,6 +24,29 @@ class RunWriter:
         self.counters: Counter[str] = Counter()
         """The workers' counters, for all that this command has inspected."""
 
+    @classmethod
+    def recover(cls, run: Run) -> None:
+        """Take in what a killed command left, without its manifest."""
+        if run.card.get("command") == "watch":
+            cls(run).adopt()
+        elif run.journal():
+            cls._of_stored(run).compact()
+
+    @classmethod
+    def _of_stored(cls, run: Run) -> "RunWriter":
+        """A writer whose rows are the run's own items, stored and pending."""
+        writer = cls(run, pa.schema([]))
+        parts = sorted({*run.parts(), *run.parts("pending")})
+        for part, records in zip(parts, run.accounted(), strict=True):
+            own = records.drop_columns([n for n in RECORD.names if n in records.column_names])
+            writer.columns, ids = own.schema, records["id"].to_pylist()
+            for item, number, columns in zip(
+                ids, records["manifest_row"].to_pylist(), own.to_pylist(), strict=True
+            ):
+                writer.index.add(Row(item, "", "", number=number, columns=columns))
+            writer.index.place(ids, part)
+        return writer
+
     def adopt(self) -> None:
         """Carry on a stream, whose stored items take the place of a manifest."""
         for part in self.run.parts():
@@ -32,9 +55,24 @@ class RunWriter:
         self.run.drop_report()
         for part in self.run.parts() or [0]:
             self.publish(part, self.read(part))
-        self.compact()
+        self.close_stream()
         self.index.mark(None, State.KEPT)
         self.counters.clear()
+
+    def close_stream(self) -> None:
+        """Compact, and make an error of each scan that was still waiting."""
+        self.compact()
+        if not files.exists(self.run.waiting_url):
+            return
+        waiting = {each["id"]: each for each in files.read_table(self.run.waiting_url).to_pylist()}
+        for part, ids in self.index.by_part(list(waiting)).items():
+            for stored in among(self.read(part), ids).select(["id", "manifest_row"]).to_pylist():
+                if stored["manifest_row"] >= waiting[stored["id"]]["manifest_row"]:
+                    del waiting[stored["id"]]  # its result came after the list was written
+        if waiting:
+            self.run.commit(list(waiting.values()))
+            self.compact()
+        self.run.note_waiting([])
 
     def compact(self) -> pa.Table:
         """Move the journal into the parts. Returns the id, verdict, score and error of each."""

@@ -248,6 +248,18 @@ class Run:
         schema = RECORD.with_metadata({"counters": json.dumps(counters or {})})
         files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, schema))
 
+    @property
+    def waiting_url(self) -> str:
+        return f"{self.url}/pending/waiting.parquet"
+
+    def note_waiting(self, rows: list[Row]) -> None:
+        """Store which scans of a stream have arrived and have no result yet."""
+        if rows:
+            records = pa.Table.from_pylist(list(map(not_reached, rows)), RECORD)
+            files.write_table(self.waiting_url, records)
+        else:
+            files.remove(self.waiting_url)
+
     def journal(self) -> list[str]:
         """The URLs of what is committed but not yet compacted, oldest first."""
         return [f"{self.url}/journal/{name}" for name in files.names(f"{self.url}/journal")]

@@ -13,7 +13,7 @@ import numpy as np
 from pickglass.models import evidence, image_statistics
 from pickglass.schemas import Box, Row, ScanError
 from pickglass.schemas.candidates import flagged, pack, paint
-from pickglass.schemas.tables import FINDING, ITEM, Record, beside_findings, uninspected
+from pickglass.schemas.tables import FINDING, ITEM, Record, renamed, uninspected
 from pickglass.storage import files, images, runs, scans
 from pickglass.transforms.chain import Chain
 from pickglass.transforms.counters import count
@@ -51,7 +51,8 @@ class Result(Mapping[str, Any]):
     @property
     def findings(self) -> list[dict[str, Any]]:
         """Worst first: the columns of a run's `findings/`, and then its row's own."""
-        own = {beside_findings(name): value for name, value in self.columns.items()}
+        names = renamed(list(self.columns), FINDING.names)
+        own = dict(zip(names, self.columns.values(), strict=True))
         return [
             {"id": self.record["id"]} | {name: each[name] for name in FINDING.names[1:]} | own
             for each in flagged(self.record["detail"])

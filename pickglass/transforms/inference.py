@@ -1,14 +1,15 @@
 """A handler for Beam's `RunInference`."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
 from pickglass.schemas import Row
+from pickglass.schemas.tables import renamed
 from pickglass.storage import files, images
+from pickglass.storage.manifests.rows import as_columns
 from pickglass.storage.models import ModelStore
 from pickglass.transforms.decide import Decide
 from pickglass.transforms.detect import DetectDefects
@@ -58,16 +59,13 @@ def _predictions(examples: Sequence[Any], loader: LoadFn) -> Iterator[Prediction
         for stage in stages:
             scan = stage.run(scan)
         result = decide.run(scan)
-        yield PredictionResult(example, {**result, "findings": result.findings}, result["model"])
+        item = dict(zip(renamed(list(result), ["findings"]), result.values(), strict=True))
+        yield PredictionResult(example, item | {"findings": result.findings}, result["model"])
 
 
 def _load(example: Any, loader: LoadFn) -> Scan:
-    if isinstance(example, bytes):
-        example = {"image_bytes": example}
-    elif isinstance(example, str | os.PathLike):
-        example = {"image_path": os.fspath(example)}
-    if isinstance(example, Mapping):
-        return next(loader.process(example))
+    if not isinstance(example, np.ndarray):
+        return next(loader.process(as_columns(example)))
     scan = loader.start(Row("array", "", ""))
     if scan.error is None:
         with attempt("LoadScans", scan):

@@ -1,15 +1,15 @@
 """The whole inspection as one transform, for other people's pipelines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 
-from pickglass.schemas.tables import FINDING, ITEM, beside_findings
+from pickglass.schemas.tables import FINDING, ITEM, renamed
 from pickglass.storage import files
-from pickglass.storage.manifests.rows import passed_columns
+from pickglass.storage.manifests.rows import as_columns, passed_columns
 from pickglass.transforms.decide import Decide, Result
 from pickglass.transforms.detect import DetectDefects
 from pickglass.transforms.load import LoadScans
@@ -46,9 +46,11 @@ class Inspect(beam.PTransform):
     stages: Sequence[Stage] = ()
     pictures: files.PathLike | None = None
 
-    def expand(self, rows: beam.PCollection) -> Inspected:
+    def expand(self, rows: beam.PCollection) -> Any:
+        """Returns `Inspected`, which Beam would warn of as a type hint."""
         results = (
             rows
+            | "Columns" >> beam.Map(as_columns)
             | LoadScans(self.model)
             | DetectDefects(self.before, self.stages)
             | Decide(pictures=self.pictures is not None)
@@ -68,13 +70,17 @@ class Inspect(beam.PTransform):
     def findings_schema(rows: pa.Schema | None = None) -> pa.Schema:
         """The same, of `findings`."""
         own = passed_columns(rows or pa.schema([]))
-        return pa.schema([*FINDING, *(each.with_name(beside_findings(each.name)) for each in own)])
+        names = renamed(own.names, FINDING.names)
+        return pa.schema([*FINDING, *zip(names, own.types, strict=True)])
 
 
 def _write_pictures(result: Result, folder: str) -> Result:
+    """Each scan has its own folder, since nothing here keeps two rows from sharing an id."""
+    own = (result["scan_sha256"] or "")[:16]
     for path, data in result.files.items():
-        files.write_bytes(f"{folder}/{path}", data)
-    return result
+        files.write_bytes(f"{folder}/{own}/{path}", data)
+    mask = result["defect_mask_path"]
+    return replace(result, record=result.record | {"defect_mask_path": mask and f"{own}/{mask}"})
 
 
 def _item(result: Result) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Manifest:
         """Raises `InputError`, with the row and the fix, at the first that makes no sense."""
         splits, count = set(), 0
         for number, line in self.sheet.lines():
-            if all(value is None for value in line):
+            if all(value is None for value in line) and "image_bytes" not in self._names:
                 continue
             if self.split is not None:
                 split = line[self._names.index("split")]

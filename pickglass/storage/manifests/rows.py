@@ -1,6 +1,7 @@
 """What a manifest's columns mean: from one line of it to a `Row`."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -44,8 +45,9 @@ def column_names(written: tuple[str, ...]) -> tuple[str, ...]:
     if not {"image_path", "image_bytes"} & {*names}:
         aliases = next((each for each in _ALIASES if each.keys() <= {*names}), None)
         if aliases is None:
+            found = ", ".join(names) or "no columns"
             raise ValueError(
-                f"has no `image_path` column: add one, or `image_bytes`. It has {', '.join(names)}"
+                f"has no `image_path` column: add one, or `image_bytes`. It has {found}"
             )
         names = [aliases.get(name, name) for name in names]
     if twice := [name for name, count in Counter(names).items() if count > 1 and name]:
@@ -96,6 +98,16 @@ def parse_row(
         row.columns["control"] = cells.control(values["control"], row.label)
     row.columns |= {name: cells.millimetres(values[name]) for name in _LENGTHS if name in values}
     return row
+
+
+def as_columns(element: Any) -> Mapping[str, Any]:
+    """A row's columns, from a dict, a named tuple or `beam.Row`, a path, or a file's bytes."""
+    if isinstance(element, bytes):
+        return {"image_bytes": element}
+    if isinstance(element, str | os.PathLike):
+        return {"image_path": os.fspath(element)}
+    values = element._asdict() if hasattr(element, "_asdict") else element
+    return {str(name): values[name] for name in values} if isinstance(values, Mapping) else {}
 
 
 def loose_row(values: Mapping[str, Any]) -> tuple[Row, str | None]:

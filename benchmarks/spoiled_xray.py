@@ -78,6 +78,18 @@ def _blurred_first(scan: np.ndarray, sigma: float) -> np.ndarray:
     return spoilers.noisy(blurred, lost, np.random.default_rng(0))
 
 
+def _with_lost_lines(scan: np.ndarray, axis: int, middle: int) -> np.ndarray:
+    half = scan.shape[axis] // 16
+    return np.delete(scan, np.s_[middle - half : middle + half], axis)
+
+
+def _with_white_tile(scan: np.ndarray) -> np.ndarray:
+    spoiled, half = scan.copy(), len(scan) // 8
+    x, y = place(scan, "product", np.random.default_rng(0))
+    spoiled[max(y - half, 0) : y + half, max(x - half, 0) : x + half] = 255
+    return spoiled
+
+
 def faults() -> Iterator[tuple[str, Spoil]]:
     yield "none", lambda scan: scan
     for axis, line in enumerate(("rows", "columns")):
@@ -92,6 +104,8 @@ def faults() -> Iterator[tuple[str, Spoil]]:
             _through_product(spoilers.with_dead_lines, axis, 9999, 0),
         )
         yield f"{line} end in the middle", _through_product(spoilers.cut_short, axis)
+        yield f"an eighth of the {line} lost", _through_product(_with_lost_lines, axis)
+    yield "a white tile, a quarter of the height", _with_white_tile
     for sigma in (0.5, 0.7, 1, 2, 4):
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
     for sigma in (0.7, 1, 1.5, 2):

@@ -176,6 +176,17 @@ def test_missing_width_is_found_where_it_is_missing(seed, behind, turns, lacking
         assert np.flatnonzero(mask[128])[[0, -1]] == pytest.approx([100, 100 + lacking], abs=12)
 
 
+@given(seeds, st.sampled_from(["white", "black"]), st.integers(45, 60))
+def test_a_smudge_along_the_edge_is_not_taken_for_background(seed, behind, width):
+    def cut(seed):
+        cloth = simulate_fabric(seed, "plain", shape=SHAPE).pixels
+        return np.where(COLUMNS < 100, background(behind, SHAPE, np.random.default_rng(0)), cloth)
+
+    frame = cut(seed)
+    frame[:, 100 : 100 + width] = cv2.blur(frame[:, 100 : 100 + width], (15, 15))
+    assert findings(fit_arrays(cut(0)).detector, frame)
+
+
 def test_an_edge_that_the_references_never_show_is_missing_width():
     reference, frame = (simulate_fabric(n, "plain", shape=(256, 2048)).pixels for n in (0, 1))
     frame[:, -120:] = 255

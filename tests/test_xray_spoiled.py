@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
+from pickglass.models.xray.places import conclude
 from pickglass.models.xray.scanner import Scanner, Survey
-from pickglass.schemas import Sample, ScanError
+from pickglass.schemas import Finding, Sample, ScanError
 from pickglass.simulate import spoilers
 from pickglass.simulate.xray import simulate_xray
 from tests.helpers import ROOT, XRAY_SIZE, findings, real_scans
@@ -44,7 +45,8 @@ def cause(scan, known=None):
 
 
 def test_sound_scans_are_not_stopped():
-    assert not any(scanner().check(garment(seed)).opaque for seed in range(100, 140))
+    checked = [scanner().check(garment(seed)) for seed in range(100, 140)]
+    assert not any(each.opaque or each.doubt for each in checked)
 
 
 @given(seeds, axes, shares, st.integers(1, 90), st.sampled_from([0, 8, 60, 255]))
@@ -76,6 +78,20 @@ def test_a_dead_tile_of_the_detector():
     scan[260:340, 460:540] = 150
     (found,) = scanner().check(scan).opaque
     assert (found.label, found.centre) == ("blank area", pytest.approx((500, 300), abs=8))
+
+
+@given(seeds, axes, st.integers(150, 300))
+def test_a_white_tile_leaves_a_doubt(seed, axis, side):
+    scan = garment(seed).copy()
+    scan[300 - side // 2 :, 500 - side // 2 :][:side, :side] = (238, 255)[axis]
+    assert cause(scan) or "the picture jumps" in scanner().check(scan).doubt
+
+
+def test_a_doubt_is_an_error_unless_something_is_flagged():
+    found, none = [Finding(0, 0, 9, 9, area=81, score=1.0)], np.empty((0, 4))
+    assert conclude([], found, none, SHAPE, None, "it jumps").score == 1
+    with pytest.raises(ScanError, match="it jumps"):
+        conclude([replace(found[0], score=0.9)], [], none, SHAPE, None, "it jumps")
 
 
 def test_a_sheet_on_a_clipped_belt_is_a_finding_and_no_stall():

@@ -25,9 +25,10 @@ _LINE_LIMITS = {
     "break": (0.65, 1.15),
     "stub": (0.0, 1.2),
     "still": (0.05, 3.5),
+    "seam": (6, 1.6),
 }
 _LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28)}
-_NEEDS_TRAINING = ("still", "blur", "smear", "softness", "noise")
+_NEEDS_TRAINING = ("still", "seam", "blur", "smear", "softness", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
 _ADDED = {"blur": 0.85, "smear": 1.2, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
@@ -61,7 +62,7 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
 
     still, standing = count(longest_run(lines.still), "stalled: the product stands still over {}")
-    (overhang, side), breaks = lines.overhang, lines.breaks
+    (overhang, side), breaks, seam = lines.overhang, lines.breaks, lines.seams.argmax() + 1
     place, abrupt = int(breaks.argmax()), float(breaks.max())
     broken = f"{'dead lines' if lines.resumes(place) else 'cut off'}: the product breaks off"
     # Goods with a straight hem always end abruptly. Then they are cut off only if they are short.
@@ -73,6 +74,7 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         "break": (abrupt, f"{broken} at {line} {place}"),
         "stub": (stub, f"{broken} at {line} {place}"),
         "still": (still / len(breaks), standing),
+        "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
     }
 
 
@@ -107,11 +109,19 @@ class Integrity:
             limits |= dict.fromkeys(pair, max(limits[each] for each in pair))
         return cls(limits)
 
+    def objection(self, pyramid: Pyramid, found: Faults) -> str | None:
+        """The error for the first of a scan's faults that is past its limit."""
+        past = (
+            text
+            for name, (value, text) in found.items()
+            if value > self._limit(name, pyramid, value)
+        )
+        return next(past, None)
+
     def check(self, pyramid: Pyramid, found: Faults) -> None:
-        """Raise a `ScanError` for the first of a scan's faults that is past its limit."""
-        for name, (value, message) in found.items():
-            if value > self._limit(name, pyramid, value):
-                raise ScanError(message)
+        """Raise the `objection`, if there is one."""
+        if error := self.objection(pyramid, found):
+            raise ScanError(error)
 
     def _limit(self, name: str, pyramid: Pyramid, value: float) -> float:
         if name in self.limits:
@@ -127,5 +137,5 @@ class Integrity:
 class Unchecked(Integrity):
     """Stops no scan: for a made-up one, or to measure what the checks are worth."""
 
-    def check(self, pyramid: Pyramid, found: Faults) -> None:
+    def objection(self, pyramid: Pyramid, found: Faults) -> None:
         pass

@@ -17,6 +17,7 @@ BLACK = 0.06
 
 _SAMPLES = 96  # pixels along each line
 _JUMP = 0.3  # in log brightness. No belt or product changes by this much along a whole line
+_STEP = 0.07  # in log brightness. The least that counts towards a seam
 _NEAR, _FAR = 3, 24  # lines, between those that are compared
 _QUIET = 0.1  # lines repeat if they differ by under this share of the usual
 _STILL = 1.12  # the belt stands if far lines differ by under this many times what near ones do
@@ -43,6 +44,11 @@ class Lines:
     """bool: whether it is the very same as a line shortly before."""
     ignored: np.ndarray
     """bool: whether the mask hides most of it, or starts or ends beside it."""
+    seams: np.ndarray
+    """At how many samples the picture steps from it to the next line, with no blur at all.
+
+    Every real edge is blurred a little. Lines that were lost, or a tile that is dead, leave none.
+    """
 
     @classmethod
     def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
@@ -60,7 +66,8 @@ class Lines:
             ignored = np.convolve(ignored, np.ones(7), "same") > 0
         load, near, far, jumps, lit, varies, flat = _measure(depths)
         blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > 0.06))
-        return cls(load, near, far, blank, flat > 0.6, jumps > 0.85, copies(levels), ignored)
+        seams = _steps(depths) * ~ignored
+        return cls(load, near, far, blank, flat > 0.6, jumps > 0.85, copies(levels), ignored, seams)
 
     @cached_property
     def _loads(self) -> np.ndarray:
@@ -125,6 +132,17 @@ class Lines:
 
         ends, starts = least(-8, 0) * (least(1, 2) < _BARE), least(0, 8) * (least(-2, -1) < _BARE)
         return np.maximum(starts, ends) * ~self.ignored
+
+
+@kernel(fastmath=True)
+def _steps(depths: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(depths), np.int32)
+    for y in range(1, len(depths) - 2):
+        for x in range(depths.shape[1]):
+            step = abs(depths[y + 1, x] - depths[y, x])
+            beside = abs(depths[y, x] - depths[y - 1, x]) + abs(depths[y + 2, x] - depths[y + 1, x])
+            found[y] += step > max(np.float32(_STEP), np.float32(2.5) * beside)
+    return found
 
 
 @kernel(fastmath=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pickglass.models.ignore import hides
 from pickglass.models.kernels import kernel
-from pickglass.schemas import Box, Finding, Inspection
+from pickglass.schemas import Box, Finding, Inspection, ScanError
 
 MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
@@ -108,13 +108,19 @@ def conclude(
     proposals: np.ndarray,
     shape: tuple[int, ...],
     ignore: np.ndarray | None,
+    doubt: str | None,
 ) -> Inspection:
-    """The inspection of a scan whose `proposals` were classified as `small`."""
+    """The inspection of a scan whose `proposals` were classified as `small`.
+
+    If nothing in it is flagged, any `doubt` about the scan is raised as a `ScanError`.
+    """
     # A peak just outside the mask may belong to something within it.
     small = [each for each in small if not hides(ignore, each)]
     found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
         found.append(Finding.whole_frame(shape, "too many candidates"))
+    if doubt and all(each.score < 1 for each in found):
+        raise ScanError(doubt)
     flagged = [(each.x, each.y, each.width, each.height) for each in large if each.score >= 1]
     proposals = np.vstack([proposals, np.reshape(flagged, (-1, 4))]).astype(int)
     ignored = 0 if ignore is None else int(np.count_nonzero(ignore))

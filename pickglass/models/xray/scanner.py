@@ -28,6 +28,8 @@ class Checked:
     visible: Pyramid
     """The same, with bare belt in place of padding and of what is ignored."""
     opaque: list[Finding]
+    doubt: str | None = None
+    """Why it must not pass, if no object explains that: a flat one has sharp edges too."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,15 @@ class Scanner:
         if len(lit) and np.median(lit) > 0.7 * levels[-2] > 0.35 * self.exposure.belt[0]:
             self.integrity.check(whole, {n: found[n] for n in ("dead rows", "dead columns")})
         self.exposure.check(levels)
+        seams = {name: found.pop(name) for name in ("seam rows", "seam columns")}
         self.integrity.check(whole, found)
         goods = whole if self.ignore is None else reduced(visible(grey, belt, self.ignore))
-        return Checked(pyramid, goods, self.opacity.findings(goods, belt))
+        return Checked(
+            pyramid,
+            goods,
+            self.opacity.findings(goods, belt),
+            self.integrity.objection(whole, seams),
+        )
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         names = ("exposure", "integrity", "opacity")

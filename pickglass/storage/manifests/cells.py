@@ -155,5 +155,5 @@ def millimetres(value: Any) -> float | None:
     except ValueError:
         number = -1.0
     if not 0 <= number < 1e9:
-        raise ValueError(f"{value!r} is not a number of millimetres")
+        raise ValueError(f"{value!r} is not a number of millimetres, from 0 up")
     return number

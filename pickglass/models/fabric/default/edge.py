@@ -116,6 +116,13 @@ class Edge(Memoised):
         return float(np.quantile(unlike, 0.6)) if len(unlike) > _INSIDE else 0.0
 
     @cached_property
+    def contrast(self) -> float:
+        """How far the shade of the background, or of the very rim, is from the cloth's."""
+        level = self._profiles[0]
+        shades = np.append(level[: 2 * _FRINGE], np.median(self.outside[0]))
+        return float(np.abs(shades - np.median(level[-16:])).max())
+
+    @cached_property
     def stripes(self) -> np.ndarray:
         """For each depth, how much darker or lighter than the cloth it is all along the edge."""
         level = self._profiles[0]

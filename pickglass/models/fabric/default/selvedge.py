@@ -18,6 +18,7 @@ from pickglass.schemas import Finding
 _DAMAGE, _MORE_DAMAGE = 0.32, 1.3  # in log brightness; or this many times the references'
 _STRIPE, _MORE_STRIPE = 0.33, 0.2  # the same for a line along the selvedge; or this much more
 _DISTINCT = 0.045  # a selvedge that is less distinct would not be missed
+_PLAIN = 0.35  # nor would an edge of less contrast
 _ANY_STRIPE = 0.9  # for a selvedge that the references do not show
 # The share of its width that cloth may lack: with both its edges in view; with one, when it may
 # just have wandered; and when an edge shows that the references never do.
@@ -39,6 +40,8 @@ class Outline:
     lighter: float
     distinctness: float
     """The least `Edge.distinctness`."""
+    contrast: float = 0.0
+    """The least `Edge.contrast`."""
 
     @classmethod
     def of(cls, frame: Frame) -> Outline:
@@ -54,6 +57,7 @@ class Outline:
             max((float(-edge.stripes.min()) for edge in frame.edges), default=0.0),
             max((float(edge.stripes.max()) for edge in frame.edges), default=0.0),
             min((edge.distinctness for edge in frame.edges), default=0.0),
+            min((edge.contrast for edge in frame.edges), default=0.0),
         )
 
     def span(self, axis: int) -> int:
@@ -71,6 +75,8 @@ class Selvedge:
     lighter: float = _ANY_STRIPE
     distinctness: float = 0.0
     """An edge with less `Edge.distinctness` than this has lost its selvedge."""
+    contrast: float = 0.0
+    """One with less `Edge.contrast` is not the cloth's own edge, but a smudge's or a tear's."""
     least_share: float = 0.0
     """How much of the scan must be cloth, for a model of format 1, which knows no more of it."""
 
@@ -79,14 +85,22 @@ class Selvedge:
         """From references, and from production, of which the worst fifth is not `believed`."""
         measures = np.array(
             [
-                (o.damage, o.darker, o.lighter, -o.span(0), -o.span(1), -o.distinctness)
+                (
+                    o.damage,
+                    o.darker,
+                    o.lighter,
+                    -o.span(0),
+                    -o.span(1),
+                    -o.distinctness,
+                    -o.contrast,
+                )
                 for o in outlines
             ]
         )
         usual = measures <= np.quantile(measures, 0.8, axis=0, method="higher")
         usual |= np.array(believed)[:, None]
         damage, darker, lighter = (measures * usual).max(axis=0)[:3].tolist()
-        distinct = float(-measures[usual[:, 5], 5].max())
+        distinct, contrast = (float(-measures[usual[:, n], n].max()) for n in (5, 6))
         narrowest = {
             (axis, each.shape[axis], *each.seen[axis::2]): each
             for axis in (0, 1)
@@ -101,6 +115,7 @@ class Selvedge:
             max(_STRIPE, _MORE_STRIPE + darker),
             max(_STRIPE, _MORE_STRIPE + lighter),
             0.3 * distinct * (distinct >= _DISTINCT),
+            0.3 * contrast * (contrast >= _PLAIN),
         )
 
     @classmethod
@@ -121,7 +136,7 @@ class Selvedge:
         """Tears, holes and stains, and lines that run all along."""
         lines = np.maximum(edge.stripes / self.lighter, -edge.stripes / self.darker)
         damage, found = edge.damage / self.damage, []
-        if edge.distinctness < self.distinctness:
+        if edge.distinctness < self.distinctness or edge.contrast < self.contrast:
             damage = np.maximum(damage, 2)
         for label, scores in (
             ("damaged edge", damage),

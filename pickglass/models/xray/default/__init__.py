@@ -97,7 +97,14 @@ class DefaultXrayDetector(XrayDetector):
         ]
         large = self.large.classify(objects.blobs, blob_views, shape) if self.large else []
         proposals = np.hstack([points, np.ones_like(points)])
-        return conclude(small, large + objects.scan.opaque, proposals, shape, self.scanner.ignore)
+        return conclude(
+            small,
+            large + objects.scan.opaque,
+            proposals,
+            shape,
+            self.scanner.ignore,
+            objects.scan.doubt,
+        )
 
     def _kind(self, output: np.ndarray) -> str | None:
         return self.kinds[output[5:].argmax()] if self.kinds else None

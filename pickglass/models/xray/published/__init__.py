@@ -61,7 +61,12 @@ class PublishedXrayDetector(XrayDetector):
         ]
         large = self.large.classify(objects.blobs, blob_views, shape) if self.large else []
         return conclude(
-            found, large + objects.scan.opaque, objects.boxes, shape, self.scanner.ignore
+            found,
+            large + objects.scan.opaque,
+            objects.boxes,
+            shape,
+            self.scanner.ignore,
+            objects.scan.doubt,
         )
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

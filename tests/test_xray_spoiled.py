@@ -87,11 +87,11 @@ def test_a_white_tile_leaves_a_doubt(seed, axis, side):
     assert cause(scan) or "the picture jumps" in scanner().check(scan).doubt
 
 
-def test_a_doubt_is_an_error_unless_something_is_flagged():
+def test_a_doubt_is_an_error_unless_a_large_object_is_flagged():
     found, none = [Finding(0, 0, 9, 9, area=81, score=1.0)], np.empty((0, 4))
     assert conclude([], found, none, SHAPE, None, "it jumps").score == 1
     with pytest.raises(ScanError, match="it jumps"):
-        conclude([replace(found[0], score=0.9)], [], none, SHAPE, None, "it jumps")
+        conclude(found, [replace(found[0], score=0.9)], none, SHAPE, None, "it jumps")
 
 
 def test_a_sheet_on_a_clipped_belt_is_a_finding_and_no_stall():
@@ -156,6 +156,12 @@ def test_a_slight_blur_that_takes_the_noise_with_it(seed, sigma):
 @given(seeds, axes, st.integers(8, 25))
 def test_smear(seed, axis, length):
     assert cause(spoilers.smeared(garment(seed), axis, length)) in ("out of focus", "stalled")
+
+
+@given(seeds, axes, st.integers(5, 25))
+def test_smear_where_needles_keep_sharp_edges(seed, axis, length):
+    scan = spoilers.smeared(simulate_xray(seed, 8, SHAPE).pixels, axis, length)
+    assert cause(scan) in ("out of focus", "stalled")
 
 
 @given(seeds, st.floats(8, 20))

@@ -128,3 +128,21 @@ def grain(pyramid: Pyramid, belt: float) -> float:
     if len(twists) < 50:
         return 0.0
     return float(np.minimum(twists, 3 * twists.mean()).mean() / belt)
+
+
+def streakiness(pyramid: Pyramid, belt: float) -> float:
+    """How many times finer the product's grain is in one direction than in the other.
+
+    A smear shows in this even where thin objects keep a few edges sharp.
+    """
+    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // 16, 3)
+    above, middle, below = (
+        grey[start : len(grey) - 2 + start : step].astype(np.float32) for start in range(3)
+    )
+    inside = middle[:, 1:-1] < 0.9 * belt
+    if np.count_nonzero(inside) < 200:
+        return 1.0
+    bends = np.diff(middle, 2, axis=1), (above + below - 2 * middle)[:, 1:-1]
+    sizes = [np.abs(each[inside]) for each in bends]
+    least, most = sorted(float(np.minimum(each, 3 * each.mean()).mean()) + 1e-3 for each in sizes)
+    return most / least

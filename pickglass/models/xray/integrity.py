@@ -9,7 +9,7 @@ import numpy as np
 
 from pickglass.models import image_statistics
 from pickglass.models.repeats import longest_run
-from pickglass.models.xray.focus import Focus, focus, grain
+from pickglass.models.xray.focus import Focus, focus, grain, streakiness
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
@@ -27,8 +27,8 @@ _LINE_LIMITS = {
     "still": (0.05, 3.5),
     "seam": (6, 1.6),
 }
-_LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28)}
-_NEEDS_TRAINING = ("still", "seam", "blur", "smear", "softness", "noise")
+_LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28), "streak": (2.5, 1.8)}
+_NEEDS_TRAINING = ("still", "seam", "blur", "smear", "softness", "streak", "noise")
 # What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
 _ADDED = {"blur": 0.85, "smear": 1.2, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
@@ -50,6 +50,10 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
         "softness": (softness, "out of focus: some of its edges have lost their finest detail"),
+        "streak": (
+            streakiness(pyramid, belt),
+            "out of focus: its grain is smeared in one direction",
+        ),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
     order = {"blur": -1 if min(edges).width > _VERY_SOFT else 0, "still": 1}

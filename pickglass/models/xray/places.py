@@ -112,15 +112,15 @@ def conclude(
 ) -> Inspection:
     """The inspection of a scan whose `proposals` were classified as `small`.
 
-    If nothing in it is flagged, any `doubt` about the scan is raised as a `ScanError`.
+    Unless a `large` finding may explain it, any `doubt` about the scan is raised as a `ScanError`.
     """
+    if doubt and all(each.score < 1 for each in large):
+        raise ScanError(doubt)
     # A peak just outside the mask may belong to something within it.
     small = [each for each in small if not hides(ignore, each)]
     found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
         found.append(Finding.whole_frame(shape, "too many candidates"))
-    if doubt and all(each.score < 1 for each in found):
-        raise ScanError(doubt)
     flagged = [(each.x, each.y, each.width, each.height) for each in large if each.score >= 1]
     proposals = np.vstack([proposals, np.reshape(flagged, (-1, 4))]).astype(int)
     ignored = 0 if ignore is None else int(np.count_nonzero(ignore))

@@ -38,18 +38,20 @@ def fit_large(
     seed: int,
     progress: Progress,
 ) -> LargeObjects:
-    """Two classifiers, each trained on half of the scans for three fifths of `steps`.
+    """Two classifiers, each trained on half of the scans for about three fifths of `steps`.
 
     `false_findings` is the budget a scan for objects of all sizes.
     """
     chosen = spread_over(len(samples), _MOST_SCANS)
-    clean_scenes = int(np.clip(round(steps / 4 / len(chosen)), 1, 20))
+    # Trained very briefly, they would need a threshold that lets gross objects pass.
+    steps = max(3 * steps // 5, min(2 * steps, 600))
+    clean_scenes = int(np.clip(round(5 * steps / 12 / len(chosen)), 1, 20))
     miner = SceneMiner(scanner, 3 * clean_scenes, seed)
     parts, scenes = zip(*samples.map("Planting large objects", miner, chosen), strict=True)
     examples = Examples.join(parts)
     with networks.seeded(seed):
         classifiers = [CropClassifier(large=True), CropClassifier(large=True)]
-    kinds, steps = np.full(len(examples.source), -1), max(3 * steps // 5, 1)
+    kinds = np.full(len(examples.source), -1)
     logits = train_folds(classifiers, examples, kinds, steps, seed, samples, progress)[:, 0]
     allowed = _SHARE * false_findings * clean_scenes * len(chosen)
     review = _review_logit(examples, np.concatenate(scenes), logits, allowed)

@@ -1,14 +1,10 @@
 """Flink beside the direct runner; object storage under latency; and streaming."""
 
-import asyncio
 import itertools
 import os
 import shutil
 import statistics
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -19,7 +15,7 @@ from benchmarks.bench import Bench, Rows, run_parts
 from benchmarks.timing import command, high_water
 from pickglass import Run
 from tests.helpers import outcome, start, write_parquet
-from tests.servers import KEY, SECRET, flink_cluster, seaweed
+from tests.servers import KEY, SECRET, flink_cluster, proxy, seaweed
 
 
 def flink(bench: Bench) -> Rows:
@@ -49,34 +45,6 @@ def flink(bench: Bench) -> Rows:
     yield ["Their items, findings and metrics are equal", first == second]
 
 
-@contextmanager
-def delayed(endpoint: str, delay: float) -> Iterator[str]:
-    """A proxy on loopback that holds back the start of each request."""
-
-    async def relay(
-        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, wait: float
-    ) -> None:
-        with suppress(OSError):
-            while data := await reader.read(1 << 20):
-                if wait and data.startswith((b"GET ", b"HEAD ", b"PUT ", b"POST ", b"DELETE ")):
-                    await asyncio.sleep(wait)
-                writer.write(data)
-                await writer.drain()
-        writer.close()
-
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        answers, requests = await asyncio.open_connection(
-            "127.0.0.1", int(endpoint.rpartition(":")[2]), limit=1 << 22
-        )
-        await asyncio.gather(relay(reader, requests, delay), relay(answers, writer, 0))
-
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", 0))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-    loop.call_soon_threadsafe(server.close)
-
-
 def storage(bench: Bench) -> Rows:
     (scans, model), rates = bench.garments, []
     with seaweed(shutil.which("weed"), bench.empty()) as environment:
@@ -87,7 +55,7 @@ def storage(bench: Bench) -> Rows:
         paths = store.glob("scans/night/*/*.png")
         for delay in (0, 0.05):
             times = []
-            with delayed(environment["AWS_ENDPOINT_URL"], delay) as endpoint:
+            with proxy(environment["AWS_ENDPOINT_URL"], delay) as (endpoint, _):
                 for count in (8, 608):
                     rows = [
                         {"id": str(n), "image_path": f"s3://{paths[n % len(paths)]}"}

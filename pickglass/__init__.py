@@ -19,7 +19,7 @@ _HOMES = {
     "pipelines.datasets": ("simulate_scans", "write_manifest"),
     "pipelines.demo": ("demo",),
     "pipelines.explain": ("explain",),
-    "pipelines.finish": ("write_report",),
+    "pipelines.finish": ("finish", "write_report"),
     "pipelines.fit": ("fit_fabric", "fit_model", "fit_xray"),
     "pipelines.threshold": ("try_threshold",),
     "pipelines.watch": ("watch",),

@@ -8,8 +8,10 @@ import pickglass
 from pickglass.simulate.fabric import simulate_fabric
 from tests.helpers import XRAY_SIZE, save, write_parquet
 
-# No cloud library may go looking for a metadata server.
-os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+# No cloud library may go looking for a metadata server, nor gcsfs ask of a bucket's kind.
+os.environ.update(
+    NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false"
+)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")

@@ -103,6 +103,11 @@ def items(run):
     return {row["id"]: row for row in pq.read_table(f"{run}/items").to_pylist()}
 
 
+def held(run):
+    with open(f"{run}/hold.csv", encoding="utf-8-sig") as file:
+        return {row["id"]: row for row in csv.DictReader(file)}
+
+
 def outcome(run):
     """All that must not depend on how or where a run was made."""
     return run.items.sort_by("id").to_pylist(), run.findings.sort_by(

@@ -1,8 +1,10 @@
 """Real servers on loopback, for the tests and the benchmarks."""
 
+import asyncio
 import json
 import socket
 import subprocess
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from urllib.request import urlopen
 
@@ -97,6 +99,42 @@ def seaweed(weed, folder):
             process.kill()
 
 
+def use_environment(monkeypatch, environment):
+    """Have this process reach S3 as the environment says."""
+    import s3fs
+
+    for name in filter(lambda name: name.startswith("AWS_"), environment):
+        monkeypatch.setenv(name, environment[name])
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def proxy(endpoint, delay=0.0):
+    """Holds back the start of each request. Yields its address, and each request's method."""
+    requests = []
+
+    async def relay(reader, writer, inward):
+        with suppress(OSError):
+            while data := await reader.read(1 << 20):
+                if inward and data.startswith((b"GET ", b"HEAD ", b"PUT ", b"POST ", b"DELETE ")):
+                    requests.append(data.partition(b" ")[0].decode())
+                    await asyncio.sleep(delay)
+                writer.write(data)
+                await writer.drain()
+        writer.close()
+
+    async def serve(reader, writer):
+        port = int(endpoint.rpartition(":")[2])
+        answers, onward = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
+        await asyncio.gather(relay(reader, onward, True), relay(answers, writer, False))
+
+    loop = asyncio.new_event_loop()
+    listener = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}", requests
+    loop.call_soon_threadsafe(listener.close)
+
+
 class Cluster:
     """A standalone Flink: a JobManager, and two TaskManagers of one slot, each in its own JVM.
 
@@ -122,7 +160,7 @@ class Cluster:
             "jobmanager.rpc.port": rpc,
             "io.tmp.dirs": folder,
             "heartbeat.interval": 1000,
-            "heartbeat.timeout": 30_000,
+            "heartbeat.timeout": 20_000,
             "taskmanager.numberOfTaskSlots": 1,
             "taskmanager.cpu.cores": 1,
             **{

@@ -1,6 +1,5 @@
 """No result is lost, and no item drops out of sight."""
 
-import csv
 import os
 import shutil
 import signal
@@ -25,6 +24,7 @@ from pickglass.storage.arrivals import Arrivals
 from pickglass.transforms import Stage
 from tests.helpers import (
     cli,
+    held,
     items,
     repeated,
     retouched,
@@ -36,11 +36,6 @@ from tests.helpers import (
 )
 
 CLEAN, HOLED = simulate_fabric(1).pixels, simulate_fabric(1, defect="hole").pixels
-
-
-def held(run):
-    with open(f"{run}/hold.csv", encoding="utf-8-sig") as file:
-        return {row["id"]: row for row in csv.DictReader(file)}
 
 
 def test_verdicts_and_masks_outlast_their_scans(tmp_path, fabric_model):

@@ -4,6 +4,7 @@ import random
 import resource
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -48,17 +49,24 @@ def read_while_running(run, seconds):
         time.sleep(0.05)
 
 
-def test_twenty_kills_at_random_moments(tmp_path, night):
-    (command, expected), rng, kept = night, random.Random(0), []
-    for _ in range(20):
+def test_kills_at_random_moments(tmp_path, night):
+    """Some land as it starts, and the others once it has stored more than it had."""
+    (command, expected), rng, kept = night, random.Random(0), [0]
+
+    def stored():
+        return len(items(tmp_path)) if (tmp_path / "items/part-000000.parquet").exists() else 0
+
+    for turn in range(8):
         with start(*command, tmp_path, start_new_session=True) as process:
-            read_while_running(tmp_path, rng.uniform(0.2, 4.6))
-            os.killpg(process.pid, signal.SIGKILL)
-        kept.append(
-            len(items(tmp_path)) if (tmp_path / "items/part-000000.parquet").exists() else 0
-        )
+            if working := turn % 3 == 1:
+                wait_for(lambda: stored() > kept[-1] or process.poll() is not None)
+            read_while_running(tmp_path, rng.uniform(0, 0.3 if working else 1.5))
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        kept.append(stored())
         assert kept[-1] == ROWS or not (tmp_path / "run.json").exists()
     assert kept == sorted(kept)
+    assert any(0 < count < ROWS for count in kept)
     assert cli(*command, tmp_path).returncode == 0
     assert outcome(Run.open(tmp_path)) == expected
     assert all(
@@ -155,24 +163,30 @@ def test_passing_storage_errors_are_retried():
     assert scans.fetch("flaky://scan").data == b"pixels"
 
 
+def planned(run, rows):
+    index = RunIndex()
+    for row in rows:
+        index.add(row)
+    (writer := RunWriter(run, index)).plan(Resume(run, pa.schema([])))
+    return writer
+
+
 def test_committing_twice_is_harmless_and_a_lost_item_is_noticed(tmp_path):
     run = Run(str(tmp_path))
-    writer = RunWriter(run, pa.schema([]))
-    writer.index.enter([Row(name, name, name) for name in "ab"], "m.csv")
-    Resume(writer, evaluating=False).run()
+    writer = planned(run, [Row(name, name, name) for name in "ab"])
     assert (items(run), len(pq.read_table(tmp_path / "findings"))) == ({}, 0)
     for name in "aa":
         run.commit([{"id": name, "verdict": "pass", "detail": {"candidates": []}}])
     writer.compact()
     assert [row.id for row in writer.index.pending()] == ["b"]
     with pytest.raises(RunError, match="do not match the manifest"):
-        writer.reconcile()
+        writer.close()
 
 
 @pytest.mark.parametrize(("models", "changes"), [(2, range(1800, 2001)), (50, range(50, 250))])
-def test_rows_go_by_model_only_when_there_are_many(models, changes):
-    index = RunIndex()
-    index.enter([Row(str(n), "a.png", "a.png", str(n % models)) for n in range(2000)], "m.csv")
+def test_rows_go_by_model_only_when_there_are_many(tmp_path, models, changes):
+    rows = [Row(str(n), "a.png", "a.png", str(n % models)) for n in range(2000)]
+    index = planned(Run(str(tmp_path)), rows).index
     pending = list(index.pending())
     assert sorted(int(row.id) for row in pending) == list(range(2000))
     assert len(list(groupby(row.model for row in pending))) in changes

@@ -1,27 +1,33 @@
 import os
+import signal
 
 import apache_beam as beam
 import numpy as np
+import psutil
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
 import pickglass
 from pickglass import Run
-from pickglass.runners.flink import server
+from pickglass.runners.flink import rest, server
+from pickglass.storage import files
 from tests.helpers import (
     cli,
-    full_paths,
+    held,
     inspected_by,
     items,
     outcome,
+    program,
     repeated,
     retouched,
     save,
     start,
     wait_for,
+    write_parquet,
 )
-from tests.servers import flink_cluster, listening
+from tests.servers import flink_cluster, free_ports, listening, proxy, seaweed, use_environment
 
 
 @pytest.mark.parametrize(
@@ -137,51 +143,85 @@ def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
 
 
 @pytest.mark.flink
-def test_the_portable_runner_on_a_job_server_of_ones_own(tmp_path, cluster, mixed, mixed_run):
+def test_a_job_server_of_ones_own(tmp_path, cluster, fabric_set, fabric_model):
+    """It takes an audit, and a user's own pipeline."""
+    manifest = repeated(tmp_path / "m.parquet", fabric_set, 14)
+    expected = pickglass.audit(manifest, fabric_model, tmp_path / "direct")
     with server.job_server(server.classpath(), f"http://{cluster.master}") as (endpoint, _):
-        options = [f"--job_endpoint={endpoint}", *cluster.options]
-        run = pickglass.evaluate(*mixed, tmp_path, runner="PortableRunner", options=options)
-    assert outcome(run) == outcome(mixed_run)
-
-
-@pytest.mark.flink
-def test_inspect_in_a_users_pipeline(tmp_path, cluster, mixed, mixed_run):
-    with server.job_server(server.classpath(), f"http://{cluster.master}") as (endpoint, _):
-        options = PipelineOptions([f"--job_endpoint={endpoint}", *cluster.options])
-        pipeline = beam.Pipeline("PortableRunner", options)
-        found, _ = inspected_by(pipeline, full_paths(mixed[0], tmp_path), mixed[1], tmp_path)
-    assert {row["id"]: (row["score"], row["lot"]) for row in found} == {
-        name: (row["score"], "007") for name, row in items(mixed_run).items()
+        options = [
+            f"--job_endpoint={endpoint}",
+            *cluster.options,
+            "--environment_cache_millis=9999",
+        ]
+        settings = {"runner": "PortableRunner", "options": options, "detach": True}
+        run = pickglass.audit(manifest, fabric_model, tmp_path / "run", **settings)
+        assert not run.summary
+        assert outcome(pickglass.finish(run.url)) == outcome(expected)
+        pipeline = beam.Pipeline("PortableRunner", PipelineOptions(options))
+        found, _ = inspected_by(pipeline, manifest, fabric_model, tmp_path)
+    assert {row["id"]: row["score"] for row in found} == {
+        name: row["score"] for name, row in items(expected).items()
     }
 
 
 @pytest.mark.flink
-def test_a_task_manager_dies_and_every_item_is_there_once(
+def test_a_job_outlives_its_command_and_a_cancelled_one_stays_cancelled(
     tmp_path, cluster, fabric_set, fabric_model
 ):
-    manifest = repeated(tmp_path / "m.parquet", fabric_set, 3000)
-    with start(
-        "audit",
-        manifest,
-        "--model",
-        fabric_model,
-        "-o",
-        tmp_path / "run",
-        "--runner=flink",
-        "--workers=2",
-        *cluster.options,
-    ) as process:
-        wait_for(
-            lambda: (
-                (tmp_path / "run/masks").exists() and len(os.listdir(tmp_path / "run/masks")) > 300
-            ),
-            100,
+    """With the command's own pool of workers, and a proxy that must not be used."""
+    manifest, run = repeated(tmp_path / "m.parquet", fabric_set, 100), tmp_path / "run"
+    command = "audit", manifest, "--model", fabric_model, "-o", run, "--runner=flink"
+    command += f"--flink_master={cluster.master}", "--sdk_worker_parallelism=1"
+    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    environment["http_proxy"] = f"http://127.0.0.1:{free_ports(1)[0]}"
+    with start(*command, env=environment) as process:
+        rest.ask(f"http://{cluster.master}", f"{wait_for(cluster.job)}?mode=cancel", "PATCH")
+        output = process.communicate()[0]
+    assert (process.returncode, "was cancelled" in output, cluster.job()) == (1, True, None)
+    assert len(held(run)) == 100
+
+    with start(*command, env=environment, start_new_session=True) as process:
+        wait_for(cluster.job)
+        (pool,) = (
+            p for p in psutil.Process(process.pid).children() if "_serve" in str(p.cmdline())
         )
-        job = cluster.job()
-        cluster.task_managers[0].kill()
-        output = process.communicate(timeout=400)[0]
-    assert process.returncode == 0, output
-    assert cluster.get(job)["state"] == "FAILED"
-    assert outcome(Run.open(tmp_path / "run")) == outcome(
-        pickglass.audit(manifest, fabric_model, tmp_path / "direct")
-    )
+        os.killpg(process.pid, signal.SIGKILL)
+    wait_for((run / "run.json").exists, 200)
+    assert (len(items(run)), cli("finish", run, "--fail-on-findings").returncode) == (100, 4)
+    wait_for(lambda: not pool.is_running() or pool.status() == "zombie")
+
+
+@pytest.mark.flink
+def test_a_detached_job_on_s3_survives_the_death_of_a_task_manager(
+    tmp_path, cluster, fabric_set, fabric_model, monkeypatch
+):
+    rows = pq.read_table(repeated(tmp_path / "m.parquet", fabric_set, 2100)).to_pylist()
+    rows = [row | {"label": int("defect" in row["image_path"])} for row in rows]
+    # Few are flagged, since each picture is a request.
+    rows = [
+        row | {"image_path": rows[-1]["image_path"]} if n > 140 else row
+        for n, row in enumerate(rows)
+    ]
+    manifest, run = write_parquet(tmp_path / "m.parquet", rows), Run("s3://scans/run")
+    (tmp_path / "s3").mkdir()
+    with seaweed(program("weed"), tmp_path / "s3") as environment:
+        use_environment(monkeypatch, environment)
+        files.write_bytes("s3://scans/m.parquet", manifest.read_bytes())
+        with proxy(environment["AWS_ENDPOINT_URL"]) as (endpoint, requests):
+            counted = os.environ | {"AWS_ENDPOINT_URL": endpoint}
+            arguments = "s3://scans/m.parquet", "--model", fabric_model, "-o", run.url
+            options = "--runner=flink", "--workers=2", *cluster.options, "--detach"
+            done = cli("evaluate", *arguments, *options, env=counted)
+            assert (done.returncode, cluster.master in done.stdout) == (0, True), done.stderr
+            job = cluster.job()
+            wait_for(lambda: run.parts("journal"), 200)
+            assert not run.summary
+            cluster.task_managers[0].kill()
+            wait_for(lambda: cluster.get(job)["state"] in ("FINISHED", "FAILED"), 400)
+            left = outcome(run), run.metrics
+            done = cli("finish", run.url, env=counted)
+    assert (done.returncode, "2,100 items" in done.stdout) == (0, True), done.stderr
+    assert cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"]
+    assert len(requests) < 70
+    direct = pickglass.evaluate(manifest, fabric_model, tmp_path / "direct")
+    assert left == (outcome(direct), direct.metrics)

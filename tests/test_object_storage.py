@@ -5,11 +5,12 @@ import time
 import pytest
 import s3fs
 
-from pickglass import InputError
-from pickglass.storage import files
+from pickglass import InputError, Run, RunError
+from pickglass.schemas.tables import RECORD
+from pickglass.storage import files, locks, scans
 from pickglass.storage.locks import exclusive
 from tests.helpers import cli, items, program, start
-from tests.servers import KEY, SECRET, seaweed
+from tests.servers import KEY, SECRET, proxy, seaweed, use_environment
 
 
 @pytest.fixture(scope="module")
@@ -113,16 +114,49 @@ def test_credentials_in_urls_are_taken_out(url):
     assert "host/a.png" in files.redact(url)
 
 
-def test_another_machines_lease_is_respected_until_it_runs_out():
-    def lease(seconds):
-        files.write_bytes(
-            "memory://leased/.pickglass.lease",
-            json.dumps({"machine": "other", "until": time.time() + seconds}).encode(),
-        )
+def lease(url, number, seconds):
+    text = json.dumps({"machine": "other", "until": time.time() + seconds})
+    files.write_bytes(f"{url}/.pickglass.leases/{number}", text.encode())
 
-    lease(60)
-    with pytest.raises(InputError, match="another process"), exclusive("memory://leased"):
+
+def test_another_machines_lease_is_respected_until_it_runs_out():
+    lease(url := "memory://leased", 1, 60)
+    with pytest.raises(InputError, match="another process"), exclusive(url):
         pass
-    lease(-1)
-    with exclusive("memory://leased"):
-        assert b"other" not in files.read_bytes("memory://leased/.pickglass.lease")
+    lease(url, 1, -1)
+    with exclusive(url):
+        assert files.names(f"{url}/.pickglass.leases") == ["2"]
+
+
+def test_of_two_machines_that_start_at_once_one_gets_the_lease(s3, monkeypatch):
+    use_environment(monkeypatch, s3[1])
+    url, create = "s3://scans/raced", files.create
+
+    def create_too_late(*arguments):
+        lease(url, 1, 60)
+        create(*arguments)
+
+    monkeypatch.setattr(files, "create", create_too_late)
+    with pytest.raises(InputError, match="another process"), exclusive(url):
+        pass
+    assert files.read_json(f"{url}/.pickglass.leases/1")["machine"] == "other"
+
+
+def test_nothing_is_written_once_the_lease_is_lost(monkeypatch):
+    monkeypatch.setattr(locks, "_LEASE", 3)
+    run = Run("memory://lost")
+    with exclusive(run.url):
+        run.publish(0, RECORD.empty_table())
+        lease(run.url, 2, 60)
+        time.sleep(1.5)
+        with pytest.raises(RunError, match="was lost"):
+            run.publish(1, RECORD.empty_table())
+    assert run.parts() == [0]
+
+
+def test_a_scan_on_s3_takes_two_requests(s3, monkeypatch):
+    s3[0].pipe_file("scans/one.png", b"pixels")
+    with proxy(s3[1]["AWS_ENDPOINT_URL"]) as (endpoint, requests):
+        use_environment(monkeypatch, s3[1] | {"AWS_ENDPOINT_URL": endpoint})
+        assert scans.fetch("s3://scans/one.png").data == b"pixels"
+    assert requests == ["HEAD", "GET"]

@@ -14,7 +14,7 @@ from pickglass import Run
 from pickglass.models.alerts import Windows
 from pickglass.runners.embedded import collect
 from pickglass.schemas import Row
-from pickglass.storage import run_index
+from pickglass.storage import parts, streams
 from pickglass.storage.arrivals import Arrivals
 from pickglass.storage.run_writer import RunWriter
 from pickglass.transforms import AlertOnJump, CountWindows, watch
@@ -99,11 +99,12 @@ def test_each_scan_follows_the_one_that_its_camera_wrote_before(tmp_path):
 
 
 def test_a_streams_files_grow_only_by_the_part(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_index, "PART_ROWS", 50)
+    monkeypatch.setattr(parts, "PART_ROWS", 50)
     run = Run(str(tmp_path))
     stream = RunWriter(run)
     for number in range(120):
-        run.commit([{"id": str(number), "verdict": "pass", "detail": {"candidates": []}}])
+        record = {"id": str(number), "verdict": "pass", "manifest_row": number}
+        run.commit([record | {"detail": {"candidates": []}}])
         stream.compact()
     assert (len(items(run)), len(os.listdir(tmp_path / "items")), run.journal()) == (120, 3, [])
 
@@ -113,8 +114,8 @@ def test_windows_counted_again_replace_their_own_jobs_only(tmp_path):
     for scans, (job, number) in enumerate(
         [("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3), ("b", 2)]
     ):
-        run.note_window({"number": number, "scans": scans}, job)
-        run.gather_windows()
+        streams.note_window({"number": number, "scans": scans}, run, job)
+        streams.gather_windows(run)
     assert [window["scans"] for window in run.windows] == [0, 1, 2, 5]
 
 

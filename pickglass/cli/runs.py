@@ -1,12 +1,22 @@
 """The commands that inspect scans."""
 
+import shlex
 from typing import Annotated, Any
 
 import typer
 
 import pickglass
 from pickglass.cli import shared
-from pickglass.cli.shared import HolePoints, PointLimit, Slices, SmallestDefect, Split, Workers, say
+from pickglass.cli.shared import (
+    HolePoints,
+    PointLimit,
+    RunArgument,
+    Slices,
+    SmallestDefect,
+    Split,
+    Workers,
+    say,
+)
 from pickglass.cli.summary import tell_run
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help=shared.INPUT_HELP)]
@@ -38,6 +48,9 @@ Timeout = Annotated[
     float,
     typer.Option(min=0.1, metavar="SECONDS", help="Locally, the most that one scan may take."),
 ]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Submit the job to a cluster, and return. See `finish`.")
+]
 FailOnFindings = Annotated[
     bool,
     typer.Option(
@@ -55,6 +68,7 @@ def audit(
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
+    detach: Detach = False,
     fail_on_findings: FailOnFindings = False,
     point_limit: PointLimit = None,
     hole_points: HolePoints = None,
@@ -74,6 +88,7 @@ def evaluate(
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
+    detach: Detach = False,
     fail_on_findings: FailOnFindings = False,
 ) -> None:
     """Audit, and score the results against the labels."""
@@ -81,14 +96,24 @@ def evaluate(
     _run(pickglass.evaluate, **locals())
 
 
-def _run(job: Any, context: typer.Context, fail_on_findings: bool, **arguments: Any) -> None:
+def _run(job: Any, context: typer.Context, **arguments: Any) -> None:
     grading = shared.grading(
         *(arguments.pop(name, None) for name in ("point_limit", "hole_points", "smallest_defect"))
     )
     arguments["model"] = arguments["model"][0]
     with shared.progress_bars() as progress:
-        run = job(**arguments, options=context.args, grading=grading, progress=progress)
-    raise typer.Exit(_dry() if run is None else tell_run(run, fail_on_findings))
+        run = job(**arguments, options=context.args, grading=grading, progress=progress, say=say)
+    if run and arguments["detach"]:
+        say(f"For its report and status: pickglass finish {shlex.quote(str(run))}")
+    else:
+        raise typer.Exit(_dry() if run is None else tell_run(run))
+
+
+def finish(run: RunArgument, fail_on_findings: FailOnFindings = False) -> None:
+    """Wait for a detached run, and give its report and exit status."""
+    with shared.progress_bars() as progress:
+        complete = pickglass.finish(run, progress=progress)
+    raise typer.Exit(tell_run(complete, fail_on_findings))
 
 
 def _dry() -> int:
@@ -127,12 +152,9 @@ def workers(
     port: Annotated[int, typer.Option(min=1, max=65535, help="On loopback.")] = 50000,
 ) -> None:
     """Serve Python workers to the Flink TaskManager on this machine, until Ctrl-C."""
-    import threading
-
-    from pickglass.pipelines.monitor import on_signals
+    from pickglass.pipelines.signals import Stop
     from pickglass.runners.flink.pool import worker_pool
 
-    stop = threading.Event()
-    with on_signals(stop.set), worker_pool(port) as address:
+    with (stop := Stop()).on_signals(), worker_pool(port) as address:
         say(f"Serving workers at {address}")
-        stop.wait()
+        stop.event.wait()

@@ -49,6 +49,7 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
 
     summary = run.summary
     counts, controls = summary["counts"], summary["controls"]
+    fail_on_findings |= summary["settings"].get("fail_on_findings", False)
     for level, text in notices(summary):
         say(f"{level.upper()}: {text}")
     kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""

@@ -1,6 +1,7 @@
 """Telling a stuck camera: a frame with the very pixels of the one before it."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pickglass.schemas import Pixels, Verdict
+from pickglass.schemas.rows import Predecessor
 from pickglass.schemas.tables import SHADE, TRUTH, Record
 
 STUCK = "stuck camera"
 _BLOCK = 4096  # bytes
+_MOST_CAMERAS = 1000
 
 
 def pixel_hash(pixels: Pixels) -> str:
@@ -52,6 +55,34 @@ def repeats(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Frame]]:
     for _, alike in groupby(frames, lambda frame: (frame.roll, frame.model, frame.pixel_hash)):
         first = next(alike)
         yield from ((frame, first) for frame in alike if frame.file != first.file)  # noqa: B031
+
+
+def camera_of(path: str) -> str | None:
+    """In a watched folder, a scan's first subfolder."""
+    return path.partition("/")[0] if "/" in path else None
+
+
+class Cameras:
+    """Which of a stream's scans came before which. Each first subfolder is a camera of its own."""
+
+    def __init__(self, one_model: bool) -> None:
+        self._one_model = one_model
+        self._latest: dict[str | None, deque[Predecessor]] = {}  # two of each camera, newest first
+
+    def add(self, scan: Predecessor) -> Predecessor | None:
+        """Returns the scan before it. A file that is given again does not follow itself."""
+        camera = camera_of(scan.id)
+        latest = self._latest.pop(camera, None)
+        if latest is None:  # with one model, a new subfolder may be the same camera's next lot
+            latest = deque(next(reversed(self._latest.values()), ()) if self._one_model else (), 2)
+        if latest and latest[0].id == scan.id:
+            latest.popleft()
+        before = latest[0] if latest else None
+        latest.appendleft(scan)
+        self._latest[camera] = latest
+        if len(self._latest) > _MOST_CAMERAS:
+            del self._latest[next(iter(self._latest))]
+        return before
 
 
 def as_stuck(record: Record, original: str) -> Record:

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pickglass.pipelines.finish import finish, option_names, report_unfinished, reporting_failure
-from pickglass.pipelines.monitor import AuditMonitor, on_signals
+from pickglass.pipelines import jobs
+from pickglass.pipelines.ending import Ending, option_names, report_unfinished
+from pickglass.pipelines.intake import Intake
+from pickglass.pipelines.monitor import AuditMonitor
+from pickglass.pipelines.recovery import reporting_failure
+from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages
 from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit
-from pickglass.runners import Runner, choose_runner
+from pickglass.runners import choose_runner
+from pickglass.runners.direct import Direct
 from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
 from pickglass.storage.locks import exclusive
-from pickglass.storage.manifests import Manifest, open_manifest
+from pickglass.storage.manifests import open_manifest
 from pickglass.storage.models import ModelStore
-from pickglass.storage.resume import Resume
 from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Run
 
 if TYPE_CHECKING:
     from pickglass.models.grading import Grading
     from pickglass.transforms import Stage
+
+_COMPACT_SECONDS = 3.0
 
 
 def audit(
@@ -42,7 +50,10 @@ def audit(
     stages: Sequence[Stage] = (),
     slices: Sequence[str] | None = None,
     grading: Grading | None = None,
+    detach: bool = False,
+    fail_on_findings: bool = False,
     progress: Progress = quietly,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Run | None:
     """Inspect every scan of `source`, into a run folder. Called again, it resumes.
 
@@ -59,10 +70,13 @@ def audit(
         stages: those to run behind them.
         slices: giving these makes it an evaluation; see `evaluate`.
         grading: the buyer's rules for rolls.
+        detach: return as soon as a cluster has the job. `finish` then waits for it.
+        fail_on_findings: is kept in `run.json`, for the exit status of `pickglass finish`.
         progress: told of each task, how much of it is done, and its total.
+        say: told where to find a cluster's job.
 
     Returns:
-        The complete run; None only for Dataflow's `--dry_run`.
+        The run, which is complete unless detached; None only for Dataflow's `--dry_run`.
 
     Raises:
         InputError: before anything is run.
@@ -73,51 +87,46 @@ def audit(
     engine = choose_runner(runner, workers, timeout, options)
     engine.check("the run", run.url)
     engine.check("the model", files.absolute(model))
+    if detach and not engine.can_detach:
+        raise InputError(
+            "--detach needs a cluster that goes on without this command: "
+            "give --runner flink with --flink_master, or --runner dataflow"
+        )
     with engine.services():
-        store = ModelStore.open(model)
-        manifest = open_manifest(source, split)
-        used = dict[str, str | None]()
-        writer = RunWriter(run, manifest.columns)
-        writer.index.enter(_checked(manifest, store, engine, evaluating, used), manifest.url)
-        if unknown := [
-            name for name in slices or () if name not in (*manifest.columns.names, "model")
-        ]:
-            raise InputError(
-                f"cannot slice by {unknown[0]!r}: the manifest has "
-                f"{', '.join(manifest.columns.names)}"
-            )
+        store, manifest = ModelStore.open(model), open_manifest(source, split)
+        intake = Intake.of(manifest, store, engine, slices)
         work = Audit(run, store, evaluating, stages=CustomStages.of(before, stages))
+        facts = {
+            "command": command,
+            "settings": {
+                "input": manifest.url,
+                "model": files.redact(store.url),
+                "split": split,
+                "runner": engine.name,
+                "workers": engine.workers,
+                "timeout": timeout,
+                "options": option_names(options),
+                "fail_on_findings": fail_on_findings,
+            },
+            "manifest_sha256": intake.sha256,
+            "skipped": {
+                "count": len(manifest.sheet.skipped),
+                "files": manifest.sheet.skipped[:100],
+            },
+        }
+        ending = Ending(facts, started, grading)
         if engine.dry_run:
-            engine.audit(work, (), writer.index.count_pending(), AuditMonitor(writer, progress))
+            jobs.build_audit(engine, work, intake, ending)
             return None
-        with exclusive(run.url), _breaking():
-            work.claim(used, command)
-            unlisted = Resume(writer, evaluating, from_folder=manifest.sheet.listed).run()
-            if writer.index.count_pending():
-                report_unfinished(run, grading)  # which a kill would leave no time for
-            with reporting_failure(run, writer, grading):
-                _inspect(engine, work, writer, progress)
-            facts: dict[str, Any] = {
-                "command": command,
-                "settings": {
-                    "input": manifest.url,
-                    "model": files.redact(store.url),
-                    "split": split,
-                    "runner": engine.name,
-                    "workers": engine.workers,
-                    "timeout": timeout,
-                    "options": option_names(options),
-                },
-                "manifest_sha256": writer.index.sha256,
-                "copies": mark_stuck(run),
-                **writer.reconcile(),
-                "unlisted": unlisted,
-                "skipped": {
-                    "count": len(manifest.sheet.skipped),
-                    "files": manifest.sheet.skipped[:100],
-                },
-            }
-            finish(run, facts, started, writer.counters, slices, grading)
+        with _breaking(), exclusive(run.url):
+            with jobs.taking_over(run):
+                work.claim(intake.models, command)
+                intake.check_fits(run)
+            run.reopen()
+            if isinstance(engine, Direct):
+                _audit_here(engine, work, intake, ending, progress)
+            else:
+                jobs.audit_on(engine, work, intake, ending, detach, progress, say)
     return run
 
 
@@ -133,53 +142,57 @@ def evaluate(
     return audit(source, model, output, slices=slices, **settings)
 
 
-def _checked(
-    manifest: Manifest,
-    store: ModelStore,
-    engine: Runner,
-    evaluating: bool,
-    used: dict[str, str | None],
-) -> Iterator[Row]:
-    """The rows, each with the name of its model. `used` learns those, with what was asked for."""
-    labelled = False
-    for row in manifest.rows():
-        try:
-            if row.data is None:
-                engine.check("the scan", row.url)
-            asked, row.model = row.model, store.choose(row.model)
-            if row.model not in used:
-                store.model(row.model).weights()
-            first = used[row.model] = used.get(row.model) or asked
-            if asked not in (first, None) and not manifest.sheet.listed:
-                raise InputError(
-                    f"it asks for the model {asked!r}, and an earlier row for "
-                    f"{first!r}; --model must then be a folder of models"
-                )
-        except InputError as error:
-            raise InputError(f"{manifest.url}, row {row.number}: {error}") from error
-        if not row.columns.get("control"):
-            labelled |= row.label is not None or row.mask_url is not None
-        yield row
-    if evaluating and not labelled:
-        raise InputError(
-            f"{manifest.url} has no labels to evaluate against: add a `label`, "
-            "`mask_path` or `boxes` column, or use `audit`"
-        )
-
-
-def _inspect(engine: Runner, work: Audit, writer: RunWriter, progress: Progress) -> None:
-    """Repeat until nothing is pending, since a worker that dies loses its last few results."""
-    monitor, before = AuditMonitor(writer, progress), None
-    with on_signals(monitor.stopping.set):
+def _audit_here(
+    engine: Direct, work: Audit, intake: Intake, ending: Ending, progress: Progress
+) -> None:
+    """The steps of `graphs.audit`, with this process at both ends, so that `items/` is live."""
+    run, stop = work.run, Stop()
+    writer = RunWriter(run, intake.index)
+    counts = writer.plan(intake.resume(run))
+    if counts["inspected"]:
+        report_unfinished(run, ending.grading)  # which a kill would leave no time for
+    monitor, before = AuditMonitor(writer.index, stop), None
+    with reporting_failure(writer, ending.grading), stop.on_signals():
+        # A worker that dies loses its last few results, so those are asked for again.
         while pending := writer.index.count_pending():
-            if monitor.stopping.is_set():
-                raise RunError(f"{monitor.reason} with {pending:,} scans to go")
+            if stop:
+                raise RunError(f"{stop.reason} with {pending:,} scans to go")
             if pending == before:
                 raise RunError(f"{pending:,} scans came back with no result")
-            engine.audit(work, writer.index.pending(), pending, monitor)
-            writer.compact()
+            _inspect(engine, work, writer, monitor, stop, progress)
             before = pending
-    progress("Inspecting", total := writer.index.count().total(), total)
+    progress("Inspecting", total := counts["inspected"] + counts["kept"], total)
+    copies = mark_stuck(run)
+    writer.close()
+    ending.complete(run, counts, writer.counters, intake.slices, copies)
+
+
+def _inspect(
+    engine: Direct,
+    work: Audit,
+    writer: RunWriter,
+    monitor: AuditMonitor,
+    stop: Stop,
+    progress: Progress,
+) -> None:
+    count, rows, lock = writer.index.count_pending(), writer.index.pending(), threading.Lock()
+    size, ended = min(max(count // (100 * engine.workers), 1), 32), threading.Event()
+
+    def take() -> list[Row]:
+        with lock:
+            return [] if stop or ended.is_set() else list(itertools.islice(rows, size))
+
+    compacted = time.monotonic()
+    with engine.started(work, take, monitor.done, most=-(-count // 4)) as workers:
+        try:
+            while not stop and workers.going():
+                progress("Inspecting", *monitor.progress)
+                if time.monotonic() > compacted + _COMPACT_SECONDS:
+                    writer.compact()
+                    compacted = time.monotonic()
+        finally:
+            ended.set()
+    writer.compact()
 
 
 @contextlib.contextmanager

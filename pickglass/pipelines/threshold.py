@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pickglass.models.grading import Grading
 from pickglass.models.registry import kind_named
-from pickglass.pipelines.finish import finish
+from pickglass.pipelines.ending import Ending
 from pickglass.schemas import InputError, Thresholds
 from pickglass.schemas.candidates import flagged, paint, unpack
 from pickglass.schemas.inspection import TOP_SCORE
@@ -65,17 +65,13 @@ class Trial:
                 "command": "threshold",
                 "settings": {"run": str(self.run)},
                 "manifest_sha256": summary.get("manifest_sha256"),
-                "inspected": 0,
-                "kept": sum(map(len, new.records(["id"], "items"))),
-                "copies": summary.get("copies"),
             }
-            finish(
+            Ending(facts, started, Grading(**summary["grading"])).complete(
                 new,
-                facts,
-                started,
+                {"kept": sum(map(len, new.records(["id"], "items")))},
                 Counter(),
                 list(metrics["slices"]) if metrics else None,
-                Grading(**summary["grading"]),
+                summary.get("copies"),
             )
         return new
 

@@ -7,16 +7,23 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from pickglass.pipelines.finish import finish, option_names, reporting_failure
-from pickglass.pipelines.monitor import on_signals
+from pickglass.pipelines import jobs
+from pickglass.pipelines.ending import Ending, option_names
+from pickglass.pipelines.local_stream import LocalStream
+from pickglass.pipelines.recovery import reporting_failure
+from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages
 from pickglass.pipelines.work import Audit
 from pickglass.runners import choose_runner
+from pickglass.runners.direct import Direct
 from pickglass.schemas import InputError
-from pickglass.storage import files
+from pickglass.schemas.tables import as_records
+from pickglass.storage import files, streams
 from pickglass.storage.arrivals import Arrivals
 from pickglass.storage.locks import exclusive
 from pickglass.storage.models import ModelStore
+from pickglass.storage.parts import Part
+from pickglass.storage.run_index import State
 from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Run
 
@@ -56,25 +63,37 @@ def watch(
         raise InputError(f"{url} is not a folder")
     if url == run.url:
         raise InputError("the run cannot be the watched folder itself")
-    store, writer = ModelStore.open(model), RunWriter(run)
+    store = ModelStore.open(model)
     for name in store.hashes:
         store.model(name).weights()
     work = Audit(run, store, live=True, stages=CustomStages.of(before, stages))
-    monitor = _Monitor(writer, say, stop or threading.Event())
     if engine.dry_run:
-        engine.watch(work, url, window, monitor)
-        return None
-    with on_signals(monitor.stopping.set), engine.services(), exclusive(run.url):
-        work.claim(store.hashes, "watch")
-        writer.adopt()
-        with reporting_failure(run, writer, None):
-            engine.watch(work, url, window, monitor)
-            monitor.done(None)
-            monitor.tick()
-            writer.close_stream()
+        with jobs.streaming(engine, work, url, window):
+            return None
+    stopping = Stop(stop or threading.Event())
+    with stopping.on_signals(), engine.services(), exclusive(run.url):
+        with jobs.taking_over(run):
+            work.claim(store.hashes, "watch")
+        writer = _carry_on(run)
+        announcer = _Announcer(writer, url, say)
+        stream = (
+            LocalStream(url, window, work, announcer.hurry).running(engine, stopping.event)
+            if isinstance(engine, Direct)
+            else jobs.streaming(engine, work, url, window)
+        )
+        with reporting_failure(writer, None):
+            with stream as going:
+                say(f"Watching {files.redact(url)}")
+                while not stopping and going():
+                    announcer.tick()
+            announcer.announce()
+            streams.give_up_waiting(run)
+            writer.compact()
             # Whatever is in the folder now and has no result arrived too late.
-            run.note_waiting(Arrivals(url, run, retry=False).remaining())
-            writer.close_stream()
+            streams.note_waiting(run, Arrivals(url, run, retry=False).remaining())
+            streams.give_up_waiting(run)
+            writer.compact()
+        writer.close()
         settings = {
             "input": files.redact(url),
             "model": files.redact(store.url),
@@ -83,38 +102,55 @@ def watch(
             "window": window,
             "options": option_names(options),
         }
-        facts = {"command": "watch", "settings": settings, **writer.reconcile()}
-        finish(run, facts, started, writer.counters, None, None)
+        states = writer.index.count()
+        counts = {"inspected": states[State.DONE], "kept": states[State.KEPT]}
+        ending = Ending({"command": "watch", "settings": settings}, started)
+        ending.complete(run, counts, writer.counters)
     return run
 
 
-class _Monitor:
+def _carry_on(run: Run) -> RunWriter:
+    """Open a run for more, with all that an earlier watch left of it taken in."""
+    run.reopen()
+    run.remove("report.html", "hold.csv")
+    RunWriter(run)
+    for number in run.parts() or [0]:  # in this format, and each with all of its views
+        run.publish(number, as_records(Part(run, number).read()))
+    streams.give_up_waiting(run)
+    return RunWriter(run)
+
+
+class _Announcer:
     """Compacts results as soon as it hears of any, and otherwise looks for them now and then."""
 
-    def __init__(
-        self, writer: RunWriter, say: Callable[[str], None], stopping: threading.Event
-    ) -> None:
-        self._writer, self.say, self.stopping = writer, say, stopping
-        self._due = 0.0
+    def __init__(self, writer: RunWriter, folder: str, say: Callable[[str], None]) -> None:
+        self._writer, self._folder, self._say = writer, folder, say
+        self._last, self._hurried, self._lost = 0.0, False, False
 
-    def done(self, error: str | None) -> None:
-        self._due = 0.0
+    def hurry(self) -> None:
+        self._hurried = True
 
-    def tick(self) -> list[str | None]:
-        if time.monotonic() < self._due:
-            return []
-        self._due = time.monotonic() + 0.5
-        results = self._writer.compact().to_pylist()
-        for result in results:
-            self.say(
+    def tick(self) -> None:
+        pause = files.rewrite_pause(self._writer.run.url, 0 if self._hurried else 0.5)
+        if time.monotonic() >= self._last + pause:
+            self._hurried = False
+            self.announce()
+            self._last = time.monotonic()
+
+    def announce(self) -> None:
+        for result in self._writer.compact().to_pylist():
+            self._say(
                 f"{result['verdict']:6} {result['id']}  "
                 + (result["error"] or f"{result['score']:.2f}")
             )
-        for window in self._writer.run.gather_windows():
+        for window in streams.gather_windows(self._writer.run):
             clock = time.strftime("%H:%M:%S", time.localtime(window["end"]))
-            self.say(
+            self._say(
                 f"ALERT {clock}: {window['alert']}"
                 if window["alert"]
                 else f"Until {clock}: {window['flagged']} of {window['scans']} did not pass"
             )
-        return [result["error"] for result in results]
+        folder = self._folder
+        if (lost := files.is_local(folder) and not files.is_folder(folder)) != self._lost:
+            self._lost = lost
+            self._say(f"ALERT: {folder} has gone" if lost else f"Watching {folder} again")

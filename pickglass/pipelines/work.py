@@ -14,7 +14,7 @@ from pickglass.storage.runs import Run
 
 @dataclass(frozen=True)
 class Audit:
-    """A `runners.Work`.
+    """A `supervisor.Work`.
 
     Beam is imported only where it runs, which locally is not the supervisor.
     """
@@ -38,7 +38,7 @@ class Audit:
         )
 
     def warm_up(self) -> None:
-        for name in list(self.store.hashes)[:KEPT_LOADED]:
+        for name in list(self.store.hashes)[:KEPT_LOADED] if self.live else ():
             self.store.model(name).detector.warm_up()
 
     def give_up(self, row: Row, cause: str) -> None:

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -49,8 +48,7 @@ def write_page(run: Run, figures: dict[str, Any], summary: Summary) -> None:
                 + base64.b64encode(files.read_bytes(f"{run.url}/{entry['picture']}")).decode()
             )
 
-    with ThreadPoolExecutor(1 if files.is_local(run.url) else 16) as pool:
-        list(pool.map(embed, shown))
+    list(files.overlapped(embed, shown, run.url))
     # Decisions are remembered by this key, so two runs with the same ids do not share them.
     key = hashlib.sha256(str(run).encode()).hexdigest()[:16]
     data = {

@@ -16,8 +16,8 @@ from pickglass.report.drift import Drift
 from pickglass.report.rolls import Rolls, describe_coverage
 from pickglass.schemas import Verdict
 from pickglass.schemas.errors import cause_of
-from pickglass.schemas.tables import goods
-from pickglass.storage.runs import Run, findings_of, names_of
+from pickglass.schemas.tables import findings_of, goods
+from pickglass.storage.runs import Run, names_of
 
 _LISTED = 10_000
 

@@ -1,11 +1,13 @@
 """Where a pipeline runs: this machine, Flink or Dataflow. Nothing else differs between them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pickglass.runners.base import Monitor, Runner, Work
+from pickglass.runners.base import Runner
 from pickglass.schemas import InputError
 
-__all__ = ["Monitor", "Runner", "Work", "choose_runner"]
+if TYPE_CHECKING:
+    from pickglass.runners.cluster import Address, Job
 
 
 def choose_runner(
@@ -37,3 +39,15 @@ def choose_runner(
         case "dask":
             raise InputError("Beam's DaskRunner is refused: it mixes up outputs without an error")
     raise InputError(f"unknown runner {name!r}: choose direct, flink or dataflow")
+
+
+def find_job(address: "Address") -> "Job":
+    """A job that another process submitted."""
+    from pickglass.runners.cluster import PortableJob, bypass_proxies
+    from pickglass.runners.dataflow import DataflowJob
+    from pickglass.runners.flink.rest import FlinkJob
+
+    bypass_proxies()
+    if address["runner"] == "flink":
+        return FlinkJob(address)
+    return DataflowJob.at(address) if address["runner"] == "dataflow" else PortableJob.at(address)

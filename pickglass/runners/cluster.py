@@ -1,166 +1,158 @@
 """Runners that take a whole job at once, and whose workers share only storage with this process."""
 
-from __future__ import annotations
-
-import base64
-import hashlib
-import itertools
-import json
+import os
+import re
 import time
-import uuid
-from abc import abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import apache_beam as beam
+import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_job_api_pb2 as api
+from apache_beam.portability.api import beam_job_api_pb2_grpc as api_grpc
+from apache_beam.runners.portability.portable_runner import PipelineResult
 from apache_beam.runners.runner import PipelineState
 
-from pickglass.runners.base import Monitor, Runner, Work
+from pickglass.runners.base import Runner
 from pickglass.runners.options import check_options, with_defaults
-from pickglass.schemas import Box, InputError, Row, RunError
+from pickglass.schemas import InputError, PickglassError, RunError
 from pickglass.storage import files
-from pickglass.transforms import AlertOnJump, CountWindows, WatchFolder
 
 Graph: TypeAlias = Callable[[beam.Pipeline], None]
+Address: TypeAlias = dict[str, str]
+"""What `find_job` needs to find a job from another process: its `runner`, and more."""
 
-_LARGEST_TASK = 64  # rows
-
-
-@dataclass(frozen=True)
-class Task:
-    """Rows for one worker, kept in storage so that the job's graph stays small."""
-
-    url: str
-
-    def __iter__(self) -> Iterator[Row]:
-        for row in json.loads(files.read_bytes(self.url)):
-            if row["boxes"] is not None:
-                row["boxes"] = tuple(Box(**box) for box in row["boxes"])
-            yield Row(**row | {"data": row["data"] and base64.b64decode(row["data"])})
+LOOPBACK = ("localhost", "127.0.0.1")
+GONE = "GONE"
+"""The state of a job that its cluster does not know, or whose cluster has stopped."""
+_PYTHON_ERROR = re.compile(r"(?:^|: )(?:pickglass[\w.]*Error: |(?=\w+Error: ))(.+)", re.M)
 
 
-def audit_graph(work: Work, plan: str, tasks: int, pipeline: beam.Pipeline) -> None:
-    numbers = (
-        pipeline
-        | beam.Impulse()
-        | "Tasks" >> beam.FlatMap(lambda _: range(tasks))
-        | beam.Reshuffle()
-    )
-    work.attach(numbers | "Rows" >> beam.Map(lambda number: Task(f"{plan}-{number}.json")))
+def bypass_proxies() -> None:
+    """gRPC and HTTP clients send even a call to this machine through `http_proxy`."""
+    if any(name.lower().endswith("_proxy") for name in os.environ):
+        for name in {"no_proxy", *{"no_grpc_proxy"}.intersection(os.environ)}:
+            before = os.environ.get(name) or os.environ.get(name.upper(), "")
+            if before != "*":
+                hosts = dict.fromkeys([*filter(None, before.split(",")), *LOOPBACK])
+                os.environ[name] = ",".join(hosts)
 
 
-def watch_graph(work: Work, folder: str, window: float, pipeline: beam.Pipeline) -> None:
-    results = work.attach(pipeline | WatchFolder(folder, work.run))
-    reports = results | "Verdicts" >> beam.Map(_stamp) | CountWindows(window) | AlertOnJump()
-    reports | "Note" >> beam.Map(work.run.note_window, uuid.uuid4().hex[:8])
+class Job:
+    """A job that was submitted, as Beam's `result` for it tells."""
 
+    look_seconds = 0.5
+    """How often to ask for its state."""
 
-def _stamp(result: tuple[str, str, str | None], arrived: Any = beam.DoFn.TimestampParam) -> Any:
-    """By the time of the verdict, as locally; but a worker's slow clock must not make it late."""
-    return beam.window.TimestampedValue(result[1], max(arrived, time.time()))
+    def __init__(self, result: Any, address: Address | None = None, link: str = "") -> None:
+        self.result, self.address, self.link = result, address, link
+        self._known, self._next_look = PipelineState.RUNNING, 0.0
 
+    def __str__(self) -> str:
+        return files.redact(f"the job {self.link}".strip())
 
-class JobFailed(RunError):
-    pass
+    def going(self) -> bool:
+        """Whether it has yet to end, after a short wait."""
+        if self._ended():
+            return False
+        time.sleep(0.2)
+        if time.monotonic() > self._next_look:
+            self._known = self._ask(self.state)
+            self._next_look = time.monotonic() + self.look_seconds
+        return not self._ended()
+
+    def stop(self) -> None:
+        """Cancel it, and wait until it has ended."""
+        if self.going():
+            self._ask(self.cancel)
+        while self.going():
+            pass
+
+    def ending(self) -> str:
+        """How a job that is no longer going ended, and why."""
+        if self._known != PipelineState.FAILED:
+            words = {GONE: "is no longer on its cluster", PipelineState.DONE: "ended early"}
+            return f"{self} " + words.get(self._known, f"was {self._known.lower()}")
+        trace = self._ask(self.trace).strip() or "no cause was given"
+        errors = _PYTHON_ERROR.findall(trace.partition("\n\tat ")[0]) or _PYTHON_ERROR.findall(
+            trace
+        )
+        cause = errors[-1] if errors else trace.rpartition("Caused by: ")[2].partition("\n")[0]
+        return files.redact(f"{self} failed: {cause.partition(' [while running')[0]}")
+
+    def state(self) -> str:
+        """One of Beam's `PipelineState`, or `GONE`."""
+        return self.result.state
+
+    def cancel(self) -> None:
+        self.result.cancel()
+
+    def trace(self) -> str:
+        """All that the cluster says of its failure."""
+        try:
+            self.result.wait_until_finish()
+        except Exception as error:
+            return str(error)
+        return ""
+
+    def _ended(self) -> bool:
+        return self._known == GONE or PipelineState.is_terminal(self._known)
+
+    def _ask(self, request: Callable[[], Any]) -> Any:
+        try:
+            return files.retrying(request)
+        except OSError as error:
+            raise RunError(files.redact(f"cannot reach {self}: {error}")) from error
 
 
 class Cluster(Runner):
-    tries = 2
-    """How many jobs in a row may fail with nothing done."""
-    _results = 0
-    look_seconds = 0.5
-    """How often to ask for the job's state."""
+    can_detach = True
 
-    @abstractmethod
-    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline: ...
+    def __init__(self, options: Sequence[str]) -> None:
+        self._options = list(options)
+        self._given = PipelineOptions(self._options).get_all_options()
+        bypass_proxies()
 
-    def cancel(self, result: Any) -> None:
-        result.cancel()
+    def submit(
+        self, name: str, graph: Graph, streaming: bool, note: Callable[[Address], None]
+    ) -> Job:
+        """Returns once the job can do without this process, if it ever can.
 
-    def audit(self, work: Work, rows: Iterable[Row], count: int, monitor: Monitor) -> None:
-        folder = f"{work.run.url}/plan"
-        plan = f"{folder}/{uuid.uuid4().hex[:8]}"
-        size = min(max(count // (16 * (self.workers or 4)), 1), _LARGEST_TASK)
-        graph = partial(audit_graph, work, plan, -(-count // size))
-        if self.dry_run:
-            self._submit(work, graph, False)
-            return
-        try:
-            _write_plan(iter(rows), size, plan)
-            self._attempt(work, graph, monitor, self.tries)
-        finally:
-            with ThreadPoolExecutor(32) as pool:
-                pool.map(files.remove, [f"{folder}/{name}" for name in files.names(folder)])
-
-    def _attempt(self, work: Work, graph: Graph, monitor: Monitor, tries: int) -> None:
-        """Flink restarts no batch job of Beam's unless the cluster says so.
-
-        If a job fails part way, the caller asks again for what is pending, which repeats nothing.
+        Args:
+            name: the job's, unless the options give one.
+            graph: adds the job's transforms to a pipeline.
+            streaming: whether its source is unbounded.
+            note: is given the job's address, as soon as that is known.
         """
-        self._results = 0
+        raise NotImplementedError
+
+    def _run(self, graph: Graph, runner: str, flags: Sequence[str]) -> Any:
+        graph(pipeline := beam.Pipeline(runner, PipelineOptions(list(flags))))
         try:
-            self._follow(self._submit(work, graph, False), monitor)
-        except JobFailed:
-            if self._results or work.run.journal():
-                return
-            if tries == 1:
-                raise
-            self._attempt(work, graph, monitor, tries - 1)
+            return pipeline.run()
+        except PickglassError:
+            raise
+        except Exception as error:  # such as a quota, or missing credentials
+            raise RunError(files.redact(f"{self.name} did not take the job: {error}")) from error
 
-    def watch(self, work: Work, folder: str, window: float, monitor: Monitor) -> None:
-        result = self._submit(work, partial(watch_graph, work, folder, window), True)
-        if not self.dry_run:
-            monitor.say(f"Watching {files.redact(folder)}")
-            self._follow(result, monitor)
 
-    def _submit(self, work: Work, graph: Graph, streaming: bool) -> Any:
-        """A job is named after its run, so that one left over from a kill can be told."""
-        name = f"pickglass-{hashlib.sha256(work.run.url.encode()).hexdigest()[:12]}"
-        pipeline = self.pipeline(name, streaming)
-        graph(pipeline)
-        return pipeline.run()
+class PortableJob(Job):
+    @classmethod
+    def at(cls, address: Address) -> Job:
+        service = api_grpc.JobServiceStub(grpc.insecure_channel(address["endpoint"]))
+        job = address["id"]
+        messages = service.GetMessageStream(api.JobMessagesRequest(job_id=job))
+        states = service.GetStateStream(api.GetJobStateRequest(job_id=job))
+        return cls(PipelineResult(service, job, messages, states), address, job)
 
-    def _follow(self, result: Any, monitor: Monitor) -> None:
-        """Compact results as they come. A job is never left running without its supervisor."""
-        state, next_look = PipelineState.RUNNING, 0.0
+    def state(self) -> str:
         try:
-            while not PipelineState.is_terminal(state) and not monitor.stopping.wait(0.2):
-                for error in monitor.tick():
-                    self._results += 1
-                    monitor.done(error)
-                if time.monotonic() > next_look:
-                    state, next_look = result.state, time.monotonic() + self.look_seconds
-        finally:
-            if not PipelineState.is_terminal(state):
-                self.cancel(result)
-        if PipelineState.is_terminal(state):
-            try:
-                result.wait_until_finish()
-            except Exception as error:
-                raise JobFailed(files.redact(f"the {self.name} job failed: {error}")) from error
-
-
-def _write_plan(rows: Iterator[Row], size: int, plan: str) -> None:
-    def write(task: tuple[int, list[Row]]) -> None:
-        number, batch = task
-        text = json.dumps(
-            list(map(asdict, batch)), default=lambda data: base64.b64encode(data).decode()
-        )
-        files.write_bytes(f"{plan}-{number}.json", text.encode())
-
-    with ThreadPoolExecutor(32) as pool:
-        writing: deque[Future[None]] = deque()
-        for task in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
-            writing.append(pool.submit(write, task))
-            if len(writing) > (1 if task[1][0].data else 256):  # scans themselves are large
-                writing.popleft().result()
-        for each in writing:
-            each.result()
+            return super().state()
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.UNAVAILABLE):
+                return GONE
+            raise
 
 
 class Portable(Cluster):
@@ -170,10 +162,16 @@ class Portable(Cluster):
 
     def __init__(self, options: Sequence[str]) -> None:
         check_options(options)
-        self._options = list(options)
-        if not PipelineOptions(self._options).get_all_options()["job_endpoint"]:
+        super().__init__(options)
+        if not self._given["job_endpoint"]:
             raise InputError("the portable runner needs --job_endpoint")
+        self.can_detach = self._given["environment_type"] != "LOOPBACK"
 
-    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
-        flags = with_defaults(self._options, job_name=name)
-        return beam.Pipeline("PortableRunner", PipelineOptions(flags, streaming=streaming))
+    def submit(
+        self, name: str, graph: Graph, streaming: bool, note: Callable[[Address], None]
+    ) -> Job:
+        flags = with_defaults(self._options, job_name=name, streaming=streaming or None)
+        result = self._run(graph, "PortableRunner", flags)
+        address = {"endpoint": self._given["job_endpoint"], "id": result._job_id}
+        note(address := address | {"runner": self.name})
+        return PortableJob(result, address, address["id"])

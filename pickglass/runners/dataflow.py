@@ -2,38 +2,61 @@
 
 import importlib.util
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from google.protobuf.json_format import MessageToDict
 
-import pickglass
-from pickglass.runners.base import Work
-from pickglass.runners.cluster import Cluster, Graph
+from pickglass.runners.cluster import Address, Cluster, Graph, Job
 from pickglass.runners.options import check_options, with_defaults
+from pickglass.runners.shipping import source_package
 from pickglass.schemas import InputError
 from pickglass.storage import files
 
 _BUCKET = re.compile(r"gs://[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/|$)")
-_SETUP = Path(pickglass.__file__).parent.with_name("setup.py")
+_REACH = ("project", "region", "dataflow_endpoint", "no_auth", "impersonate_service_account")
+
+
+class DataflowJob(Job):
+    look_seconds = 5.0
+
+    def __init__(self, result: Any, address: Address) -> None:
+        page = "{region}/{id}?project={project}".format(**address)
+        super().__init__(result, address, f"https://console.cloud.google.com/dataflow/jobs/{page}")
+
+    @classmethod
+    def at(cls, address: Address) -> Job:
+        from apache_beam.runners.dataflow import dataflow_runner
+        from apache_beam.runners.dataflow.internal.apiclient import DataflowApplicationClient
+        from google.cloud import dataflow
+
+        options = PipelineOptions([], **{key: address[key] for key in _REACH if key in address})
+        runner, job = dataflow_runner.DataflowRunner(), dataflow.Job(id=address["id"])
+        runner.dataflow_client = DataflowApplicationClient(options)
+        return cls(dataflow_runner.DataflowPipelineResult(job, runner, options), address)
+
+    def trace(self) -> str:
+        """Beam's own message has the cause only if it was waiting when the job failed."""
+        found, _ = self.result._runner.dataflow_client.list_messages(
+            self.result.job_id(), minimum_importance="JOB_MESSAGE_ERROR"
+        )
+        return "\n".join(each.message_text for each in found)
 
 
 class Dataflow(Cluster):
     name = "dataflow"
-    look_seconds, tries = 15.0, 1  # the service has retried already, and every job is paid for
 
     def __init__(self, workers: int | None, options: Sequence[str]) -> None:
-        if not importlib.util.find_spec("google.cloud") or not importlib.util.find_spec(
-            "google.cloud.storage"
+        if not all(
+            map(importlib.util.find_spec, ("gcsfs", "google.cloud", "google.cloud.dataflow"))
         ):
             raise InputError(
                 'Dataflow needs its extra: run `pip install ".[dataflow]"` in the checkout'
             )
         check_options(options)
-        given = PipelineOptions(list(options)).get_all_options()
+        super().__init__(options)
+        given = self._given
         if missing := [
             f"--{name}" for name in ("project", "region", "temp_location") if not given[name]
         ]:
@@ -48,24 +71,18 @@ class Dataflow(Cluster):
                 "--dataflow_job_file still submits the job: add "
                 "--dry_run=True to only write the graph"
             )
-        shipped = given["sdk_container_image"] or given["setup_file"] or given["extra_packages"]
-        if not shipped and not _SETUP.exists():
-            raise InputError(
-                "the workers need pickglass: pass --sdk_container_image, or "
-                "--setup_file with a checkout's setup.py"
-            )
         self.workers, self.dry_run = workers, bool(given["dry_run"])
-        self._job_file = given["dataflow_job_file"]
         self._options = with_defaults(
             options,
             staging_location=f"{given['temp_location'].rstrip('/')}/staging",
-            setup_file=None if shipped else _SETUP,
             max_num_workers=workers,
             machine_type=None if given["machine_type"] else "n2d-standard-4",
             disk_size_gb=50,  # torch with its CUDA libraries does not fit the default
             # There is a process for each core already, and a scan in flight takes up to 1.5 GB.
-            number_of_worker_harness_threads=2,
+            number_of_worker_harness_threads=1,
         )
+        if given["setup_file"]:  # Beam builds in its folder, which a bare name does not give
+            self._options.append(f"--setup_file={files.absolute(given['setup_file'])}")
 
     def check(self, what: str, url: str) -> None:
         if files.is_local(url):
@@ -76,20 +93,22 @@ class Dataflow(Cluster):
         if url.startswith("gs://") and not _BUCKET.match(url):
             raise InputError(f"{what}, {url}, does not have a valid bucket name")
 
-    def _submit(self, work: Work, graph: Graph, streaming: bool) -> Any:
-        result = super()._submit(work, graph, streaming)
-        if self._job_file:  # Beam writes it only when it submits
-            job, graph_of_job = result.job.proto._pb, result.job.proto_pipeline
+    def submit(
+        self, name: str, graph: Graph, streaming: bool, note: Callable[[Address], None]
+    ) -> Job:
+        given, flags = self._given, with_defaults(self._options, job_name=name)
+        flags += ["--streaming", "--enable_streaming_engine"] * streaming
+        if not given["sdk_container_image"]:
+            s3 = ["s3fs"] if importlib.util.find_spec("s3fs") else []
+            flags.append(f"--extra_package={source_package('gcsfs', *s3)}")
+        result = self._run(graph, "DataflowRunner", flags)
+        if not self.dry_run:
+            address = {key: given[key] for key in _REACH if given[key]}
+            note(address := address | {"runner": self.name, "id": result.job_id()})
+            return DataflowJob(result, address)
+        if given["dataflow_job_file"]:  # Beam writes it only when it submits
+            job, pipeline = map(MessageToDict, (result.job.proto._pb, result.job.proto_pipeline))
             files.write_json(
-                files.absolute(self._job_file),
-                MessageToDict(job) | {"pipeline": MessageToDict(graph_of_job)},
+                files.absolute(given["dataflow_job_file"]), job | {"pipeline": pipeline}
             )
-        return result
-
-    def pipeline(self, name: str, streaming: bool) -> beam.Pipeline:
-        flags = [
-            *with_defaults(self._options, job_name=name),
-            "--runner=DataflowRunner",
-            *["--streaming", "--enable_streaming_engine"] * streaming,
-        ]
-        return beam.Pipeline(options=PipelineOptions(flags))
+        return Job(result)

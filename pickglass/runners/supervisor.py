@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from pickglass.schemas import Row, RunError
 
@@ -25,6 +25,19 @@ _ENVIRONMENT = {
 _MOST_FALSE_STARTS = 3
 _START_UP = 30.0  # seconds that a worker may take to start, however short the timeout
 _SPARE: list[subprocess.Popen[bytes]] = []
+
+
+class Work(Protocol):
+    """The pipeline from rows to committed results. It is pickled for the workers."""
+
+    def attach(self, rows: Any, announce: Callable[[Row], None] | None = None) -> Any:
+        """From a PCollection of iterables of rows to one of each id, verdict and error."""
+
+    def warm_up(self) -> None:
+        """Get a worker ready, before it asks for rows."""
+
+    def give_up(self, row: Row, cause: str) -> None:
+        """Commit an error for a row that no worker survives."""
 
 
 def worker_environment() -> dict[str, str]:
@@ -61,16 +74,14 @@ class WorkerProcess(threading.Thread):
 
     def __init__(
         self,
-        orders: tuple[Any, ...],
+        work: Work,
+        options: list[str],
         take: Callable[[], list[Row]],
         done: Callable[[str, str, str | None], None],
     ) -> None:
-        """`orders` begin with the `Work`. `take` gives the next rows, or none at the end.
-
-        `done` is told each row's id, verdict and error.
-        """
+        """As for `Direct.started`; `options` are Beam's."""
         super().__init__(daemon=True)
-        self._orders, self._take, self._done = orders, take, done
+        self._work, self._options, self._take, self._done = work, options, take, done
         self._process = _spare() or _launch()
         self._held: dict[str, Row] = {}
         self._again: deque[Row] = deque()
@@ -97,7 +108,7 @@ class WorkerProcess(threading.Thread):
             self._process as process,
         ):
             assert process.stdout
-            self._send(self._orders)
+            self._send((self._work, self._options))
             while True:
                 message, self._heard = pickle.load(process.stdout), time.monotonic()
                 match message:
@@ -139,7 +150,7 @@ class WorkerProcess(threading.Thread):
                 if self._hung
                 else f"crashed: it killed its worker twice ({how})"
             )
-            self._orders[0].give_up(self._held.pop(item), cause)
+            self._work.give_up(self._held.pop(item), cause)
             self._done(item, "error", cause)
         self._again.extend(self._held.values())
         self._held, self._current, self._hung = {}, None, None

@@ -78,9 +78,8 @@ def main() -> None:
     from pickglass.runners import embedded
 
     try:
-        work, flags, streaming = channel.receive()
-        if streaming:
-            work.warm_up()
+        work, flags = channel.receive()
+        work.warm_up()
         here, pipeline = embedded.InProcess(channel), embedded.embedded_pipeline(flags=flags)
         rows = pipeline | beam.Impulse() | beam.Map(lambda _: _Rows(here))
         results = work.attach(rows, lambda row: here.value.send("begun", row.id))

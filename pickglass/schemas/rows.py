@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,6 +43,16 @@ class Row:
     """In a stream, the scan that this one must differ from."""
     data: bytes | None = field(default=None, repr=False)
     """The scan's file itself, if the manifest holds that in place of a path."""
+    data_sha256: str | None = None
+    """What stands for `data` in a row that is `listed`."""
+    part: int | None = None
+    """In a cluster's job, the part of the run that its result belongs in."""
 
     def without_data(self) -> Row:
         return self if self.data is None else replace(self, data=None)
+
+    def listed(self) -> Row:
+        """Small whatever the scan, and enough to tell whether a stored result stands for it."""
+        if self.data is None:
+            return self
+        return replace(self, data=None, data_sha256=hashlib.sha256(self.data).hexdigest())

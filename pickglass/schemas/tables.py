@@ -87,14 +87,14 @@ ITEM = pa.schema(
 RECORD = ITEM.append(pa.field("detail", DETAIL))
 
 
-_NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
+NO_ITEM, _NO_DETAIL = dict.fromkeys(ITEM.names), dict.fromkeys(DETAIL.names)
 
 NOT_REACHED = "not reached: the run ended before its turn"
 
 
 def uninspected(row: Row, url: str, error: str | None) -> Record:
     """The record of a row with no verdict. `url` is its own, without any credentials."""
-    return _NO_ITEM | {
+    return NO_ITEM | {
         "id": row.id,
         "image_path": row.image_path,
         "model": row.model,
@@ -103,6 +103,46 @@ def uninspected(row: Row, url: str, error: str | None) -> Record:
         "manifest_row": row.number or None,
         "detail": _NO_DETAIL | {"url": url, "candidates": [], "review": 1.0, "reject": 1.0},
     }
+
+
+def as_records(table: pa.Table) -> pa.Table:
+    """Stored records as `RECORD`, with nulls in the columns that an earlier format lacked."""
+    if (stored := table.schema.field("detail").type).num_fields < DETAIL.num_fields:
+        detail = _filled(
+            pa.table(table["detail"].flatten(), [each.name for each in stored]), pa.schema(DETAIL)
+        )
+        table = table.drop_columns("detail").append_column(
+            "detail",
+            pa.StructArray.from_arrays(
+                [column.combine_chunks() for column in detail.columns], fields=list(DETAIL)
+            ),
+        )
+    return _filled(table, RECORD)
+
+
+def _filled(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    columns = [
+        table[each.name] if each.name in table.column_names else pa.nulls(len(table), each.type)
+        for each in schema
+    ]
+    return pa.table(columns, schema.names).cast(schema)
+
+
+def findings_of(records: pa.Table) -> pa.Table:
+    """The candidates that reach their item's review threshold."""
+    detail = records["detail"].combine_chunks()
+    candidates = detail.field("candidates").flatten()
+    owner = pc.list_parent_indices(detail.field("candidates"))
+    columns = [records["id"].take(owner), *(candidates.field(name) for name in FINDING.names[1:])]
+    return pa.table(columns, FINDING).filter(
+        pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))
+    )
+
+
+def latest(records: pa.Table) -> pa.Table:
+    """The last record of each id."""
+    last = {item: n for n, item in enumerate(records["id"].to_pylist())}
+    return records if len(last) == len(records) else records.take(sorted(last.values()))
 
 
 def renamed(columns: Sequence[str], ours: Sequence[str]) -> list[str]:

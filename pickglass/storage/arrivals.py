@@ -4,16 +4,16 @@ import heapq
 import itertools
 import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from pickglass.models.stuck import pixel_hash
+from pickglass.models.stuck import Cameras, camera_of, pixel_hash
 from pickglass.schemas import Row
 from pickglass.schemas.rows import Predecessor
-from pickglass.storage import files, images, scans
+from pickglass.storage import files, images, scans, streams
 from pickglass.storage.runs import Run
 from pickglass.storage.sorting import is_scan
 
@@ -25,7 +25,6 @@ PATIENCE = 30.0
 _SETTLE = 0.15  # a file must keep still this long before it is read
 _AFTERWARDS = 5.0  # and is kept in view this long after, in case its writer only paused
 _SWEEP_SHARE = 0.01  # of the time may go to looking at every file again
-_MOST_CAMERAS = 1000
 _RENAMING = 1.0  # a file that has gone is looked for under another name this long
 _BLANK_PATIENCE = 1 / 3  # of the patience, for a file that decodes but ends in zeros
 
@@ -40,29 +39,6 @@ class _Recent:
     gone: float | None = None
     """When it was first missed."""
     pixel_hash: str | None = None
-
-
-class _Sequence:
-    """Which scan came before which. Each first subfolder is a camera of its own."""
-
-    def __init__(self, one_model: bool) -> None:
-        self._one_model = one_model
-        self._latest: dict[str | None, deque[Predecessor]] = {}  # two of each camera, newest first
-
-    def add(self, scan: Predecessor) -> Predecessor | None:
-        """Returns the scan before it. A file that is given again does not follow itself."""
-        camera = _subfolder(scan.id)
-        latest = self._latest.pop(camera, None)
-        if latest is None:  # with one model, a new subfolder may be the same camera's next lot
-            latest = deque(next(reversed(self._latest.values()), ()) if self._one_model else (), 2)
-        if latest and latest[0].id == scan.id:
-            latest.popleft()
-        before = latest[0] if latest else None
-        latest.appendleft(scan)
-        self._latest[camera] = latest
-        if len(self._latest) > _MOST_CAMERAS:
-            del self._latest[next(iter(self._latest))]
-        return before
 
 
 class Arrivals:
@@ -86,9 +62,10 @@ class Arrivals:
         self._noted: list[tuple[int, str, str, int]] = []  # when written, path, stamp and inode
         self._failed: set[str] = set()
         self._folders: dict[str, int] = {}  # when each last changed
-        self._next_sweep = 0.0
+        self._waiting: list[Row] = []
+        self._next_sweep = self._next_note = 0.0
         self.given = last_number(run) if given is None else given
-        self._sequence = _Sequence(one_model=len(run.card.get("models", ())) <= 1)
+        self._sequence = Cameras(one_model=len(run.card.get("models", ())) <= 1)
         latest: dict[str | None, list[tuple[int, str, str]]] = defaultdict(list)
         for records in run.records(
             ["id", "error", "scan_sha256", "manifest_row", "detail.stamp", "detail.pixel_hash"]
@@ -101,7 +78,7 @@ class Arrivals:
                     self._failed.add(path)
                 self._remember(path, record["detail.stamp"], record["scan_sha256"])
                 if found := record.get("detail.pixel_hash"):
-                    two = latest[_subfolder(path)]
+                    two = latest[camera_of(path)]
                     two[:] = heapq.nlargest(2, [*two, (number, path, found)])
         for _, path, found in sorted(itertools.chain(*latest.values())):
             self._sequence.add(Predecessor(path, f"{folder}/{path}", found))
@@ -125,7 +102,18 @@ class Arrivals:
                 yield from self._look()
                 looked = time.monotonic()
 
-    def noted(self) -> list[Row]:
+    def note_waiting(self, unfinished: Callable[[], Iterable[Row]]) -> None:
+        """Now and then, store the scans that a kill would leave unaccounted for.
+
+        `unfinished` gives those that were given, and may have no result yet.
+        """
+        if (began := time.monotonic()) > self._next_note:
+            if (rows := [*unfinished(), *self._ungiven()]) != self._waiting:
+                streams.note_waiting(self._run, rows)
+            pause = max(files.rewrite_pause(self._run.url, 0.5), 20 * (time.monotonic() - began))
+            self._waiting, self._next_note = rows, began + pause
+
+    def _ungiven(self) -> list[Row]:
         """The scans that have been seen and not given, whole or not, and there or not.
 
         All have the next number, which is the least that any will be given.
@@ -140,13 +128,8 @@ class Arrivals:
 
     def remaining(self) -> list[Row]:
         """For when it stops: every scan that a last look shows to have no result."""
-        rows = [row for row, _ in self._look()] + self.noted()
+        rows = [row for row, _ in self._look()] + self._ungiven()
         return [row for row in rows if row.id not in self._failed]
-
-    @property
-    def lost(self) -> bool:
-        """Whether a local folder was not there at the last look."""
-        return files.is_local(self._folder) and "" not in self._folders
 
     def _look(self) -> Iterator[tuple[Row, str]]:
         """Note what is new. What is new in a bucket is whole, and is given at once."""
@@ -171,7 +154,7 @@ class Arrivals:
         return row, stamp
 
     def _row(self, path: str, number: int) -> Row:
-        return Row(path, path, f"{self._folder}/{path}", _subfolder(path), number=number)
+        return Row(path, path, f"{self._folder}/{path}", camera_of(path), number=number)
 
     def _sweep(self) -> Iterator[tuple[Row, str]]:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""
@@ -285,10 +268,6 @@ def last_number(run: Run) -> int:
     """The highest number of any row that has a result."""
     parts = run.records(["manifest_row"])
     return max((pc.max(part["manifest_row"]).as_py() or 0 for part in parts), default=0)
-
-
-def _subfolder(path: str) -> str | None:
-    return path.partition("/")[0] if "/" in path else None
 
 
 def _try_decoding(url: str) -> tuple[str | None, bool]:

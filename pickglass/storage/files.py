@@ -8,28 +8,43 @@ import json
 import os
 import posixpath
 import re
-import time
 import uuid
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tenacity
 from fsspec import AbstractFileSystem
 
 from pickglass.schemas import InputError
 
 T = TypeVar("T")
+U = TypeVar("U")
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _PROTOCOL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _SECRETS = re.compile(
     r"(?<=://)[^/\s]+@|(?<=[?&])[\w-]*(?:sig|token|key|credential)[\w-]*=[^&\s]*", re.I
 )
-_LASTING = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
-_PAUSES = (0.2, 1, 3)
+_LASTING = (
+    FileNotFoundError,
+    FileExistsError,
+    IsADirectoryError,
+    NotADirectoryError,
+    PermissionError,
+)
+_RETRYING = tenacity.Retrying(
+    # Each back end has its own classes of error.
+    retry=tenacity.retry_if_exception_type() & tenacity.retry_if_not_exception_type(_LASTING),
+    wait=tenacity.wait_exponential(0.2, exp_base=4),
+    stop=tenacity.stop_after_attempt(4),
+    reraise=True,
+)
 
 
 def is_local(url: str) -> bool:
@@ -50,8 +65,10 @@ def locate(url: str) -> tuple[AbstractFileSystem, str]:
     """The file system that holds `url`, and the path within it."""
     if is_local(url):
         return fsspec.filesystem("file", auto_mkdir=True), url
+    # Or s3fs would ask for each file's size first, to see whether to fetch it in pieces.
+    options = {"max_concurrency": 1} if url.startswith(("s3://", "s3a://")) else {}
     try:
-        return fsspec.core.url_to_fs(url, use_listings_cache=False)
+        return fsspec.core.url_to_fs(url, use_listings_cache=False, **options)
     except (ImportError, ValueError) as error:
         raise InputError(
             f"cannot open {redact(url)}: {error} (see the `s3` and `gcs` extras)"
@@ -70,19 +87,28 @@ def public(url: str) -> str:
 
 def retrying(action: Callable[[], T]) -> T:
     """Run `action`, again after a pause if it fails in a way that may pass. Raises only OSError."""
-    for pause in _PAUSES:
-        try:
-            return action()
-        except _LASTING:
-            raise
-        except Exception:  # each back end has its own classes of error
-            time.sleep(pause)
     try:
-        return action()
+        return _RETRYING(action)
     except OSError:
         raise
     except Exception as error:
         raise OSError(f"{type(error).__name__}: {error}") from error
+
+
+def overlapped(
+    action: Callable[[T], U], each: Iterable[T], url: str, threads: int = 16
+) -> Iterator[U]:
+    """`map`, with several requests under way at once if `url`, where they go, is remote."""
+    if is_local(url):
+        yield from map(action, each)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        begun: deque[Future[U]] = deque()
+        for one in each:
+            begun.append(pool.submit(action, one))
+            if len(begun) > threads:
+                yield begun.popleft().result()
+        yield from (future.result() for future in begun)
 
 
 def exists(url: str) -> bool:
@@ -118,6 +144,17 @@ def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:
         raise
 
 
+def rewrite_pause(url: str, seconds: float) -> float:
+    """`seconds`, or as long as it takes before a file may be written again: in GCS, a second."""
+    return max(seconds, 1.2) if url.startswith(("gs://", "gcs://")) else seconds
+
+
+def create(url: str, data: bytes) -> None:
+    """Write an object, by a conditional request. Raises FileExistsError if it is there."""
+    fs, path = locate(url)
+    retrying(lambda: fs.pipe_file(path, data, mode="create"))
+
+
 def names(url: str) -> list[str]:
     """The sorted names in a folder, hidden ones aside; none if it does not exist."""
     fs, path = locate(url)
@@ -138,6 +175,11 @@ def remove(url: str) -> None:
         return
 
 
+def remove_all(urls: list[str]) -> None:
+    if urls:
+        list(overlapped(remove, urls, urls[0]))
+
+
 def move(url: str, to: str) -> None:
     """Move a small file, if it is there."""
     try:
@@ -153,8 +195,11 @@ def stat(url: str) -> tuple[int, str]:
         status = os.stat(url)
         return status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
     fs, path = locate(url)
-    info = retrying(lambda: fs.info(path))
-    return info["size"], stamp_of(info)
+    if "gs" in fs.protocol:  # whose `info` also makes a listing, at ten times the price
+        info = retrying(lambda: fs.call("GET", "b/{}/o/{}", *path.split("/", 1), json_out=True))
+    else:
+        info = retrying(lambda: fs.info(path))
+    return int(info["size"]), stamp_of(info)
 
 
 def stamp_of(info: dict[str, Any]) -> str:
@@ -209,6 +254,16 @@ def resolve(folder: str, written: str) -> str:
         return f"{folder}/{written}"
     protocol, _, path = folder.rpartition("://")  # an object store knows nothing of `..`
     return f"{protocol}://{posixpath.normpath(f'{path}/{written}')}"
+
+
+def read_json(url: str) -> dict[str, Any]:
+    """Empty if the file is not there."""
+    try:
+        return json.loads(read_bytes(url))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except ValueError as error:
+        raise InputError(f"{redact(url)} is damaged: {error}") from error
 
 
 def write_json(url: str, value: Any) -> None:

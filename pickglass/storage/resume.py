@@ -1,132 +1,139 @@
-"""Setting a run's stored results against its manifest, before anything is inspected."""
+"""Setting a part's stored results against its rows, before anything is inspected."""
 
 import os
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models.stuck import STUCK
-from pickglass.schemas import InputError, Row
+from pickglass.schemas import Row
 from pickglass.schemas.errors import cause_of
-from pickglass.schemas.tables import Record, among
+from pickglass.schemas.tables import RECORD, Record, among, as_records
 from pickglass.storage import files, scans
-from pickglass.storage.run_index import State
-from pickglass.storage.run_writer import RunWriter
-from pickglass.storage.runs import evidence_path, mask_path
+from pickglass.storage.parts import Part
+from pickglass.storage.runs import Run, evidence_path, mask_path, not_reached
 from pickglass.storage.scans import Since
 
+_FACTS = ["id", "error", "scan_sha256", "detail.url", "detail.stamp", "detail.request"]
 
-@dataclass
+
+class Sifted(NamedTuple):
+    """What is left to do in one part. Its rows come without the manifest's own columns."""
+
+    ids: list[str]
+    """Of all its items, once it is complete."""
+    new: list[Row]
+    failed_before: list[Row]
+    counts: Counter[str]
+    """Items to be `inspected`; `kept`; kept though their scan is `gone`; `dropped` from the
+    manifest; and dropped though they were `held`."""
+
+
+@dataclass(frozen=True)
 class Resume:
-    writer: RunWriter
-    """Its index holds the manifest."""
-    evaluating: bool
+    run: Run
+    columns: pa.Schema
+    """The manifest's own, which pass through to the items."""
+    evaluating: bool = False
     from_folder: bool = False
     """Nobody chose to leave an item out of a folder's listing, so one that is held stays."""
-    _counts: Counter[str] = field(default_factory=Counter)
-    _carried: set[str] = field(default_factory=set)
 
-    def run(self) -> dict[str, int]:
-        """Keep each stored result that still stands for its row, and note the rest as pending.
+    def sift(self, number: int, listed: list[Row]) -> Sifted:
+        """Keep each of a part's results that still stands for its row, and note the rest.
 
-        Returns how many items keep their verdict though their scan is `gone`, how many were
-        `dropped` from the manifest, and how many of those were `held`.
+        Args:
+            number: the part's.
+            listed: all the manifest's rows that belong in it, as `Row.listed` gives them.
         """
-        run, index = self.writer.run, self.writer.index
-        stored = self._place_stored("records")
-        self._place_stored("pending")
-        if 2 * self._counts["dropped"] > stored:
-            raise InputError(
-                f"{run} holds {self._counts['dropped']:,} items that are not in "
-                "this manifest: choose another folder for it"
-            )
-        run.reopen()
-        index.place_new()
-        self.writer.compact()
-        self.writer.counters.clear()
-        published = run.parts() or [0]
-        for part in sorted(index.parts().union(published, run.parts("pending"))):
-            self._sift(part, part in published)
-        return dict(+self._counts)
-
-    def _place_stored(self, folder: str) -> int:
-        """Give each row the part that it has in the run. Returns how many ids the folder has."""
-        run, stored = self.writer.run, 0
-        for part in run.parts(folder):
-            ids = run.ids(part, folder)
-            stored += len(ids)
-            if not (unlisted := set(ids) - self.writer.index.place(ids, part)):
-                continue
-            for record in among(files.read_table(run.part_url(part, folder)), unlisted).to_pylist():
-                held = record["verdict"] != "pass"
-                if held and self.from_folder and not files.exists(record["detail"]["url"]):
-                    self._carry(record, part)
-                elif folder == "records":
-                    self._counts.update(dropped=1, held=int(held or bool(record.get("control"))))
-        return stored
-
-    def _carry(self, record: Record, part: int) -> None:
-        """Make a row of an item whose scan has left the folder."""
-        row = Row(record["id"], record["image_path"], record["detail"]["url"], record["model"])
-        row.number, row.columns = record["manifest_row"], record
-        self.writer.index.add(row)
-        self.writer.index.place([row.id], part)
-        self._carried.add(row.id)
-
-    def _sift(self, part: int, published: bool) -> None:
-        index, records = self.writer.index, self.writer.read(part)
-        rows = index.rows(index.ids_in(part))
-        ids: dict[State, list[str]] = {state: [] for state in State}
-        for item, state in zip(records["id"].to_pylist(), self._states(records, rows), strict=True):
-            ids[state].append(item)
-        for state, items in ids.items():
-            index.mark(items, state)
-        kept = set(ids[State.KEPT])
-        # First, so that no kill leaves a row neither stored nor pending.
-        self.writer.note_pending(part, [row for row in rows.values() if row.id not in kept])
-        if published:
-            self._retire(among(records, ids[State.NEW]))
-            self.writer.publish(part, among(records, kept))
-
-    def _states(self, records: pa.Table, rows: dict[str, Row]) -> list[State]:
-        """For each record: whether it stands, is an error to try again, or is out of date."""
-        facts = records.flatten().select(
-            ["id", "error", "scan_sha256", "detail.url", "detail.stamp", "detail.request"]
-        )
-        embedded = self.writer.index.embedded_hashes(list(rows))
+        part, rows = Part(self.run, number), {row.id: row for row in listed}
+        part.compact()
+        stored, counts = part.read(), Counter[str]()
+        carried = self._carried(stored, rows, counts) | self._carried(part.read("pending"), rows)
+        rows |= carried
 
         def since(record: Record) -> Since | None:
-            if (row := rows.get(record["id"])) is None:
-                return Since.CHANGED
-            # A stuck frame shows other cloth, whatever has become of the frame that it repeated.
-            if record["error"] is not None and cause_of(record["error"]) != STUCK:
-                return None
-            if row.id in self._carried:
-                return Since.GONE
-            if not record["detail.request"].startswith(scans.request_of(row, self.evaluating)):
-                return Since.CHANGED
-            if row.id in embedded:
-                return Since.SAME if embedded[row.id] == record["scan_sha256"] else Since.CHANGED
-            found = scans.since(row.url, record["detail.stamp"], record["scan_sha256"])
-            paths = {os.path.normpath(url) for url in (files.public(row.url), record["detail.url"])}
-            # A missing file at another path was never inspected.
-            return Since.CHANGED if found is Since.GONE and len(paths) > 1 else found
+            return self._since(record, rows.get(record["id"]), record["id"] in carried)
 
-        with ThreadPoolExecutor(32) as pool:
-            remote = any(not files.is_local(row.url) for row in rows.values())
-            found = list((pool.map if remote else map)(since, facts.to_pylist()))
-        self._counts["gone"] += found.count(Since.GONE)
-        states = {None: State.FAILED_BEFORE, Since.CHANGED: State.NEW}
-        return [states.get(each, State.KEPT) for each in found]  # a verdict outlasts its scan
+        records = as_records(stored)
+        facts = records.flatten().select(_FACTS).to_pylist()
+        where = next((row.url for row in listed if not files.is_local(row.url)), "")
+        states = files.overlapped(since, facts, where, 32)
+        found = dict(zip(records["id"].to_pylist(), states, strict=True))
+        kept = {item for item, state in found.items() if state in (Since.SAME, Since.GONE)}
+        pending = sorted((rows[item] for item in rows.keys() - kept), key=lambda row: row.number)
 
-    def _retire(self, records: pa.Table) -> None:
+        self.run.check_writer()
+        if pending:  # first, so that no kill leaves a row neither stored nor pending
+            table = self._with_columns(not_reached(pending), rows)
+            files.write_table(self.run.part_url(number, "pending"), table)
+        else:
+            files.remove(self.run.part_url(number, "pending"))
+        if len(records) or not number:  # part 0 is always there, so that `items/` always opens
+            self._retire(part, among(records, [k for k, v in found.items() if v is Since.CHANGED]))
+            self.run.publish(number, self._with_columns(among(records, kept), rows))
+
+        gone = list(found.values()).count(Since.GONE)
+        counts.update(inspected=len(pending), kept=len(kept), gone=gone)
+        sifted = Sifted(list(rows), [], [], counts)
+        for row in pending:
+            failed = found.get(row.id, Since.CHANGED) is None
+            (sifted.failed_before if failed else sifted.new).append(replace(row, columns={}))
+        return sifted
+
+    def carries(self, verdict: str, url: str) -> bool:
+        """Whether a stored item that the manifest no longer lists stays in the run."""
+        return verdict != "pass" and self.from_folder and not files.exists(url)
+
+    def _carried(
+        self, records: pa.Table, rows: dict[str, Row], counts: Counter[str] | None = None
+    ) -> dict[str, Row]:
+        """A row for each held item whose scan has left the folder. `counts` the other unlisted."""
+        carried = {}
+        for record in among(records, set(records["id"].to_pylist()) - rows.keys()).to_pylist():
+            held, url = record["verdict"] != "pass", record["detail"]["url"]
+            if self.carries(record["verdict"], url):
+                row = Row(record["id"], record["image_path"], url, record["model"], columns=record)
+                carried[row.id] = replace(row, number=record["manifest_row"])
+            elif counts is not None:
+                counts.update(dropped=1, held=int(held or bool(record.get("control"))))
+        return carried
+
+    def _since(self, record: Record, row: Row | None, carried: bool) -> Since | None:
+        """What has become of a record's scan; None for an error, which is tried again."""
+        if row is None:
+            return Since.CHANGED
+        # A stuck frame shows other cloth, whatever has become of the frame that it repeated.
+        if record["error"] is not None and cause_of(record["error"]) != STUCK:
+            return None
+        if carried:
+            return Since.GONE
+        if not record["detail.request"].startswith(scans.request_of(row, self.evaluating)):
+            return Since.CHANGED
+        if row.data_sha256:
+            return Since.SAME if row.data_sha256 == record["scan_sha256"] else Since.CHANGED
+        found = scans.since(row.url, record["detail.stamp"], record["scan_sha256"])
+        paths = {os.path.normpath(url) for url in (files.public(row.url), record["detail.url"])}
+        # A verdict outlasts its scan, but a missing file at another path was never inspected.
+        return Since.CHANGED if found is Since.GONE and len(paths) > 1 else found
+
+    def _with_columns(self, records: pa.Table, rows: dict[str, Row]) -> pa.Table:
+        """With the manifest's own columns and row numbers as they now are, in its order."""
+        own = [rows[item] for item in records["id"].to_pylist()]
+        numbers = pa.array([row.number for row in own], pa.int64())
+        records = records.set_column(RECORD.names.index("manifest_row"), "manifest_row", numbers)
+        for column in self.columns:
+            values = pa.array([row.columns.get(column.name) for row in own], column.type)
+            records = records.append_column(column, values)
+        return records.sort_by("manifest_row")
+
+    def _retire(self, part: Part, records: pa.Table) -> None:
         """With their pictures, in a folder that Parquet readers skip."""
-        self.writer.retire(records)
-        url, folder = self.writer.run.url, f"retired/_pictures/{time.time_ns()}"
+        part.retire(records)
+        url, folder = self.run.url, f"retired/_pictures/{time.time_ns()}"
         tiles = pc.struct_field(records["detail"], "tiles")
         drawn = pc.or_(records["defect_mask_path"].is_valid(), tiles.is_valid())
         for item in records.filter(drawn)["id"].to_pylist():

@@ -1,23 +1,23 @@
-"""A run's rows: the state of each, and the part that its result belongs in.
+"""What the command knows of a run's items: the part and state of each, and its row if it has one.
 
 They are kept in a private SQLite file, so that memory does not grow with the manifest.
 """
 
-import hashlib
 import json
 import pickle
 import sqlite3
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
 
-from pickglass.schemas import InputError, Row
-from pickglass.storage import scans
-from pickglass.storage.models import KEPT_LOADED
+import pyarrow as pa
 
-PART_ROWS = 2000
+from pickglass.schemas import InputError, Row
+from pickglass.storage.models import KEPT_LOADED
+from pickglass.storage.parts import part_for
+
 _SAMPLE = 100
 _IDS = "(SELECT value FROM json_each(?))"
 
@@ -35,12 +35,11 @@ class RunIndex:
         self._lock = threading.Lock()
         self._db = sqlite3.connect("", check_same_thread=False)  # gone when it is closed
         self._db.executescript(
-            "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, "
-            "part INTEGER, state INTEGER, row BLOB);"
+            "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, part INTEGER, "
+            f"state INTEGER DEFAULT {State.KEPT}, row BLOB);"
             "CREATE INDEX by_part ON rows (part);"
-            "CREATE TABLE embedded (id TEXT PRIMARY KEY, sha256 TEXT, data BLOB);"
+            "CREATE TABLE embedded (id TEXT PRIMARY KEY, data BLOB);"
         )
-        self._digest = hashlib.sha256()
         self._models: set[str | None] = set()
 
     def _query(self, sql: str, *values: object) -> list[tuple]:
@@ -49,37 +48,63 @@ class RunIndex:
         with self._lock:
             return self._db.execute(sql, given).fetchall()
 
-    @property
-    def sha256(self) -> str:
-        """Of the manifest's rows, however their file was saved."""
-        return self._digest.hexdigest()
-
-    def enter(self, rows: Iterable[Row], source: str) -> None:
-        """Take in the manifest. Raises `InputError` if two rows have one id."""
-        for row in rows:
-            self._digest.update(repr((row.id, row.image_path, row.model, row.columns)).encode())
-            try:
-                self.add(row)
-            except sqlite3.IntegrityError:
-                first = self.rows([row.id])[row.id].number
-                raise InputError(
-                    f"{source}, row {row.number}: duplicate id {row.id!r}, also "
-                    f"in row {first}; give each row its own `id`"
-                ) from None
-
     def add(self, row: Row) -> None:
+        """Raises `InputError` if an earlier row has its id."""
         self._models.add(row.model)
-        values = row.id, State.NEW, pickle.dumps(row.without_data())
-        self._db.execute("INSERT INTO rows VALUES (NULL, ?, NULL, ?, ?)", values)
+        values = row.id, part_for(row.number), pickle.dumps(row.listed())
+        try:
+            self._db.execute("INSERT INTO rows (id, part, row) VALUES (?, ?, ?)", values)
+        except sqlite3.IntegrityError:
+            first = pickle.loads(self._query("SELECT row FROM rows WHERE id = ?", row.id)[0][0])
+            raise InputError(
+                f"duplicate id {row.id!r}, also in row {first.number}; give each row its own `id`"
+            ) from None
         if row.data is not None:
-            scan = row.id, scans.read(row).sha256, row.data
-            self._db.execute("INSERT INTO embedded VALUES (?, ?, ?)", scan)
+            self._db.execute("INSERT INTO embedded VALUES (?, ?)", (row.id, row.data))
 
-    def admit(self, ids: list[str], part: int | None = None) -> None:
-        """Take in those ids of a stream that are new. They have no rows."""
-        sql = f"INSERT OR IGNORE INTO rows (id, part, state) SELECT value, ?, ? FROM {_IDS}"
-        self._query(sql, part, State.NEW, ids)
-        self.place_new()
+    def listed(self, ids: list[str]) -> set[str]:
+        """Those of the ids that have a row."""
+        found = self._query(f"SELECT id FROM rows WHERE id IN {_IDS} AND row NOT NULL", ids)
+        return {item for (item,) in found}
+
+    def place(self, ids: list[str], part: int) -> None:
+        """Note the part in which these are stored."""
+        insert = f"INSERT INTO rows (id, part) SELECT value, ? FROM {_IDS} WHERE true"
+        self._query(f"{insert} ON CONFLICT (id) DO UPDATE SET part = excluded.part", part, ids)
+
+    def admit(self, records: pa.Table) -> dict[int, list[str]]:
+        """The ids of these records by part. One that is new here is given its part."""
+        ids, numbers = (records[name].to_pylist() for name in ("id", "manifest_row"))
+        with self._lock:
+            sql = "INSERT OR IGNORE INTO rows (id, part) VALUES (?, ?)"
+            self._db.executemany(sql, zip(ids, map(part_for, numbers), strict=True))
+        found = defaultdict(list)
+        for item, part in self._query(f"SELECT id, part FROM rows WHERE id IN {_IDS}", ids):
+            found[part].append(item)
+        return found
+
+    def parts(self) -> set[int]:
+        return {part for (part,) in self._query("SELECT DISTINCT part FROM rows")}
+
+    def ids_in(self, part: int) -> list[str]:
+        return [item for (item,) in self._query("SELECT id FROM rows WHERE part = ?", part)]
+
+    def rows_in(self, part: int) -> list[Row]:
+        found = self._query("SELECT row FROM rows WHERE part = ? AND row NOT NULL", part)
+        return [pickle.loads(row) for (row,) in found]
+
+    def keep(self, part: int, ids: list[str]) -> None:
+        """Forget the part's other items."""
+        self._query(f"DELETE FROM rows WHERE part = ? AND id NOT IN {_IDS}", part, ids)
+
+    def queue(self, rows: list[Row], state: State) -> None:
+        """Have `pending` give these rows."""
+        with self._lock:
+            values = ((state, pickle.dumps(row), row.id) for row in rows)
+            self._db.executemany("UPDATE rows SET state = ?, row = ? WHERE id = ?", values)
+
+    def mark_done(self, ids: list[str]) -> None:
+        self._query(f"UPDATE rows SET state = {State.DONE} WHERE id IN {_IDS}", ids)
 
     def count(self) -> Counter[State]:
         found = self._query("SELECT state, COUNT(*) FROM rows GROUP BY state")
@@ -90,7 +115,7 @@ class RunIndex:
         return counts[State.NEW] + counts[State.FAILED_BEFORE]
 
     def pending(self) -> Iterator[Row]:
-        """The rows still to inspect, without their pass-through columns.
+        """The rows still to inspect.
 
         First comes a sample from all over the manifest, so that a bad stretch at its start is not
         taken for a bad night. Earlier failures come last. With more models than a worker keeps
@@ -106,50 +131,8 @@ class RunIndex:
                 rows = [pickle.loads(row) for _, row in batch]
                 if len(self._models) > KEPT_LOADED and not turn[2]:
                     rows.sort(key=lambda row: row.model or "")
-                for row in rows:
-                    data = self._query("SELECT data FROM embedded WHERE id = ?", row.id)
-                    yield replace(row, columns={}, data=data[0][0] if data else None)
+                yield from map(self._with_data, rows)
 
-    def mark(self, ids: list[str] | None, state: State) -> None:
-        """Those ids, or all."""
-        where, values = ("", ()) if ids is None else (f" WHERE id IN {_IDS}", (ids,))
-        self._query(f"UPDATE rows SET state = ?{where}", state, *values)
-
-    def rows(self, ids: list[str]) -> dict[str, Row]:
-        found = self._query(f"SELECT id, row FROM rows WHERE id IN {_IDS}", ids)
-        return {item: pickle.loads(row) for item, row in found if row}
-
-    def embedded_hashes(self, ids: list[str]) -> dict[str, str]:
-        """Of the scans that the manifest holds itself."""
-        return dict(self._query(f"SELECT id, sha256 FROM embedded WHERE id IN {_IDS}", ids))
-
-    def place(self, ids: list[str], part: int) -> set[str]:
-        """Put those of the ids that it knows in a part, and return them."""
-        self._query(f"UPDATE rows SET part = ? WHERE id IN {_IDS}", part, ids)
-        return {item for items in self.by_part(ids).values() for item in items}
-
-    def place_new(self) -> None:
-        """Rows without a part fill up the last one, then new ones."""
-        part = self._query("SELECT COALESCE(MAX(part), 0) FROM rows")[0][0]
-        while self._query("SELECT 1 FROM rows WHERE part IS NULL LIMIT 1"):
-            room = PART_ROWS - self._query("SELECT COUNT(*) FROM rows WHERE part = ?", part)[0][0]
-            self._query(
-                "UPDATE rows SET part = ? WHERE n IN (SELECT n FROM rows "
-                "WHERE part IS NULL ORDER BY n LIMIT ?)",
-                part,
-                max(room, 0),
-            )
-            part += 1
-
-    def parts(self) -> set[int]:
-        return {part for (part,) in self._query("SELECT DISTINCT part FROM rows")}
-
-    def by_part(self, ids: list[str]) -> dict[int, list[str]]:
-        """Those of the ids that it knows."""
-        found = defaultdict(list)
-        for item, part in self._query(f"SELECT id, part FROM rows WHERE id IN {_IDS}", ids):
-            found[part].append(item)
-        return found
-
-    def ids_in(self, part: int) -> list[str]:
-        return [item for (item,) in self._query("SELECT id FROM rows WHERE part = ?", part)]
+    def _with_data(self, row: Row) -> Row:
+        sql = "SELECT data FROM embedded WHERE id = ?"
+        return replace(row, data=self._query(sql, row.id)[0][0]) if row.data_sha256 else row

@@ -1,9 +1,7 @@
 """The run folder.
 
-Workers add small files to `journal/`. The one process that holds the lock compacts them into
-numbered parts of `records/`, of which `items/` and `findings/` are views. A part is only ever
-replaced whole, never removed, so a reader at any instant sees each item once. Until a run is
-complete, `pending/` lists the rows that it set out to inspect, so that those not reached are known.
+Workers add small files to `journal/`, which are compacted into the numbered parts of `records/`:
+see `parts`. While a cluster has a job on the run, `plan/` says which.
 """
 
 from __future__ import annotations
@@ -14,20 +12,19 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.schemas import InputError, Row
-from pickglass.schemas.tables import DETAIL, FINDING, NOT_REACHED, RECORD, Record, uninspected
-from pickglass.storage import files
+from pickglass.schemas import InputError, Row, RunError
+from pickglass.schemas.tables import NOT_REACHED, RECORD, Record, findings_of, uninspected
+from pickglass.storage import files, locks
 
 FORMAT = 2
 _CARD = "pickglass.json"
 _RESULTS = ("run.json", "metrics.json", "report.html", "hold.csv")
-_MOST_WINDOWS = 10_000
 
 
 def _file_name(item: str) -> str:
@@ -44,8 +41,10 @@ def evidence_path(item: str) -> str:
     return f"evidence/{_file_name(item)}.jpg"
 
 
-def not_reached(row: Row) -> Record:
-    return uninspected(row, files.public(row.url), NOT_REACHED)
+def not_reached(rows: list[Row]) -> pa.Table:
+    """The records of rows that have no result yet."""
+    records = [uninspected(row, files.public(row.url), NOT_REACHED) for row in rows]
+    return pa.Table.from_pylist(records, RECORD)
 
 
 def names_of(model: dict[str, Any]) -> list[str]:
@@ -53,45 +52,13 @@ def names_of(model: dict[str, Any]) -> list[str]:
     return model.get("names", [model["name"]])
 
 
-def as_records(table: pa.Table) -> pa.Table:
-    """Stored records as `RECORD`, with nulls in the columns that an earlier format lacked."""
-    if (stored := table.schema.field("detail").type).num_fields < DETAIL.num_fields:
-        detail = _filled(
-            pa.table(table["detail"].flatten(), [each.name for each in stored]), pa.schema(DETAIL)
-        )
-        table = table.drop_columns("detail").append_column(
-            "detail",
-            pa.StructArray.from_arrays(
-                [column.combine_chunks() for column in detail.columns], fields=list(DETAIL)
-            ),
-        )
-    return _filled(table, RECORD)
-
-
-def _filled(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    columns = [
-        table[each.name] if each.name in table.column_names else pa.nulls(len(table), each.type)
-        for each in schema
-    ]
-    return pa.table(columns, schema.names).cast(schema)
-
-
-def findings_of(records: pa.Table) -> pa.Table:
-    """The candidates that reach their item's review threshold."""
-    detail = records["detail"].combine_chunks()
-    candidates = detail.field("candidates").flatten()
-    owner = pc.list_parent_indices(detail.field("candidates"))
-    columns = [records["id"].take(owner), *(candidates.field(name) for name in FINDING.names[1:])]
-    return pa.table(columns, FINDING).filter(
-        pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))
-    )
-
-
 @dataclass(frozen=True)
 class Run:
     """A run's folder, finished or not."""
 
     url: str
+    job: str | None = field(default=None, compare=False, repr=False)
+    """In a cluster's job, its name. It may write only while the run's plan has that name."""
 
     @classmethod
     def open(cls, path: files.PathLike) -> Run:
@@ -111,7 +78,7 @@ class Run:
     @property
     def card(self) -> dict[str, Any]:
         """Its format, and the models that it belongs to."""
-        return self._json(_CARD) or {}
+        return self._json(_CARD)
 
     @property
     def models(self) -> dict[str, dict[str, Any]]:
@@ -122,12 +89,12 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """`run.json`; empty until the run is complete."""
-        return self._json("run.json") or {}
+        return self._json("run.json")
 
     @property
     def metrics(self) -> dict[str, Any]:
         """`metrics.json`; empty unless it was evaluated."""
-        return self._json("metrics.json") or {}
+        return self._json("metrics.json")
 
     @property
     def items(self) -> pa.Table:
@@ -137,13 +104,8 @@ class Run:
     def findings(self) -> pa.Table:
         return pa.concat_tables(self.records(folder="findings"))
 
-    def _json(self, name: str) -> dict[str, Any] | None:
-        try:
-            return json.loads(files.read_bytes(f"{self.url}/{name}"))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except ValueError as error:
-            raise InputError(f"{self}/{name} is damaged: {error}") from error
+    def _json(self, name: str) -> dict[str, Any]:
+        return files.read_json(f"{self.url}/{name}")
 
     def begin(
         self,
@@ -200,18 +162,23 @@ class Run:
             },
         )
 
+    def check_writer(self) -> None:
+        """Raise `RunError` if another command has taken the run over."""
+        locks.check(self.url)
+        if self.job and self._json("plan/job.json").get("name") != self.job:
+            raise RunError(f"the job {self.job} no longer has {self} to write")
+
+    def remove(self, *names: str) -> None:
+        files.remove_all([f"{self.url}/{name}" for name in names])
+
     def reopen(self) -> None:
         """Take away the files that only a complete run has."""
-        for name in ("run.json", "metrics.json"):
-            files.remove(f"{self.url}/{name}")
+        self.remove("run.json", "metrics.json")
 
-    def drop_report(self) -> None:
-        for name in ("report.html", "hold.csv"):
-            files.remove(f"{self.url}/{name}")
-
-    def parts(self, folder: str = "records") -> list[int]:
-        names = files.names(f"{self.url}/{folder}")
-        return [int(name[5:11]) for name in names if name.startswith("part-")]
+    def parts(self, *folders: str) -> list[int]:
+        """The numbers of the parts in any of these folders; by default, in `records`."""
+        names = (files.names(f"{self.url}/{folder}") for folder in folders or ["records"])
+        return sorted({int(each[5:11]) for some in names for each in some if each[:5] == "part-"})
 
     def part_url(self, part: int, folder: str = "records") -> str:
         return f"{self.url}/{folder}/part-{part:06}.parquet"
@@ -220,77 +187,52 @@ class Run:
         self, columns: list[str] | None = None, folder: str = "records"
     ) -> Iterator[pa.Table]:
         """One part at a time, so that memory does not grow with the run."""
-        return (files.read_table(self.part_url(part, folder), columns) for part in self.parts())
-
-    def ids(self, part: int, folder: str = "records") -> list[str]:
-        return files.read_table(self.part_url(part, folder), ["id"])["id"].to_pylist()
+        urls = (self.part_url(part, folder) for part in self.parts())
+        return files.overlapped(lambda url: files.read_table(url, columns), urls, self.url, 4)
 
     def accounted(self) -> Iterator[pa.Table]:
         """The records by part, with an error for each row that has not been reached."""
         stored, pending = set(self.parts()), set(self.parts("pending"))
-        for part in sorted(stored | pending):
+
+        def read(part: int) -> pa.Table:
             tables = [files.read_table(self.part_url(part))] if part in stored else []
             if part in pending:
                 rows = files.read_table(self.part_url(part, "pending"))
                 for records in tables:
                     rows = rows.filter(pc.invert(pc.is_in(rows["id"], records["id"])))
                 tables.append(rows)
-            yield pa.concat_tables(tables, promote_options="permissive").sort_by("manifest_row")
+            return pa.concat_tables(tables, promote_options="permissive").sort_by("manifest_row")
+
+        return files.overlapped(read, sorted(stored | pending), self.url, 4)
 
     def publish(self, part: int, records: pa.Table) -> None:
+        self.check_writer()
         files.write_table(self.part_url(part), records, durable=True)
         files.write_table(self.part_url(part, "findings"), findings_of(records))
         files.write_table(self.part_url(part, "items"), records.drop_columns("detail"))
 
-    def commit(self, records: list[Record], counters: Mapping[str, int] | None = None) -> None:
+    def commit(
+        self,
+        records: list[Record],
+        counters: Mapping[str, int] | None = None,
+        part: int | None = None,
+    ) -> None:
         """Any worker may, at any time, and with records that were committed before."""
         name = f"{time.time_ns():020}-{uuid.uuid4().hex[:12]}.parquet"
         schema = RECORD.with_metadata({"counters": json.dumps(counters or {})})
-        files.write_table(f"{self.url}/journal/{name}", pa.Table.from_pylist(records, schema))
+        files.write_table(f"{self._journal(part)}/{name}", pa.Table.from_pylist(records, schema))
 
-    @property
-    def waiting_url(self) -> str:
-        return f"{self.url}/pending/waiting.parquet"
+    def journal(self, part: int | None = None) -> list[str]:
+        """The URLs of what is committed but not yet compacted, oldest first.
 
-    def note_waiting(self, rows: list[Row]) -> None:
-        """Store which scans of a stream have arrived and have no result yet."""
-        if rows:
-            records = pa.Table.from_pylist(list(map(not_reached, rows)), RECORD)
-            files.write_table(self.waiting_url, records)
-        else:
-            files.remove(self.waiting_url)
-
-    def journal(self) -> list[str]:
-        """The URLs of what is committed but not yet compacted, oldest first."""
-        return [f"{self.url}/journal/{name}" for name in files.names(f"{self.url}/journal")]
-
-    def note_window(self, window: dict[str, Any], job: str) -> None:
-        """Any worker may hand in the counts of a window of a stream."""
-        files.write_json(f"{self.url}/windows/{time.time_ns():020}.json", window | {"job": job})
-
-    def gather_windows(self) -> list[dict[str, Any]]:
-        """Move those handed in to `windows.json`, which keeps the latest, and return them.
-
-        A job that goes back to a checkpoint counts the scans since then again, so a window
-        replaces those of its job from its own number on.
+        A cluster's audit commits by part. All else commits with none.
         """
-        names = files.names(f"{self.url}/windows")
-        if not (new := [self._json(f"windows/{name}") or {} for name in names]):
-            return []
-        windows = self.windows
-        for window in new:
-            while (
-                windows
-                and windows[-1].get("job") == window.get("job", "")
-                and windows[-1]["number"] >= window["number"]
-            ):
-                windows.pop()
-            windows.append(window)
-        files.write_json(f"{self.url}/windows.json", {"windows": windows[-_MOST_WINDOWS:]})
-        for name in names:
-            files.remove(f"{self.url}/windows/{name}")
-        return new
+        folder = self._journal(part)
+        return [f"{folder}/{name}" for name in files.names(folder) if name.endswith(".parquet")]
+
+    def _journal(self, part: int | None) -> str:
+        return f"{self.url}/journal" + ("" if part is None else f"/part-{part:06}")
 
     @property
     def windows(self) -> list[dict[str, Any]]:
-        return (self._json("windows.json") or {}).get("windows", [])
+        return self._json("windows.json").get("windows", [])

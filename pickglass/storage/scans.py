@@ -10,10 +10,12 @@ from enum import Enum
 from functools import partial
 
 from pickglass.schemas import InputError, Row, RunError, ScanError
+from pickglass.schemas.errors import cause_of
 from pickglass.storage import files
 from pickglass.storage.images import MOST_BYTES
 
-STORAGE_FAILED = "storage failed"
+_STORAGE_FAILED = "storage failed"
+_OUTAGE = 30  # storage failures in a row
 _WORTH_THREADS = 0.05  # the share of the time that goes on reading
 _AHEAD_BYTES = 32_000_000  # larger files wait their turn, lest several sit in memory
 
@@ -40,12 +42,24 @@ def fetch(url: str, most: int = MOST_BYTES) -> File:
     except (IsADirectoryError, PermissionError, InputError, ValueError) as error:
         raise ScanError(f"unreadable: {error}") from error
     except OSError as error:
-        raise ScanError(f"{STORAGE_FAILED}: {error}") from error
+        raise ScanError(f"{_STORAGE_FAILED}: {error}") from error
 
 
 def read(row: Row, most: int = MOST_BYTES) -> File:
     """A row's file, wherever it is."""
     return fetch(row.url, most) if row.data is None else File(row.data, "")
+
+
+class Outage:
+    """Tells storage that is down from a file that failed."""
+
+    _in_a_row = 0
+
+    def add(self, error: str | None) -> str | None:
+        """Takes each scan's error in turn. Says so once too many in a row could not be read."""
+        self._in_a_row = self._in_a_row + 1 if error and cause_of(error) == _STORAGE_FAILED else 0
+        down = self._in_a_row >= _OUTAGE
+        return f"{_OUTAGE} scans in a row could not be read ({error})" if down else None
 
 
 class TooLarge(ScanError):

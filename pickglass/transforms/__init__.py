@@ -17,6 +17,7 @@ from pickglass.transforms.detect import DetectDefects, RunDetector
 from pickglass.transforms.fabric import DetectPeriod, Normalize, ScoreMotifs, SegmentDefects
 from pickglass.transforms.inspect import Inspect, Inspected
 from pickglass.transforms.load import LoadScans
+from pickglass.transforms.run import ReadManifest, SkipDone, WriteRun
 from pickglass.transforms.scan import Scan
 from pickglass.transforms.stage import Stage
 from pickglass.transforms.watch import WatchFolder
@@ -37,14 +38,17 @@ __all__ = [
     "LoadScans",
     "Normalize",
     "PickglassModelHandler",
+    "ReadManifest",
     "Result",
     "RunDetector",
     "Scan",
     "ScoreMotifs",
     "SegmentDefects",
     "SegmentThresholdStack",
+    "SkipDone",
     "Stage",
     "WatchFolder",
+    "WriteRun",
 ]
 
 

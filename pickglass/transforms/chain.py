@@ -42,7 +42,9 @@ class Chain:
 
     def require(self, kind: Kind, stage: str) -> None:
         """Raise `InputError` unless the stages that come before `stage` are there."""
-        if self._kinds is not None and (missing := self._missing(kind, kind.stages.index(stage))):
+        if self._kinds is None or stage not in kind.stages:
+            return
+        if missing := self._missing(kind, kind.stages.index(stage)):
             raise InputError(f"{stage} needs {' and '.join(missing)} before it")
 
     def require_inspected(self, stage: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from pickglass.models import evidence, image_statistics
 from pickglass.schemas import Box, Row, ScanError
 from pickglass.schemas.candidates import flagged, pack, paint
-from pickglass.schemas.tables import FINDING, ITEM, Record, renamed, uninspected
+from pickglass.schemas.tables import FINDING, NO_ITEM, Record, renamed, uninspected
 from pickglass.storage import files, images, runs, scans
 from pickglass.transforms.chain import Chain
 from pickglass.transforms.counters import count
@@ -21,7 +21,6 @@ from pickglass.transforms.scan import Scan
 from pickglass.transforms.stage import attempt
 
 _MOST_SHORT = 50  # of the candidates that fall short
-_NO_ITEM = dict.fromkeys(ITEM.names)
 
 
 @dataclass(eq=False)
@@ -38,15 +37,17 @@ class Result(Mapping[str, Any]):
     """Its mask and evidence, by their paths within a run."""
     counts: Counter[str] = field(default_factory=Counter)
     """What its scan added to Beam's counters."""
+    part: int | None = None
+    """Its row's."""
 
     def __getitem__(self, column: str) -> Any:
-        return (self.record if column in _NO_ITEM else self.columns)[column]
+        return (self.record if column in NO_ITEM else self.columns)[column]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_NO_ITEM | self.columns)
+        return iter(NO_ITEM | self.columns)
 
     def __len__(self) -> int:
-        return len(_NO_ITEM | self.columns)
+        return len(NO_ITEM | self.columns)
 
     @property
     def findings(self) -> list[dict[str, Any]]:
@@ -84,7 +85,7 @@ class Decide(beam.PTransform):
         if result is None:
             result = Result(_record(scan))
             self._assess(replace(scan, inspection=None), result.record)
-        result.columns, result.counts = scan.row.columns, scan.counts
+        result.columns, result.counts, result.part = scan.row.columns, scan.counts, scan.row.part
         count(result.counts, f"verdict/{result.record['verdict']}")
         return result
 

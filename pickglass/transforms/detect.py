@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import apache_beam as beam
 
+from pickglass.models.registry import Kind
 from pickglass.transforms.fabric import Normalize, ScoreMotifs, SegmentDefects
 from pickglass.transforms.scan import Scan
 from pickglass.transforms.stage import DetectorStage, Stage
@@ -14,8 +15,7 @@ from pickglass.transforms.xray import ClassifyCrops, ExtractCrops, SegmentThresh
 class RunDetector(DetectorStage):
     """Sets `inspection` in one step, for a kind of detector that has no stages of its own."""
 
-    def expand(self, scans: beam.PCollection) -> beam.PCollection:
-        return Stage.expand(self, scans)
+    kind = Kind("any", {})
 
     def apply(self, scan: Scan) -> None:
         assert scan.detector is not None

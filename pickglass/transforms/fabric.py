@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import apache_beam as beam
-
 from pickglass.models.detector import FabricDetector, FabricRecipe
 from pickglass.models.registry import FABRIC
 from pickglass.transforms.scan import Scan
-from pickglass.transforms.stage import DetectorStage, Stage
+from pickglass.transforms.stage import DetectorStage
 
 
 @dataclass
@@ -39,9 +37,6 @@ class DetectPeriod(DetectorStage):
 
     kind = FABRIC
     recipe: FabricRecipe | None = None
-
-    def expand(self, scans: beam.PCollection) -> beam.PCollection:
-        return Stage.expand(self, scans)
 
     def apply(self, scan: Scan) -> None:
         assert scan.pixels is not None

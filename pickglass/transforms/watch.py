@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from pickglass.storage.arrivals import POLL, Arrivals, last_number
 from pickglass.storage.runs import Run
 
 _IN_FLIGHT = 3600  # seconds; by then a scan that was given has its result in the run
+_MOST_IN_FLIGHT = 10_000  # scans; well before that, a runner makes the poll wait
 
 
 @dataclass
@@ -67,6 +69,7 @@ class _Poll(beam.DoFn):
     def __init__(self, folder: str, run: Run) -> None:
         self._folder, self._run = folder, run
         self._arrivals: Arrivals | None = None
+        self._given: deque[Row] = deque(maxlen=_MOST_IN_FLIGHT)
 
     @beam.DoFn.unbounded_per_element()
     def process(
@@ -83,7 +86,9 @@ class _Poll(beam.DoFn):
         for row, stamp in self._arrivals.poll():
             if not tracker.try_claim(row.number):
                 return
+            self._given.append(row)
             yield beam.window.TimestampedValue((row.id, (stamp, row)), Timestamp.now())
+        self._arrivals.note_waiting(lambda: self._given)
         watermark.set_watermark(Timestamp.now())
         time.sleep(POLL)  # not every runner honours the delay of a deferral
         tracker.defer_remainder()

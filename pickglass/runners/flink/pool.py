@@ -4,18 +4,25 @@ Beam's own pool listens on every interface, starts whichever `python` is on PATH
 workers running after the job. This one does none of those.
 """
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
 from apache_beam.portability.api import beam_fn_api_pb2, beam_fn_api_pb2_grpc
 
+from pickglass.runners.cluster import Address, bypass_proxies
+from pickglass.runners.flink.rest import FlinkJob
 from pickglass.runners.supervisor import worker_environment
+from pickglass.schemas import RunError
 
+_PYTHON = (sys.executable, "-P", "-c")
 # The harness ends when Flink closes its control channel, as it does by dying too.
 _HARNESS = (
     "import pickglass.process; pickglass.process.take_over()\n"
@@ -31,18 +38,9 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
 
     def StartWorker(self, request: Any, _: Any) -> Any:
         self.workers -= {worker for worker in list(self.workers) if worker.poll() is not None}
-        command = [
-            sys.executable,
-            "-P",
-            "-c",
-            _HARNESS,
-            request.control_endpoint.url,
-            request.worker_id,
-        ]
+        command = [*_PYTHON, _HARNESS, request.control_endpoint.url, request.worker_id]
         self.workers.add(
-            subprocess.Popen(
-                command, env=worker_environment(), stderr=subprocess.DEVNULL, start_new_session=True
-            )
+            subprocess.Popen(command, env=worker_environment(), start_new_session=True)
         )
         return beam_fn_api_pb2.StartWorkerResponse()
 
@@ -54,6 +52,7 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
 @contextmanager
 def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
     """Yields its address on loopback, for `--environment_config`."""
+    bypass_proxies()
     pool, server = _Pool(), grpc.server(ThreadPoolExecutor(4))
     beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
     port = server.add_insecure_port(f"{host}:{port}")
@@ -65,3 +64,46 @@ def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
         for worker in list(pool.workers):
             worker.kill()
             worker.wait()
+
+
+class OwnPool:
+    """A pool for one job, in a process of its own. It ends once both command and job have."""
+
+    def __enter__(self) -> "OwnPool":
+        log, self._log = tempfile.mkstemp(".log", "pickglass-workers-")
+        self._process = subprocess.Popen(
+            [*_PYTHON, f"from {__name__} import _serve; _serve({self._log!r})"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=worker_environment(),
+            start_new_session=True,
+            text=True,
+        )
+        os.close(log)
+        return self
+
+    def address(self) -> str:
+        assert self._process.stdout
+        return self._process.stdout.readline().strip()
+
+    def outlive(self, job: Address) -> None:
+        print(json.dumps(job), file=self._process.stdin, flush=True)
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.communicate(timeout=1)
+        if isinstance(error, RunError) and os.path.exists(self._log):
+            error.args = (f"{error}\nThe workers' own output is in {self._log}",)
+
+
+def _serve(log: str) -> None:
+    with worker_pool() as address:
+        print(address, flush=True)
+        os.dup2(2, 1)  # for whatever a stage prints
+        for line in sys.stdin.readlines():  # until the command ends
+            job = FlinkJob(json.loads(line))
+            while job.going():
+                pass
+    if not os.path.getsize(log):
+        os.remove(log)

@@ -1,22 +1,47 @@
-"""Cancelling jobs on a cluster. Beam's own cancel only stops waiting for them."""
+"""A job on a Flink cluster, through its REST API. Beam's job server would not outlive a command."""
 
-import json
-from urllib.request import Request, urlopen
+from typing import Any
 
-from pickglass.schemas import RunError
-from pickglass.storage.files import redact
+import requests
 
-_OVER = ("FINISHED", "FAILED", "CANCELED", "CANCELLING")
+from pickglass.runners.cluster import GONE, Address, Job
+
+_ENDED = {"FINISHED": "DONE", "FAILED": "FAILED", "CANCELED": "CANCELLED"}
 
 
-def cancel_jobs(master: str, name: str) -> None:
-    """Every job of this name that is still going."""
-    try:
-        with urlopen(f"{master}/jobs/overview", timeout=30) as response:
-            jobs = json.load(response)["jobs"]
-        for job in jobs:
-            if job["name"] == name and job["state"] not in _OVER:
-                cancel = Request(f"{master}/jobs/{job['jid']}?mode=cancel", method="PATCH")
-                urlopen(cancel, timeout=30).close()
-    except OSError as error:
-        raise RunError(redact(f"cannot reach Flink at {master}: {error}")) from error
+def ask(master: str, path: str, method: str = "GET") -> Any:
+    response = requests.request(method, f"{master}/{path}", timeout=30)
+    response.raise_for_status()
+    return response.json()
+
+
+class FlinkJob(Job):
+    """The latest job of its `name`."""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(None, address, f"{address['name']} on {address['master']}")
+        self._master, self._name, self._id = address["master"], address["name"], ""
+
+    def namesakes(self) -> list[dict[str, Any]]:
+        jobs = ask(self._master, "jobs/overview")["jobs"]
+        return sorted((j for j in jobs if j["name"] == self._name), key=lambda j: j["start-time"])
+
+    def state(self) -> str:
+        try:
+            found = self.namesakes()
+        except requests.ConnectionError as error:
+            if "refused" not in str(error):
+                raise
+            found = []
+        if not found:
+            return GONE
+        self._id = found[-1]["jid"]
+        self.link = f"{self._master}/#/job/running/{self._id}"
+        return _ENDED.get(found[-1]["state"], "RUNNING")
+
+    def cancel(self) -> None:
+        ask(self._master, f"jobs/{self._id}?mode=cancel", "PATCH")
+
+    def trace(self) -> str:
+        history = ask(self._master, f"jobs/{self._id}/exceptions")["exceptionHistory"]["entries"]
+        return history[-1]["stacktrace"] if history else ""  # the first, of which others follow

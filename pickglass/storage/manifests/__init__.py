@@ -23,6 +23,8 @@ class Manifest:
     url: str
     sheet: Sheet
     split: str | None = None
+    stamp: tuple[str, str] | None = None
+    """The URL of its file, and what `files.stat` gave for that when it was opened."""
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
@@ -39,11 +41,19 @@ class Manifest:
         """The columns that pass through to the items."""
         return passed_columns(pa.schema(zip(self._names, self.sheet.schema.types, strict=True)))
 
-    def rows(self) -> Iterator[Row]:
-        """Raises `InputError`, with the row and the fix, at the first that makes no sense."""
-        splits, count = set(), 0
-        for number, line in self.sheet.lines():
-            if all(value is None for value in line) and "image_bytes" not in self._names:
+    @property
+    def embedded(self) -> bool:
+        """Whether it holds the scans themselves."""
+        return "image_bytes" in self._names
+
+    def rows(self, piece: int | None = None) -> Iterator[Row]:
+        """Those of one of the sheet's pieces, or else all.
+
+        Raises `InputError`, with the row and the fix, at the first that makes no sense.
+        """
+        splits, count = set(), int(piece is not None)  # a piece may have none
+        for number, line in self.sheet.lines() if piece is None else self.sheet.pieces[piece]():
+            if all(value is None for value in line) and not self.embedded:
                 continue
             if self.split is not None:
                 split = line[self._names.index("split")]
@@ -55,6 +65,8 @@ class Manifest:
             except ValueError as error:
                 raise InputError(f"{self.url}, row {number}: {error}") from error
             count += 1
+        if piece is not None and self.stamp and files.stat(self.stamp[0])[1] != self.stamp[1]:
+            raise InputError(f"{self.url} was changed after it was checked")
         if splits and not count:
             raise InputError(
                 f"{self.url} has no rows in the split {self.split!r}; it "
@@ -76,7 +88,9 @@ def open_manifest(
 ) -> Manifest:
     url = files.absolute(source)
     try:
-        return Manifest(files.redact(url), _sheet(url, split_pages), split)
+        sheet = _sheet(url, split_pages)
+        stamp = None if sheet.listed or files.is_folder(url) else (url, files.stat(url)[1])
+        return Manifest(files.redact(url), sheet, split, stamp)
     except OSError as error:
         raise InputError(files.redact(f"cannot read {url}: {error}")) from error
 
@@ -100,7 +114,7 @@ def _sheet(url: str, split_pages: bool) -> Sheet:
             )
         return Sheet(
             pa.schema([("image_path", pa.string())]),
-            lambda: [(1, [files.leaf(url)])],
+            [lambda: [(1, [files.leaf(url)])]],
             files.parent(url),
             listed=True,
         )

@@ -93,7 +93,7 @@ def list_folder(folder: str, paths: list[str], *, split_pages: bool = False) -> 
 
     used = {*scans, *masks.values(), *annotations.used}
     return Sheet(
-        schema, lines, folder, listed=True, skipped=[path for path in paths if path not in used]
+        schema, [lines], folder, listed=True, skipped=[path for path in paths if path not in used]
     )
 
 

@@ -1,20 +1,26 @@
 """A manifest's raw table, whatever it was read from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
+
+Line: TypeAlias = tuple[int, Sequence[Any]]
+"""A row's number, and its cells in the schema's order."""
 
 
 @dataclass(frozen=True)
 class Sheet:
     schema: pa.Schema
-    lines: Callable[[], Iterable[tuple[int, list[Any] | tuple[Any, ...]]]]
-    """Gives each row's number and its cells, in the schema's order."""
+    pieces: Sequence[Callable[[], Iterable[Line]]]
+    """Each gives some of the lines. A cluster's workers read them side by side."""
     folder: str
     """What its paths are relative to."""
     listed: bool = False
     """Whether it is a listing of files rather than something a person wrote."""
     skipped: list[str] = field(default_factory=list)
     """Files in a listed folder that are not scans."""
+
+    def lines(self) -> Iterator[Line]:
+        return (line for piece in self.pieces for line in piece())

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import charset_normalizer
@@ -15,11 +16,11 @@ import pyarrow.parquet as pq
 from pickglass.schemas import InputError
 from pickglass.storage import files
 from pickglass.storage.manifests.cells import CLEAN_WORDS, word
-from pickglass.storage.manifests.sheet import Sheet
+from pickglass.storage.manifests.sheet import Line, Sheet
 
 _TITLE_LINES = 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES, _PIECE_BYTES = 16 << 20, 128 << 20
 
 
 def read_csv(url: str) -> Sheet:
@@ -67,7 +68,7 @@ def read_csv(url: str) -> Sheet:
         except csv.Error as error:
             raise InputError(f"{url}, near row {reader.line_num + title + 1}: {error}") from error
 
-    return Sheet(pa.schema([(name, pa.string()) for name in names]), lines, files.parent(url))
+    return Sheet(pa.schema([(name, pa.string()) for name in names]), [lines], files.parent(url))
 
 
 def _find_header(url: str, head: list[str]) -> tuple[int, str, list[str]]:
@@ -103,7 +104,8 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
         dataset = ds.dataset(
             sources, filesystem=fs, partitioning=partitioning, partition_base_dir=path
         )
-        schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
+        fragments = list(dataset.get_fragments())
+        schemas = [dataset.schema, *(part.physical_schema for part in fragments)]
         stored = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"{url} cannot be read as Parquet: {error}") from error
@@ -117,22 +119,31 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
             return _labels(batch[field.name], classes)
         return batch[field.name].cast(field.type, safe=False).to_pylist()
 
-    def lines() -> Iterator[tuple[Any, ...]]:
-        for part in dataset.get_fragments():
-            partition = ds.get_partition_keys(part.partition_expression)
-            with fs.open(part.path) as file:
-                for batch in _batches(file):
-                    yield from zip(
-                        *(column(batch, each, partition) for each in schema), strict=True
-                    )
+    def lines(
+        file_path: str, partition: dict[str, str], groups: range, first: int
+    ) -> Iterator[Line]:
+        with fs.open(file_path) as file:
+            for batch in _batches(file, groups):
+                cells = zip(*(column(batch, each, partition) for each in schema), strict=True)
+                yield from enumerate(cells, first)
+                first += len(batch)
 
-    return Sheet(schema, lambda: enumerate(lines(), 1), files.parent(url))
+    pieces, first = [], 1
+    for part in fragments:
+        partition = ds.get_partition_keys(part.partition_expression)
+        sizes = [part.metadata.row_group(n) for n in range(part.num_row_groups)]
+        step = _PIECE_BYTES * len(sizes) // (sum(each.total_byte_size for each in sizes) + 1) + 1
+        for start in range(0, len(sizes), step):
+            groups = range(len(sizes))[start : start + step]
+            pieces.append(partial(lines, part.path, partition, groups, first))
+            first += sum(sizes[number].num_rows for number in groups)
+    return Sheet(schema, pieces, files.parent(url))
 
 
-def _batches(file: Any) -> Iterator[pa.RecordBatch]:
+def _batches(file: Any, groups: range) -> Iterator[pa.RecordBatch]:
     """A row group that holds the scans themselves may be larger than the memory."""
     reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-    for number in range(reader.num_row_groups):
+    for number in groups:
         group = reader.metadata.row_group(number)
         size = min(_BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1, 4096)
         yield from reader.iter_batches(size, [number], use_threads=False)

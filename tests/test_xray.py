@@ -8,11 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
+from pickglass.models.xray import networks
+from pickglass.models.xray.default.decide import merge
+from pickglass.models.xray.default.network import REACH, CropClassifier
 from pickglass.models.xray.default.overlays import Overlays
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
 from pickglass.models.xray.exposure import Exposure, levels_of
+from pickglass.models.xray.filters import blur_3x3, close_9x9
 from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import FATES, Filter
@@ -91,6 +95,39 @@ def test_crops_at_the_border_repeat_it():
     np.testing.assert_array_equal(
         crops, [padded[:12, :12], padded[29:41, 39:51], padded[15:27, 20:32]]
     )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("shape", [(2, 2), (3, 40), (40, 5), (37, 301)])
+def test_the_filters_give_opencvs_pixels(dtype, shape):
+    image = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    np.testing.assert_array_equal(blur_3x3(image), cv2.GaussianBlur(image, (3, 3), 0), strict=True)
+    closed = cv2.morphologyEx(image, cv2.MORPH_CLOSE, np.ones((9, 9)))
+    np.testing.assert_array_equal(close_9x9(image), closed, strict=True)
+
+
+def test_merging_batch_norms_changes_no_output():
+    with networks.seeded(0):
+        classifier, views = CropClassifier(2), torch.randn(6, 2, 32, 32)
+    for _ in range(20):  # which gives the batch norms their statistics
+        classifier(views)
+    fused = networks.without_batch_norm(classifier.eval())
+    norms = [
+        sum(isinstance(each, torch.nn.BatchNorm2d) for each in network.modules())
+        for network in (classifier, fused)
+    ]
+    assert norms == [8, 0]
+    torch.testing.assert_close(fused(views), classifier(views))
+
+
+def test_peaks_within_a_better_ones_box_join_it():
+    points = np.array([[53, 50], [50, 50], [50, 53], [80, 50]])
+    logits, reaches = [4, 5, 0, 1], np.array([9.5, 4.5, 20.5, 40.5]) / REACH
+    outputs = np.column_stack([logits, *[reaches] * 4]).astype("f4")
+    best, boxes = merge(points, outputs, (200, 110))
+    assert best.tolist() == [1, 3]
+    # Only the peak that scores nearly as well stretches the box.
+    assert boxes.tolist() == [[44, 41, 19, 19], [40, 10, 70, 81]]
 
 
 @pytest.mark.parametrize("background", [220, 120, 50])

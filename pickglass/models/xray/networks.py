@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cache
 from typing import TypeVar
 
@@ -50,6 +51,23 @@ def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndar
             raise
         network.cpu()  # the GPU has filled up since; each of its libraries says so its own way
         return run()
+
+
+def without_batch_norm(network: Network) -> Network:
+    """A faster copy of a trained network, with each batch norm merged into its convolution.
+
+    One on the GPU is returned as it is, since there may be no room for a copy.
+    """
+    if next(network.parameters()).is_cuda:
+        return network
+    fused = deepcopy(network).eval()
+    for stack in [each for each in fused.modules() if isinstance(each, nn.Sequential)]:
+        for n in reversed(range(1, len(stack))):
+            convolution, norm = stack[n - 1], stack[n]
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                stack[n - 1] = nn.utils.fuse_conv_bn_eval(convolution, norm)
+                del stack[n]
+    return fused
 
 
 def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:

@@ -14,23 +14,40 @@ MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
 
 
-@kernel()
 def cut(image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray) -> np.ndarray:
-    """float32 (N, side, side) of `table[image]` around each x, y; the border repeats outwards."""
+    """Cut a square crop around each point. Beyond the image, its border is repeated.
+
+    Args:
+        image: uint8 or uint16 (H, W).
+        points: int (N, 2), the x, y of each crop's centre.
+        side: of a crop, in pixels.
+        table: float32, the value that a crop has for each grey level.
+
+    Returns:
+        float32 (N, side, side).
+    """
+    crops = np.empty((len(points), side * side), np.float32)
+    cut_into(crops, 0, image, points, side, table)
+    return crops.reshape(-1, side, side)
+
+
+@kernel()
+def cut_into(
+    out: np.ndarray, start: int, image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray
+) -> None:
+    """As `cut`, but write each crop, flattened, into its row of `out` from the column `start`."""
     height, width = image.shape
-    crops = np.empty((len(points), side, side), np.float32)
     for n in range(len(points)):
         left, top = points[n, 0] - side // 2, points[n, 1] - side // 2
         for i in range(side):
-            row, crop = image[min(max(top + i, 0), height - 1)], crops[n, i]
+            y, first = min(max(top + i, 0), height - 1), start + i * side
+            # Unsigned indices spare numba its test for negative ones.
             if 0 <= left <= width - side:
-                inside = row[left : left + side]
                 for j in range(side):
-                    crop[j] = table[inside[j]]
+                    out[n, np.uint64(first + j)] = table[image[y, np.uint64(left + j)]]
             else:
                 for j in range(side):
-                    crop[j] = table[row[min(max(left + j, 0), width - 1)]]
-    return crops
+                    out[n, first + j] = table[image[y, min(max(left + j, 0), width - 1)]]
 
 
 @kernel()

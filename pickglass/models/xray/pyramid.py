@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
 
-from pickglass.models.xray.places import cut
+from pickglass.models.xray.places import cut, cut_into
 
 DARK = 0.02
 """This share of full scale is added before a log, since little is known of the blackest pixels."""
@@ -33,8 +34,21 @@ class Pyramid:
 
     def view(self, points: np.ndarray, octave: int, side: int) -> np.ndarray:
         """Log brightness around each x, y. In logs an object adds the same on any background."""
-        nearest = (points + (1 << octave) // 2) >> octave
-        return cut(self.images[octave], nearest, side, log_table(self.white))
+        return cut(self.images[octave], _nearest(points, octave), side, log_table(self.white))
+
+    def flat_views(self, points: np.ndarray, sides: Sequence[int]) -> np.ndarray:
+        """float32 (N, features): each point's `view` at octave 0, 1 and so on, end to end."""
+        views = np.empty((len(points), sum(side**2 for side in sides)), np.float32)
+        start, table = 0, log_table(self.white)
+        for octave, side in enumerate(sides):
+            cut_into(views, start, self.images[octave], _nearest(points, octave), side, table)
+            start += side**2
+        return views
+
+
+def _nearest(points: np.ndarray, octave: int) -> np.ndarray:
+    """The pixel of an octave that is nearest to each x, y of the scan."""
+    return (points + (1 << octave) // 2) >> octave
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pickglass.models.kernels import kernel
 from pickglass.models.xray.default.network import REACH
 
 _SLACK = 2  # pixels outside a box at which a weaker peak still belongs to it
@@ -15,17 +16,27 @@ def merge(
     logits = outputs[:, 0]
     edges = np.maximum(outputs[:, 1:5] * REACH, 1)
     near, far = points + 0.5 - edges[:, :2], points + 0.5 + edges[:, 2:]
-    free = np.ones(len(points), bool)
-    leaders, corners = [], []
-    for leader in np.argsort(-logits, kind="stable"):
-        if not free[leader]:
+    leaders = _group(points, logits, np.argsort(-logits, kind="stable"), near, far)
+    near, far = (np.round(each[leaders]).clip(0, shape[::-1]).astype(int) for each in (near, far))
+    return leaders, np.hstack([near, far - near])
+
+
+@kernel()
+def _group(
+    points: np.ndarray, logits: np.ndarray, order: np.ndarray, near: np.ndarray, far: np.ndarray
+) -> np.ndarray:
+    """The best peak of each group. Its corners in `near` and `far` are stretched in place."""
+    free = np.ones(len(points), np.bool_)
+    for rank, best in enumerate(order):
+        if not free[best]:
             continue
-        inside = ((points >= near[leader] - _SLACK) & (points <= far[leader] + _SLACK)).all(axis=1)
-        peers = free & inside & (logits >= logits[leader] - _PEERS)
-        free &= ~inside
-        leaders.append(leader)
-        corners.append([near[peers].min(axis=0), far[peers].max(axis=0)])
-    near, far = (
-        np.round(corners).reshape(-1, 2, 2).clip(0, shape[::-1]).astype(int).transpose(1, 0, 2)
-    )
-    return np.array(leaders, int), np.hstack([near, far - near])
+        left, top = near[best, 0] - _SLACK, near[best, 1] - _SLACK
+        right, bottom = far[best, 0] + _SLACK, far[best, 1] + _SLACK
+        for n in order[rank + 1 :]:
+            if free[n] and left <= points[n, 0] <= right and top <= points[n, 1] <= bottom:
+                free[n] = False
+                if logits[n] >= logits[best] - np.float32(_PEERS):
+                    for axis in range(2):
+                        near[best, axis] = min(near[best, axis], near[n, axis])
+                        far[best, axis] = max(far[best, axis], far[n, axis])
+    return order[free[order]]

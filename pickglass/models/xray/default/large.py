@@ -10,6 +10,7 @@ import numpy as np
 
 from pickglass.models.xray import networks
 from pickglass.models.xray.default.network import REACH, SIDE, CropClassifier, Ensemble
+from pickglass.models.xray.filters import close_9x9
 from pickglass.models.xray.places import box_at, to_score
 from pickglass.models.xray.pyramid import Pyramid, log_table
 from pickglass.schemas import Finding
@@ -17,7 +18,7 @@ from pickglass.schemas import Finding
 FIRST_OCTAVE = 3
 """Its closing fills objects up to 72 pixels wide. Each further octave doubles that."""
 
-_CLOSING, _RIVALS = np.ones((9, 9), np.uint8), np.ones((5, 5), np.uint8)
+_RIVALS = np.ones((5, 5), np.uint8)
 _FAINTEST = 0.16  # in log brightness
 _MOST = 256  # blobs in an octave, deepest first
 
@@ -34,11 +35,10 @@ class Blobs:
     def find(cls, pyramid: Pyramid) -> Blobs:
         points, octaves = [np.empty((0, 2), int)], [np.empty(0, int)]
         for octave in range(FIRST_OCTAVE, len(pyramid.images) - 1):
-            logs = log_table(pyramid.white)[pyramid.images[octave]]
-            depth = cv2.GaussianBlur(
-                cv2.morphologyEx(logs, cv2.MORPH_BLACKHAT, _CLOSING), (3, 3), 0
-            )
-            y, x = np.nonzero((depth > _FAINTEST) & (depth == cv2.dilate(depth, _RIVALS)))
+            image, logs = pyramid.images[octave], log_table(pyramid.white)
+            depth = cv2.GaussianBlur(logs.take(close_9x9(image)) - logs.take(image), (3, 3), 0)
+            maxima = (depth > _FAINTEST) & (depth == cv2.dilate(depth, _RIVALS))
+            y, x = np.divmod(np.flatnonzero(maxima), depth.shape[1])
             deepest = np.argsort(-depth[y, x], kind="stable")[:_MOST]
             points.append(np.column_stack([x, y])[deepest] << octave)
             octaves.append(np.full(len(deepest), octave))

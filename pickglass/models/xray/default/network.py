@@ -1,5 +1,7 @@
 """The networks: a prefilter that sees every peak, and classifiers for the few that it keeps."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import nn
@@ -20,11 +22,7 @@ _SLACK = 5.0  # in logits; the other classifiers do not lift the first one's opi
 
 def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
     """The prefilter's input, (N, features): the log brightness around each x, y, at each octave."""
-    views = [
-        pyramid.view(points, octave, side).reshape(-1, side**2)
-        for octave, side in enumerate(GLANCE)
-    ]
-    return np.concatenate(views, axis=1)
+    return pyramid.flat_views(points, GLANCE)
 
 
 def crops(pyramid: Pyramid, points: np.ndarray, side: int = SIDE) -> np.ndarray:
@@ -115,9 +113,13 @@ def _with_edges(views: torch.Tensor) -> torch.Tensor:
 class Ensemble(nn.ModuleList):
     """The mean of the classifiers of all folds."""
 
+    @cached_property
+    def _fused(self) -> list[nn.Module]:
+        return [networks.without_batch_norm(classifier) for classifier in self]
+
     def outputs(self, views: np.ndarray, review_logit: float) -> np.ndarray:
         """For `crops`. What the first ones put far below the threshold, no other need see."""
-        first, *others = self
+        first, *others = self._fused
         outputs = networks.predict(first, views)
         unsure = np.arange(len(views))
         for heard, classifier in enumerate(others, 1):

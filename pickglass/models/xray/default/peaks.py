@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
-from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.filters import blur_3x3, close_9x9
+from pickglass.models.xray.pyramid import DARK, Pyramid
 
 OCTAVES = 3
-_CLOSING = np.ones((9, 9), np.uint8)  # fills objects under 9, 18 and 36 pixels wide, by octave
+"""How many are searched. The closing fills objects under 9, 18 and 36 pixels wide in them."""
+
 _BAND = 2_000_000  # pixels searched at a time, so that they stay in the cache
 _HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing and 2 for its rivals
 
@@ -29,9 +30,9 @@ def find_peaks(
         rows = max(_BAND // image.shape[1], 8 * _HALO)
         for top in range(0, len(image), rows):
             first = max(top - _HALO, 0)
-            smooth = cv2.GaussianBlur(image[first : top + rows + _HALO], (3, 3), 0)
-            closed = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, _CLOSING)
-            depth = cv2.subtract(closed, smooth, dst=smooth)
+            smooth = blur_3x3(image[first : top + rows + _HALO])
+            closed = close_9x9(smooth)
+            depth = np.subtract(closed, smooth, out=smooth)
             points, strengths = _deepest(depth, closed, pyramid.white, floor)
             points[:, 1] += first
             own = (points[:, 1] >= top) & (points[:, 1] < top + rows)
@@ -49,12 +50,18 @@ def _deepest(
     strengths = np.empty(len(points), np.float32)
     passed = np.zeros(-(-width // 8) * 8, np.uint8)
     words = passed.view(np.uint64)  # few pixels pass, so they are skipped eight at a time
-    bar, dark = np.float32(floor**2 * white), np.float32(0.02 * white)
+    bar, dark = np.float32(floor**2 * white), np.float32(DARK * white)
     count = 0
     for y in range(height):
         depths, levels = depth[y], closed[y]
         for x in range(width):
             passed[x] = np.float32(depths[x]) ** 2 > bar * (np.float32(levels[x]) + dark)
+        # A quick first test for a maximum, which runs on many pixels at once.
+        above, below = depth[max(y - 1, 0)], depth[min(y + 1, height - 1)]
+        for x in range(width - 2):
+            passed[x + 1] &= depths[x + 1] >= max(
+                above[x + 1], depths[x], depths[x + 2], below[x + 1]
+            )
         for word in range(len(words)):
             if words[word]:
                 for x in range(8 * word, 8 * word + 8):

@@ -19,7 +19,7 @@ from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.filters import blur_3x3, close_9x9
 from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
-from pickglass.models.xray.published.filter import FATES, Filter
+from pickglass.models.xray.published.filter import OUTCOMES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
 from pickglass.models.xray.pyramid import DARK, Pyramid
 from pickglass.schemas import Box, InputError, ScanError
@@ -74,11 +74,11 @@ def test_each_test_of_the_published_filter_drops_its_own_kind():
     for y, x in ((20, 600), (20, 612), (32, 600), (32, 612)):  # density
         scan[y : y + 6, x : x + 6] = 50
     (layer,) = Filter(5, 5, 1, [[[10, 100], [1, 4], [0.8, 1]]], 30.0, [2.0, 2.0]).layers(scan, 255)
-    fates = {
-        int(x) // 100: FATES[fate]
-        for (x, _), fate in zip(layer.objects.centroid, layer.fate, strict=True)
+    outcomes = {
+        int(x) // 100: OUTCOMES[outcome]
+        for (x, _), outcome in zip(layer.objects.centroid, layer.outcome, strict=True)
     }
-    assert fates == {
+    assert outcomes == {
         0: "kept",
         1: "area",
         2: "axis ratio",
@@ -220,7 +220,7 @@ def test_a_briefly_trained_default_finds_and_names_objects(xray_model):
         "plastic",
         "pebble",
     }
-    assert "gave way" in model.card["fit"]["learned"]["Targets"]
+    assert "was not met" in model.card["fit"]["learned"]["Targets"]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
@@ -285,6 +285,7 @@ def test_search_keeps_the_design_with_the_best_f2(tmp_path, xray_training):
         method="published",
         search=1,
         epochs=1,
+        steps=8,
     ).card
     table = card["fit"]["figures"]["search"]
     assert len(table) == 2
@@ -319,7 +320,9 @@ def test_badly_exposed_scans_are_errors(request, fixture, cause, spoil):
 def test_too_many_candidates_are_never_a_pass(xray_model):
     detector = pickglass.load_model(xray_model).detector
     swamped = replace(
-        detector, filter=replace(detector.filter, floors=[0.0] * 3, bar=-np.inf), review_logit=1e3
+        detector,
+        filter=replace(detector.filter, floors=[0.0] * 3, min_logit=-np.inf),
+        review_logit=1e3,
     )
     assert [each.label for each in findings(swamped, simulate_xray(3, 0, SHAPE).pixels)] == [
         "too many candidates"

@@ -46,7 +46,7 @@ def cause(scan, known=None):
 
 def test_sound_scans_are_not_stopped():
     checked = [scanner().check(garment(seed)) for seed in range(100, 140)]
-    assert not any(each.opaque or each.doubt for each in checked)
+    assert not any(each.opaque or each.seam_error for each in checked)
 
 
 @given(seeds, axes, shares, st.integers(1, 90), st.sampled_from([0, 8, 60, 255]))
@@ -81,13 +81,13 @@ def test_a_dead_tile_of_the_detector():
 
 
 @given(seeds, axes, st.integers(150, 300))
-def test_a_white_tile_leaves_a_doubt(seed, axis, side):
+def test_a_white_tile_leaves_a_seam(seed, axis, side):
     scan = garment(seed).copy()
     scan[300 - side // 2 :, 500 - side // 2 :][:side, :side] = (238, 255)[axis]
-    assert cause(scan) or "the picture jumps" in scanner().check(scan).doubt
+    assert cause(scan) or "the picture jumps" in scanner().check(scan).seam_error
 
 
-def test_a_doubt_is_an_error_unless_a_large_object_is_flagged():
+def test_a_seam_is_an_error_unless_a_large_object_is_flagged():
     found, none = [Finding(0, 0, 9, 9, area=81, score=1.0)], np.empty((0, 4))
     assert conclude([], found, none, SHAPE, None, "it jumps").score == 1
     with pytest.raises(ScanError, match="it jumps"):

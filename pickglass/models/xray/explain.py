@@ -7,15 +7,22 @@ from pickglass.models.xray.places import cut
 from pickglass.schemas import Inspection, Step, Thresholds
 
 NEAR = 10
-"""`--at` speaks of what lies within this many pixels."""
+"""`--at` reports on what lies within this many pixels of its point."""
 
-_SHOWN = 48
+_SHOWN = 48  # crops: four rows of the mosaic
 
 
 def classified(
     scan: np.ndarray, inspection: Inspection, thresholds: Thresholds, side: int
 ) -> list[Step]:
-    """The crops with their scores, then the findings on the uint8 `scan`."""
+    """Two steps: the best crops with their scores, and the findings drawn on the scan.
+
+    Args:
+        scan: uint8 (H, W).
+        inspection: what the detector made of the scan.
+        thresholds: the model's.
+        side: of each crop that is shown, in pixels of the scan.
+    """
     shown = inspection.candidates[:_SHOWN]
     centres = np.array([candidate.centre for candidate in shown], int).reshape(-1, 2)
     tiles = cut(scan, centres, side, np.arange(256, dtype=np.float32)).astype(np.uint8)
@@ -44,7 +51,7 @@ def spot(
     thresholds: Thresholds,
     dropped: str,
 ) -> Step:
-    """What the CNN said of a spot or, if it never saw it, why it was `dropped`."""
+    """The step for `--at`: the CNN's score there, or the text `dropped` if it saw no crop there."""
     there = (
         each
         for each in inspection.candidates

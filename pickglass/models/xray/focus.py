@@ -1,4 +1,4 @@
-"""How sharp a scan is, from its edges; and how noisy."""
+"""Measures of a scan's focus, from its sharpest edges, and of its noise."""
 
 from typing import NamedTuple
 
@@ -13,32 +13,42 @@ _REACH = 8  # pixels, to either side of an edge
 _ALONG = 5  # pixels, either way along it, that are averaged
 _FEWEST = 13  # edges; with fewer, nothing is said
 _SHARPEST = 3  # many edges are soft by nature, so the focus shows in the sharpest few
-_STRONG = 1024  # the strength of a trim's edge. Goods with none, only seams and folds, seem softer
 _FAINTEST = 0.06  # of full scale, in Sobel's slope at quarter size
+_BLOCKS = 2000  # about how many the scan is divided into; each gives one edge a direction at most
+_RIM = 5  # pixels at quarter size that are skipped, so that every profile lies within the scan
+
+# Goods with only seams and folds seem softer than those with trims, so their blur is discounted.
+_TRIM_STRENGTH = 1024  # the strength of a trim's edge, as `_best_edges` gives it
+_DISCOUNT, _MOST_HALVINGS = 0.15, 1.5  # for each halving of the strength below that; and a limit
+
+_PRODUCT = 0.9  # of the belt's level: a darker pixel shows the product
+_NOISE_ROWS, _ANISOTROPY_ROWS = 32, 16  # about how many are sampled
+_NOISE_FEWEST, _ANISOTROPY_FEWEST = 50, 200  # pixels of product; with fewer, nothing is said
+_CLIP = 3  # times their mean, at which differences are cut off, so that edges count for little
 
 
 class Focus(NamedTuple):
-    """Of the edges that face one way. Each is 0 if there are too few to tell."""
+    """The sharpness of the edges that face one way. Both fields are 0 if there are too few."""
 
     width: float = 0.0
     """The blur of the sharper ones, as a Gaussian's deviation in pixels."""
     softness: float = 0.0
-    """Their detail of 4 to 8 pixels over their finest, in the softest quarter of the product.
+    """The ratio of coarse detail (4 to 8 pixels) to the finest, where the product is softest.
 
     It shows a slighter blur than `width` does, but fresh noise hides it.
     """
 
 
 def focus(pyramid: Pyramid) -> list[Focus]:
-    """Down the scan, and across it."""
+    """Measure the edges that face down the scan, and then those that face across it."""
     small = cv2.convertScaleAbs(pyramid.images[2], alpha=255 / pyramid.white)
     across, down = cv2.spatialGradient(small)
     # What halving the scan again takes away is fine detail, and the sharpest edges have most.
     detail = cv2.absdiff(small, cv2.blur(small, (3, 3)))
-    block = max(int(np.sqrt(small.size / 2000)), 4)
+    block = max(int(np.sqrt(small.size / _BLOCKS)), 4)
     grey, found = pyramid.images[0], []
     for axis, (places, strengths) in enumerate(
-        zip(*_finest(detail, down, across, block), strict=True)
+        zip(*_best_edges(detail, down, across, block), strict=True)
     ):
         ranked = np.argsort(-strengths)[: np.count_nonzero(strengths)]
         y, x = places[ranked].T
@@ -49,8 +59,10 @@ def focus(pyramid: Pyramid) -> list[Focus]:
         widths = np.sort(_widths(grey, 4 * x[:_EDGES], 4 * y[:_EDGES], normals))
         details = _details(grey, 4 * x, 4 * y) if axis else _details(grey.T, 4 * y, 4 * x)
         softest = max(_softness(details[part]) for along in (x, y) for part in _quarters(along))
-        faintness = np.clip(np.log2(_STRONG / strengths[ranked[_FEWEST // 2]]), 0, 1.5)
-        found.append(Focus(float(widths[_SHARPEST] / (1 + 0.15 * faintness)), softest))
+        faintness = np.clip(
+            np.log2(_TRIM_STRENGTH / strengths[ranked[_FEWEST // 2]]), 0, _MOST_HALVINGS
+        )
+        found.append(Focus(float(widths[_SHARPEST] / (1 + _DISCOUNT * faintness)), softest))
     return found
 
 
@@ -60,7 +72,7 @@ def _quarters(places: np.ndarray) -> list[np.ndarray]:
 
 
 def _softness(details: np.ndarray) -> float:
-    """From the `_details` of some edges, strongest first."""
+    """`Focus.softness`, from the `_details` of some edges, strongest first."""
     coarse, fine = details[:_EDGES].sum(axis=0)
     return float(np.sqrt(coarse / (fine + 1e-3)))
 
@@ -80,16 +92,21 @@ def _details(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def _finest(
+def _best_edges(
     detail: np.ndarray, down: np.ndarray, across: np.ndarray, block: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """In each block, the y, x and strength of the best edge that faces down, and across."""
+    """In each block, the strongest edge that faces down, and the strongest that faces across.
+
+    Returns:
+        Their y, x, int (2, blocks, 2); and their strengths, int (2, blocks): slope times fine
+        detail, or 0 where a block has no edge.
+    """
     height, width = down.shape
-    rim, columns = 5, width // block + 1
+    columns = width // block + 1
     places = np.zeros((2, (height // block + 1) * columns, 2), np.int64)
     strengths = np.zeros(places.shape[:2], np.int64)
-    for y in range(rim, height - rim):
-        for x in range(rim, width - rim):
+    for y in range(_RIM, height - _RIM):
+        for x in range(_RIM, width - _RIM):
             if detail[y, x] < 2:
                 continue
             vertical, horizontal = abs(down[y, x]), abs(across[y, x])
@@ -117,32 +134,37 @@ def _widths(grey: np.ndarray, xs: np.ndarray, ys: np.ndarray, normals: np.ndarra
     return widths
 
 
-def grain(pyramid: Pyramid, belt: float) -> float:
-    """The noise on the product, as a share of the belt's level. Smooth shapes add nothing to it."""
-    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // 32, 2)
+def noise_level(pyramid: Pyramid, belt: float) -> float:
+    """The noise on the product, as a share of `belt`, the grey level of the bare belt.
+
+    It is the mean difference across of the differences down, to which smooth shapes add nothing.
+    """
+    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // _NOISE_ROWS, 2)
     upper, lower = (
         grey[start : len(grey) - 1 + start : step].astype(np.float32) for start in (0, 1)
     )
-    inside = upper[:, 1:] < 0.9 * belt
-    twists = np.abs(np.diff(upper - lower, axis=1))[inside]
-    if len(twists) < 50:
-        return 0.0
-    return float(np.minimum(twists, 3 * twists.mean()).mean() / belt)
+    inside = upper[:, 1:] < _PRODUCT * belt
+    differences = np.diff(upper - lower, axis=1)[inside]
+    return float(_clipped_mean(differences) / belt) if len(differences) >= _NOISE_FEWEST else 0.0
 
 
-def streakiness(pyramid: Pyramid, belt: float) -> float:
-    """How many times finer the product's grain is in one direction than in the other.
+def noise_anisotropy(pyramid: Pyramid, belt: float) -> float:
+    """How many times rougher the product's noise is in one direction than in the other.
 
-    A smear shows in this even where thin objects keep a few edges sharp.
+    A smear shows in this even where thin objects keep a few edges sharp. It is 1 or more.
     """
-    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // 16, 3)
+    grey, step = pyramid.images[0], max(len(pyramid.images[0]) // _ANISOTROPY_ROWS, 3)
     above, middle, below = (
         grey[start : len(grey) - 2 + start : step].astype(np.float32) for start in range(3)
     )
-    inside = middle[:, 1:-1] < 0.9 * belt
-    if np.count_nonzero(inside) < 200:
+    inside = middle[:, 1:-1] < _PRODUCT * belt
+    if np.count_nonzero(inside) < _ANISOTROPY_FEWEST:
         return 1.0
-    bends = np.diff(middle, 2, axis=1), (above + below - 2 * middle)[:, 1:-1]
-    sizes = [np.abs(each[inside]) for each in bends]
-    least, most = sorted(float(np.minimum(each, 3 * each.mean()).mean()) + 1e-3 for each in sizes)
+    curvatures = np.diff(middle, 2, axis=1), (above + below - 2 * middle)[:, 1:-1]
+    least, most = sorted(float(_clipped_mean(each[inside])) + 1e-3 for each in curvatures)
     return most / least
+
+
+def _clipped_mean(differences: np.ndarray) -> np.floating:
+    sizes = np.abs(differences)
+    return np.minimum(sizes, _CLIP * sizes.mean()).mean()

@@ -9,7 +9,7 @@ import numpy as np
 
 from pickglass.models import image_statistics
 from pickglass.models.repeats import longest_run
-from pickglass.models.xray.focus import Focus, focus, grain, streakiness
+from pickglass.models.xray.focus import Focus, focus, noise_anisotropy, noise_level
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
@@ -17,26 +17,45 @@ from pickglass.schemas import ScanError
 Faults = dict[str, tuple[float, str]]
 """For each measure, its value and the error to give if that is too high."""
 
-# For each measure: what any scan may reach, and how far past the training scans' a limit lies.
+# For each measure: the lowest limit that it may have, and the factor from the highest value in
+# training to its limit. The names are stored in models.
 _LINE_LIMITS = {
-    "dead": (0, 1.0),
-    "repeated": (4, 1.5),
-    "edge": (0.45, 1.15),
-    "break": (0.65, 1.15),
-    "stub": (0.0, 1.2),
-    "still": (0.05, 3.5),
-    "seam": (6, 1.6),
+    "dead": (0, 1.0),  # lines that show nothing
+    "repeated": (4, 1.5),  # lines that are copies of others
+    "edge": (0.45, 1.15),  # the product's thickness at the frame's edge, over the usual
+    "break": (0.65, 1.15),  # the same, where it ends abruptly within the frame
+    "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
+    "still": (0.05, 3.5),  # the share of the lines over which the product stands still
+    "seam": (6, 1.6),  # samples along one line at which the picture steps
 }
 _LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28), "streak": (2.5, 1.8)}
 _NEEDS_TRAINING = ("still", "seam", "blur", "smear", "softness", "streak", "noise")
-# What may be added to the usual. Blur, in both directions or in one, is a Gaussian's deviation.
+
+# What may be added, in quadrature, to the usual value. Blur, in both directions or in one, is a
+# Gaussian's deviation in pixels. Noise is a share of the belt's level.
 _ADDED = {"blur": 0.85, "smear": 1.2, "noise": 0.02}
 _NOISIER = 2.2  # besides, noise may grow by this factor
-_SOFT, _VERY_SOFT = 1.5, 2.2  # pixels of blur, if the usual is not known
+# These limits also clear the highest value in N training scans, by a factor of the first plus the
+# second over N.
+_HEADROOM, _FEW_SCANS = 1.12, 2
+_NO_LIMIT = 99.0  # for a measure that the goods give no value of
+
+_VERY_SOFT = 2.2  # pixels of blur both ways, above which blur is named before any other fault
+# A model with no limit for blur stops a scan only if it is soft and has also lost its noise.
+_SOFT, _NOISE_LEFT = 1.5, 0.4  # pixels of blur; a share of the usual noise
 
 
 def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
-    """Of a scan whose bare belt is at the grey level `belt`. The surest signs come first."""
+    """Take every measure of a scan, whether or not it is too high.
+
+    Args:
+        pyramid: the scan.
+        belt: the grey level of its bare belt.
+        ignore: bool (H, W), true where lines are not checked; or None.
+
+    Returns:
+        The measures, with those that name a cause most surely first.
+    """
     grey, found = pyramid.images[0], Faults()
     rows = _line_faults(Lines.of(grey, belt, ignore), "row")
     columns = _line_faults(Lines.of(grey.T, belt, None if ignore is None else ignore.T), "column")
@@ -44,15 +63,15 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     edges = [each for each in focus(pyramid) if each.width] or [Focus()]
     (blur, softness), smear = np.mean(edges, axis=0).tolist(), max(edges).width
-    noise = grain(pyramid, belt)
+    noise = noise_level(pyramid, belt)
     found |= {
-        "noise": (noise, f"noisy: its grain is {noise:.1%} of the belt's level"),
+        "noise": (noise, f"noisy: its noise is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
         "smear": (smear, f"out of focus: its edges are smeared by {smear:.1f} px in one direction"),
         "softness": (softness, "out of focus: some of its edges have lost their finest detail"),
         "streak": (
-            streakiness(pyramid, belt),
-            "out of focus: its grain is smeared in one direction",
+            noise_anisotropy(pyramid, belt),
+            "out of focus: its noise is smeared in one direction",
         ),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
@@ -87,34 +106,39 @@ def _learned(name: str, values: list[float]) -> float:
     kind = name.partition(" ")[0]
     usual, most, high = np.quantile(values, [0.5, 0.9, 0.99], method="lower").tolist()
     if kind in (*_ADDED, "softness") and not usual:  # these goods show too little to tell by
-        return 99.0
+        return _NO_LIMIT
     if kind in _ADDED:
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
-        return max(float(grown), high * (1.12 + 2 / len(values)))
+        return max(float(grown), high * (_HEADROOM + _FEW_SCANS / len(values)))
     least, margin = _LIMITS[kind]
-    if kind in ("dead", "repeated") and not usual:  # the scanner's way only if most scans show it
+    if kind in ("dead", "repeated") and not usual:  # tolerated only if most training scans have it
         return least
     return max(least, margin * high)
 
 
 @dataclass(frozen=True)
 class Integrity:
+    """The limits that a scan's `faults` are held to."""
+
     limits: dict[str, float] = field(default_factory=dict)
-    """By the names of `faults`. A model from before these checks has none, and gets the usual."""
+    """By the measure's name. A model of format 1 has none, and gets the lowest that are allowed."""
     noise: float = 0.0
-    """Such a model's usual noise, from `image_statistics`. Blur that wipes it out then shows."""
+    """The usual noise of a model of format 1, from `image_statistics`, by which it tells blur."""
 
     @classmethod
     def learn(cls, scans: Sequence[dict[str, float]]) -> Integrity:
-        """From the values of each training scan's `faults`. One in a hundred may be broken."""
+        """Set the limits from the values of each training scan's `faults`.
+
+        The 99th percentile stands for the highest value, so one scan in a hundred may be broken.
+        """
         limits = {name: _learned(name, [scan[name] for scan in scans]) for name in scans[0]}
         for name in ("break", "stub"):  # goods may lie either way round
             pair = f"{name} rows", f"{name} columns"
             limits |= dict.fromkeys(pair, max(limits[each] for each in pair))
         return cls(limits)
 
-    def objection(self, pyramid: Pyramid, found: Faults) -> str | None:
-        """The error for the first of a scan's faults that is past its limit."""
+    def first_error(self, pyramid: Pyramid, found: Faults) -> str | None:
+        """The message of the first measure in `found` that is past its limit, or None."""
         past = (
             text
             for name, (value, text) in found.items()
@@ -123,8 +147,8 @@ class Integrity:
         return next(past, None)
 
     def check(self, pyramid: Pyramid, found: Faults) -> None:
-        """Raise the `objection`, if there is one."""
-        if error := self.objection(pyramid, found):
+        """Raise a `ScanError` if a measure in `found` is past its limit."""
+        if error := self.first_error(pyramid, found):
             raise ScanError(error)
 
     def _limit(self, name: str, pyramid: Pyramid, value: float) -> float:
@@ -134,12 +158,12 @@ class Integrity:
             return _LINE_LIMITS[kind][0]
         if kind == "blur" and value > _SOFT:
             noise = image_statistics.measure(pyramid.images[0], "xray", pyramid.white)["noise"]
-            return _SOFT if noise < 0.4 * self.noise else np.inf
+            return _SOFT if noise < _NOISE_LEFT * self.noise else np.inf
         return np.inf
 
 
 class Unchecked(Integrity):
-    """Stops no scan: for a made-up one, or to measure what the checks are worth."""
+    """Limits that stop no scan: for warming up, or to measure what the checks are worth."""
 
-    def objection(self, pyramid: Pyramid, found: Faults) -> None:
+    def first_error(self, pyramid: Pyramid, found: Faults) -> None:
         pass

@@ -21,14 +21,22 @@ _STEP = 0.07  # in log brightness. The least that counts towards a seam
 _NEAR, _FAR = 3, 24  # lines, between those that are compared
 _QUIET = 0.1  # lines repeat if they differ by under this share of the usual
 _STILL = 1.12  # the belt stands if far lines differ by under this many times what near ones do
-_SHOWS, _BARE = 0.3, 0.1  # of the usual load: a line shows the product, or the bare belt
+_SHOWS_PRODUCT, _BARE_BELT = 0.3, 0.1  # a line's attenuation, as a share of the usual line's
+_PRODUCT = 0.05  # the attenuation above which a pixel shows the product
+_NOT_BELT = 0.06  # the attenuation, either way, beyond which a flat line is not the belt
+_PLAIN = 0.6  # a line is plain if this share of its product pixels equal their neighbours
+_JUMPING = 0.85  # a line jumps if this share of its pixels do
+_ABRUPT = 2.5  # a step has no blur if it is this many times the two steps beside it together
+_MASK_EDGE = 0.01  # the change in a line's ignored share at which the mask starts or ends
+_MASK_SPREAD = 2 * _NEAR + 1  # lines around an ignored one that are compared with it
+_RUN = 8  # further lines that must show the product, for its thickness at an end to count
 
 
 @dataclass(frozen=True)
 class Lines:
-    """The rows of a scan, or its columns."""
+    """Measures of each row of a scan, or of each column. Every field has the shape (lines,)."""
 
-    load: np.ndarray
+    attenuation: np.ndarray
     """Each line's mean attenuation, with the bare belt at 0."""
     near: np.ndarray
     """Its mean squared difference from a line close by, where it shows the product."""
@@ -52,7 +60,13 @@ class Lines:
 
     @classmethod
     def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
-        """The rows of `grey`, whose bare belt is at the level `belt`."""
+        """Measure the rows of a scan. For its columns, pass the transposes.
+
+        Args:
+            grey: uint8 or uint16 (H, W).
+            belt: the grey level of the bare belt.
+            ignore: bool (H, W), true where nothing is checked; or None.
+        """
         step = max(grey.shape[1] // _SAMPLES, 1)
         levels = grey[:, step // 2 :: step]
         levels = cv2.transpose(levels.T) if grey.strides[0] < grey.strides[1] else levels.copy()
@@ -62,38 +76,42 @@ class Lines:
         if ignore is not None:
             hidden = ignore[:, step // 2 :: step]
             depths[hidden], shares = 0, hidden.mean(axis=1)
-            ignored = (shares > 0.5) | (np.abs(np.gradient(shares)) > 0.01)
-            ignored = np.convolve(ignored, np.ones(7), "same") > 0
-        load, near, far, jumps, lit, varies, flat = _measure(depths)
-        blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > 0.06))
+            ignored = (shares > 0.5) | (np.abs(np.gradient(shares)) > _MASK_EDGE)
+            ignored = np.convolve(ignored, np.ones(_MASK_SPREAD), "same") > 0
+        attenuation, near, far, jumps, lit, varies, flat = _measure(depths)
+        blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > _NOT_BELT))
         seams = _steps(depths) * ~ignored
-        return cls(load, near, far, blank, flat > 0.6, jumps > 0.85, copies(levels), ignored, seams)
+        plain, jumping = flat > _PLAIN, jumps > _JUMPING
+        return cls(attenuation, near, far, blank, plain, jumping, copies(levels), ignored, seams)
 
     @cached_property
-    def _loads(self) -> np.ndarray:
-        """Each line's load over that of a usual line through the product."""
-        ranked = np.sort(self.load * ~self.blank)
+    def _relative(self) -> np.ndarray:
+        """Each line's attenuation over that of a usual line through the product."""
+        ranked = np.sort(self.attenuation * ~self.blank)
         total = ranked.cumsum()
-        return self.load / (ranked[total.searchsorted(total[-1] / 2)] + 1e-3)
+        return self.attenuation / (ranked[total.searchsorted(total[-1] / 2)] + 1e-3)
 
     @cached_property
     def _shown(self) -> np.ndarray:
         """bool: the lines that show enough of the product to tell whether it moves."""
-        return (self._loads > _SHOWS) & ~self.ignored & ~self.plain
+        return (self._relative > _SHOWS_PRODUCT) & ~self.ignored & ~self.plain
 
     @property
     def dead(self) -> np.ndarray:
-        """bool. The belt's own edge may be a jump too, so those count only on the product."""
-        around = np.minimum(np.roll(self._loads, 2 * _NEAR), np.roll(self._loads, -2 * _NEAR))
-        jumps = self.jumps & (around > _SHOWS) & ~np.roll(self.blank, -_NEAR)
+        """bool: the lines that are blank, or that jump in brightness along their whole length.
+
+        The belt's own edge may be a jump too, so jumps count only on the product.
+        """
+        around = np.minimum(np.roll(self._relative, 2 * _NEAR), np.roll(self._relative, -2 * _NEAR))
+        jumps = self.jumps & (around > _SHOWS_PRODUCT) & ~np.roll(self.blank, -_NEAR)
         dead = (self.blank | jumps) & ~self.ignored
         dead[:2] = dead[-2:] = False
         return dead
 
     def resumes(self, line: int) -> bool:
         """Whether the product shows on both sides of a line, somewhere."""
-        before, after = self._loads[: max(line - 2, 0)], self._loads[line + 3 :]
-        return min(before.max(initial=0), after.max(initial=0)) > _SHOWS
+        before, after = self._relative[: max(line - 2, 0)], self._relative[line + 3 :]
+        return min(before.max(initial=0), after.max(initial=0)) > _SHOWS_PRODUCT
 
     @property
     def repeated(self) -> np.ndarray:
@@ -111,44 +129,59 @@ class Lines:
     @property
     def extent(self) -> float:
         """The share of the lines that show the product."""
-        return float(np.mean(self._loads > _SHOWS))
+        return float(np.mean(self._relative > _SHOWS_PRODUCT))
 
     @property
     def overhang(self) -> tuple[float, int]:
-        """The load over the usual at the first or last line in view, if greater; and that line."""
+        """How much of the product leaves the frame, at whichever end has more.
+
+        Returns:
+            The attenuation there, as a share of the usual line's; and the number of the line.
+        """
         seen = np.flatnonzero(~self.ignored) if not self.ignored.all() else np.zeros(1, int)
-        first, last = (float(self._loads[part].min()) for part in (seen[:9], seen[-9:]))
+        first, last = (
+            float(self._relative[part].min()) for part in (seen[: _RUN + 1], seen[-_RUN - 1 :])
+        )
         return max((first, int(seen[0])), (last, int(seen[-1])))
 
     @property
     def breaks(self) -> np.ndarray:
-        """Each line's load over the usual, where the product begins or ends in full thickness."""
+        """For each line, how abruptly the product begins or ends there.
+
+        That is its attenuation as a share of the usual line's if bare belt is next to it, or 0.
+        """
 
         def least(first: int, last: int) -> np.ndarray:
-            """The least load from `first` lines on from each line, to `last`."""
-            window = np.zeros((1, 17), np.uint8)
-            window[0, 8 + first : 9 + last] = 1
-            return cv2.erode(self._loads[None], window, borderType=cv2.BORDER_REPLICATE)[0]
+            """For each line, the least attenuation at the offsets `first` to `last` from it."""
+            window = np.zeros((1, 2 * _RUN + 1), np.uint8)
+            window[0, _RUN + first : _RUN + last + 1] = 1
+            return cv2.erode(self._relative[None], window, borderType=cv2.BORDER_REPLICATE)[0]
 
-        ends, starts = least(-8, 0) * (least(1, 2) < _BARE), least(0, 8) * (least(-2, -1) < _BARE)
+        ends = least(-_RUN, 0) * (least(1, 2) < _BARE_BELT)
+        starts = least(0, _RUN) * (least(-2, -1) < _BARE_BELT)
         return np.maximum(starts, ends) * ~self.ignored
 
 
 @kernel(fastmath=True)
 def _steps(depths: np.ndarray) -> np.ndarray:
+    """`Lines.seams`, from the attenuation at each sample, float32 (rows, samples)."""
     found = np.zeros(len(depths), np.int32)
     for y in range(1, len(depths) - 2):
         for x in range(depths.shape[1]):
             step = abs(depths[y + 1, x] - depths[y, x])
             beside = abs(depths[y, x] - depths[y - 1, x]) + abs(depths[y + 2, x] - depths[y + 1, x])
-            found[y] += step > max(np.float32(_STEP), np.float32(2.5) * beside)
+            found[y] += step > max(np.float32(_STEP), np.float32(_ABRUPT) * beside)
     return found
 
 
 @kernel(fastmath=True)
 def _measure(depths: np.ndarray) -> np.ndarray:
-    """Shape (7, rows): load, near and far; the share of pixels that jump; how many are lit, and
-    how many differ from the first; and the share of the product that equals the pixel beside it.
+    """Seven measures of each row, from the attenuation at each sample, float32 (rows, samples).
+
+    Returns:
+        float32 (7, rows): the `attenuation`, `near` and `far` of `Lines`; the share of samples
+        that jump; how many are not black; how many differ from the first; and the share of
+        those on the product that equal the sample before.
     """
     (rows, count), black = depths.shape, np.float32(-np.log(BLACK + DARK))
     found = np.empty((7, rows), np.float32)
@@ -156,11 +189,11 @@ def _measure(depths: np.ndarray) -> np.ndarray:
         line = depths[y]
         close = depths[y + _NEAR if y + _NEAR < rows else y - _NEAR]
         further = depths[y + _FAR if y + _FAR < rows else y - _FAR]
-        load = near = far = shown = jumps = np.float32(0)
+        attenuation = near = far = shown = jumps = np.float32(0)
         lit = varies = flat = np.float32(0)
         for x in range(count):
-            inside = np.float32(line[x] > np.float32(0.05))
-            load += inside * line[x]
+            inside = np.float32(line[x] > np.float32(_PRODUCT))
+            attenuation += inside * line[x]
             shown += inside
             near += inside * (line[x] - close[x]) ** 2
             far += inside * (line[x] - further[x]) ** 2
@@ -168,9 +201,9 @@ def _measure(depths: np.ndarray) -> np.ndarray:
             lit += np.float32(line[x] < black)
             varies += np.float32(line[x] != line[0])
         for x in range(1, count):
-            flat += np.float32((line[x] > np.float32(0.05)) & (line[x] == line[x - 1]))
+            flat += np.float32((line[x] > np.float32(_PRODUCT)) & (line[x] == line[x - 1]))
         shown = max(shown, np.float32(1))
-        found[0, y], found[1, y], found[2, y] = load / count, near / shown, far / shown
+        found[0, y], found[1, y], found[2, y] = attenuation / count, near / shown, far / shown
         found[3, y], found[4, y], found[5, y], found[6, y] = (
             jumps / count,
             lit,

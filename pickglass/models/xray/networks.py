@@ -31,11 +31,15 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def tensor(values: np.ndarray) -> torch.Tensor:
+    """The array as float32 on the `device`."""
     return torch.from_numpy(values).to(device(), torch.float32)
 
 
 def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndarray:
-    """The network's outputs for any number of inputs, none included."""
+    """The network's outputs, (N, ...), for `inputs` of (N, ...), run `batch` at a time.
+
+    N may be 0. If the GPU has filled up, the network moves to the CPU.
+    """
 
     def run() -> np.ndarray:
         place = next(network.parameters()).device
@@ -71,6 +75,7 @@ def without_batch_norm(network: Network) -> Network:
 
 
 def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:
+    """A copy of the network's state as arrays, with `prefix` before each name."""
     return {
         prefix + name: value.cpu().numpy().copy() for name, value in network.state_dict().items()
     }
@@ -91,5 +96,8 @@ def restore(network: Network, arrays: dict[str, np.ndarray], prefix: str) -> Net
 
 
 def folds_by_scan(scans: int, folds: int, seed: int) -> np.ndarray:
-    """Each scan's fold. Crops of one scan share its fold, so none is tested on its neighbours."""
+    """int (scans,): each scan's fold.
+
+    All crops of a scan share its fold, so none is scored by a network that saw its neighbours.
+    """
     return np.random.default_rng(seed).permutation(scans) % folds

@@ -17,11 +17,22 @@ from pickglass.models.xray.pyramid import DARK, Pyramid
 from pickglass.schemas import Finding
 
 FIRST_OCTAVE = 2
-"""Where three pixels make about 16 of the scan."""
+"""The finest that is checked. Three of its pixels, with their blur, span about 16 of the scan."""
 
 _SQUARE = np.ones((3, 3), np.uint8)
 _FACTOR, _MORE = 1.25, 0.15  # from the training scans' greatest attenuation to the limit
 _FEW = 3.0  # with N training scans, the factor is greater by this over N
+_HIGHEST = 0.995  # the quantile taken as the greatest: a few scans may hold unlabelled objects
+_SCORE_POWER = 4  # the score is the attenuation over its limit, to this power
+
+_BLANK_STEP, _BLANK_SIDE = 8, 5  # pixels between samples; samples a side that must be equal
+_NOT_BELT = 0.08  # the share by which a blank area's level must differ from the belt's
+_BLANKS_FACTOR, _FEWEST_BLANKS = 2.0, 6.0  # from the most in training to the limit; its floor
+
+# A model of format 1 has only its darkest percentile, which small trims do not show in. So it
+# gets a wider margin, and higher limits for the three smallest sizes.
+_GUESS_FACTOR, _GUESS_MORE = 1.3, 0.5
+_GUESS_FLOORS = 99.0, 3.2, 2.0
 
 
 def _solid(image: np.ndarray) -> np.ndarray:
@@ -40,49 +51,62 @@ def densest(pyramid: Pyramid, belt: float) -> list[float]:
 
 
 def blank_places(pyramid: Pyramid, belt: float) -> np.ndarray:
-    """bool, at every eighth pixel: where 32 pixels square have one level, and it is a grey.
+    """Where a square of 32 pixels is all of one grey that is neither black nor the belt's.
 
     A dead tile of the detector looks so, and so does a sheet of something on a clipped belt.
+
+    Returns:
+        bool (H / 8, W / 8), rounded up.
     """
-    sample = np.ascontiguousarray(pyramid.images[0][::8, ::8])
-    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
+    sample = np.ascontiguousarray(pyramid.images[0][::_BLANK_STEP, ::_BLANK_STEP])
+    square = np.ones((_BLANK_SIDE, _BLANK_SIDE), np.uint8)
+    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, square) == 0
     levels = sample[flat] / belt
-    flat[flat] = (levels > 2 * BLACK) & (np.abs(levels - 1) > 0.08)
+    flat[flat] = (levels > 2 * BLACK) & (np.abs(levels - 1) > _NOT_BELT)
     return flat
 
 
 @dataclass(frozen=True)
 class Opacity:
+    """How dense an area of each size may be, and how much of a scan may be blank."""
+
     limits: list[float]
-    """The attenuation that is a finding, as `densest` lists them. The last holds for any more."""
+    """By octave from `FIRST_OCTAVE`, the attenuation that is a finding. The last one carries on."""
     blanks: float | None = None
     """How many `blank_places` a scan may have, if that is known."""
 
     @classmethod
     def learn(cls, scans: Sequence[list[float]], blanks: Sequence[int]) -> Opacity:
-        """From `densest` and `blank_places` of each training scan, without its labelled objects."""
+        """Set the limits from the training scans, with their labelled objects taken out.
+
+        Args:
+            scans: the result of `densest` for each.
+            blanks: how many `blank_places` each has.
+        """
         octaves = max(map(len, scans))
         table = np.array([scan + [0.0] * (octaves - len(scan)) for scan in scans])
-        # One scan in 200 may hold something that nobody labelled.
-        highest = np.quantile(table, 0.995, axis=0, method="lower")
+        highest = np.quantile(table, _HIGHEST, axis=0, method="lower")
         highest = highest[: max(np.count_nonzero(highest > 0), 1)]
         limits = highest * (_FACTOR + _FEW / len(scans)) + _MORE
-        return cls(limits.tolist(), max(2.0 * np.quantile(blanks, 0.99, method="lower"), 6.0))
+        most_blanks = np.quantile(blanks, 0.99, method="lower")
+        return cls(limits.tolist(), max(_BLANKS_FACTOR * most_blanks, _FEWEST_BLANKS))
 
     @classmethod
     def guess(cls, levels: Sequence[float]) -> Opacity:
-        """For a model that knows only its usual scan's percentiles, and nothing of its trims."""
-        limit = 1.3 * _attenuation(levels[0], levels[-2]) + 0.5
-        return cls([99.0, max(limit, 3.2), max(limit, 2.0), limit])
+        """Limits for a model of format 1, which knows only its `Exposure.levels`."""
+        limit = _GUESS_FACTOR * _attenuation(levels[0], levels[-2]) + _GUESS_MORE
+        return cls([*(max(limit, floor) for floor in _GUESS_FLOORS), limit])
 
     def findings(self, pyramid: Pyramid, belt: float) -> list[Finding]:
+        """The opaque and the blank areas of a scan whose bare belt is at the grey level `belt`."""
         return self._opaque(pyramid, belt) + self._blank(pyramid, belt)
 
     def _blank(self, pyramid: Pyramid, belt: float) -> list[Finding]:
         if self.blanks is None or (flat := blank_places(pyramid, belt)).sum() <= self.blanks:
             return []
         stats = cv2.connectedComponentsWithStats(flat.view(np.uint8))[2][1:]
-        corners = np.hstack([stats[:, :2] - 2, stats[:, :2] + stats[:, 2:4] + 2]) * 8
+        near, far, half = stats[:, :2], stats[:, :2] + stats[:, 2:4], _BLANK_SIDE // 2
+        corners = np.hstack([near - half, far + half]) * _BLANK_STEP
         return [box_at(each, pyramid.shape, "blank area", 1.0) for each in corners]
 
     def _opaque(self, pyramid: Pyramid, belt: float) -> list[Finding]:
@@ -97,7 +121,7 @@ class Opacity:
                 window = np.s_[y : y + height, x : x + width]
                 darkest = solid[window][parts[window] == part].min()
                 corners = np.array([x, y, x + width, y + height]) - 0.5
-                score = max((_attenuation(darkest, belt) / limit) ** 4, 1.0)
+                score = max((_attenuation(darkest, belt) / limit) ** _SCORE_POWER, 1.0)
                 scale = 1 << (FIRST_OCTAVE + number)
                 found.append(box_at(corners * scale, pyramid.shape, "opaque area", score))
         return found

@@ -13,6 +13,16 @@ from pickglass.schemas import Box, Finding, Inspection, ScanError
 MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
 
+_LOGITS_A_DOUBLING, _MOST_DOUBLINGS = 4, 6  # so scores run from 1/64 to 64
+
+# Growing a labelled point to its object, in pixels.
+_OUTLINE_REACH = 40  # how far from the point the object may extend
+_OUTLINE_CLOSING = np.ones((17, 17))  # it must be narrower than this
+_POINT_ERROR = 6  # the deviation of the point from the object
+
+# A flagged small object accounts for a large finding of up to this many times its area.
+_SAME_SIZE, _IF_FAR_WEAKER = 4, 16  # the second holds if it scores over twice as much
+
 
 def cut(image: np.ndarray, points: np.ndarray, side: int, table: np.ndarray) -> np.ndarray:
     """Cut a square crop around each point. Beyond the image, its border is repeated.
@@ -52,7 +62,16 @@ def cut_into(
 
 @kernel()
 def thin(points: np.ndarray, radius: float, most: int) -> np.ndarray:
-    """Indices of up to `most` points, in order, that lie beyond `radius` of those kept before."""
+    """Greedy non-maximum suppression: keep each point unless it is near one that was kept.
+
+    Args:
+        points: (N, 2) x, y, best first.
+        radius: in pixels. A point this close to a kept one is dropped.
+        most: how many to keep at most.
+
+    Returns:
+        The ascending indices of those kept.
+    """
     kept = np.empty(min(len(points), most), np.int64)
     count = 0
     for n in range(len(points)):
@@ -68,33 +87,37 @@ def thin(points: np.ndarray, radius: float, most: int) -> np.ndarray:
 
 
 def outline_points(grey: np.ndarray, boxes: Sequence[Box]) -> list[Box]:
-    """Labels with each point grown to the box of the dark object under it."""
+    """The labels, with each 1x1 point grown to the box of the dark object under it in `grey`."""
     return [_outline(grey, box) if box.width == box.height == 1 else box for box in boxes]
 
 
-def _outline(grey: np.ndarray, point: Box, reach: int = 40) -> Box:
+def _outline(grey: np.ndarray, point: Box) -> Box:
+    """The box of what is at least half as deep as the darkest place near the point."""
+    from skimage.morphology import flood  # slow to import, and only fitting needs it
+
+    reach = _OUTLINE_REACH
     left, top = max(point.x - reach, 0), max(point.y - reach, 0)
     window = np.log1p(grey[top : point.y + reach, left : point.x + reach], dtype=np.float32)
     depth = cv2.morphologyEx(
-        cv2.GaussianBlur(window, (3, 3), 0), cv2.MORPH_BLACKHAT, np.ones((17, 17))
+        cv2.GaussianBlur(window, (3, 3), 0), cv2.MORPH_BLACKHAT, _OUTLINE_CLOSING
     )
     rows, columns = np.indices(depth.shape)
-    near = np.exp(-((columns + left - point.x) ** 2 + (rows + top - point.y) ** 2) / 72)
-    y, x = np.unravel_index(np.argmax(depth * near), depth.shape)
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(
-        (depth >= depth[y, x] / 2).view(np.uint8)
-    )
-    box_x, box_y, width, height = stats[labels[y, x], :4].tolist()
+    squared = (columns + left - point.x) ** 2 + (rows + top - point.y) ** 2
+    near = np.exp(-squared / (2 * _POINT_ERROR**2))
+    seed = np.unravel_index(np.argmax(depth * near), depth.shape)
+    body = flood(depth >= depth[seed] / 2, seed)
+    box_x, box_y, width, height = cv2.boundingRect(body.view(np.uint8))
     return replace(point, x=left + box_x, y=top + box_y, width=width, height=height)
 
 
 def to_score(logit: np.ndarray | float, review_logit: float) -> np.ndarray:
-    """1 at the review threshold, doubling with every 4 of logit."""
-    return np.exp2(np.clip(np.subtract(logit, review_logit, dtype=float) / 4, -6, 6))
+    """A logit as a score: 1 at `review_logit`, and doubling with every 4 above it."""
+    doublings = np.subtract(logit, review_logit, dtype=float) / _LOGITS_A_DOUBLING
+    return np.exp2(np.clip(doublings, -_MOST_DOUBLINGS, _MOST_DOUBLINGS))
 
 
 def box_at(corners: np.ndarray, shape: tuple[int, ...], label: str, score: float) -> Finding:
-    """The finding with this left, top, right and bottom, as far as it lies within the scan."""
+    """A finding from float `corners`, (left, top, right, bottom), clipped to a scan of `shape`."""
     size = np.array(shape[::-1])
     near = np.round(corners[:2]).clip(0, size - 1)
     x, y, width, height = map(int, (*near, *(np.round(corners[2:]).clip(near + 1, size) - near)))
@@ -105,18 +128,18 @@ def _distinct(large: list[Finding], small: list[Finding]) -> list[Finding]:
     """The best of each group of `large` findings that overlap, unless a `small` one is as good."""
     kept: list[Finding] = []
     for each in sorted(large, key=lambda each: -each.score)[:MOST_CROPS]:
-        # A flagged small object explains a blob of about its size, or a far weaker and wider one.
-        rivals = [
-            other
-            for other in small
-            if other.score >= min(each.score, 1)
-            and other.width * other.height * (16 if other.score > 2 * each.score else 4) > each.area
-        ]
+        rivals = [other for other in small if _accounts_for(other, each)]
         if not any(
             each.holds(*other.centre) or other.holds(*each.centre) for other in kept + rivals
         ):
             kept.append(each)
     return kept
+
+
+def _accounts_for(small: Finding, large: Finding) -> bool:
+    """Whether a small object is strong and big enough to be what a large finding shows."""
+    factor = _IF_FAR_WEAKER if small.score > 2 * large.score else _SAME_SIZE
+    return small.score >= min(large.score, 1) and small.width * small.height * factor > large.area
 
 
 def conclude(
@@ -125,14 +148,23 @@ def conclude(
     proposals: np.ndarray,
     shape: tuple[int, ...],
     ignore: np.ndarray | None,
-    doubt: str | None,
+    seam_error: str | None,
 ) -> Inspection:
-    """The inspection of a scan whose `proposals` were classified as `small`.
+    """Put the findings of all sizes together, as one inspection.
 
-    Unless a `large` finding may explain it, any `doubt` about the scan is raised as a `ScanError`.
+    Args:
+        small: the proposals, as the classifier scored them.
+        large: large objects, and opaque or blank areas. They may overlap.
+        proposals: int (N, 4), the x, y, width and height of all that the filter passed.
+        shape: the scan's, (H, W).
+        ignore: bool (H, W), true where no object is reported; or None.
+        seam_error: `Checked.seam_error`.
+
+    Raises:
+        ScanError: with `seam_error`, if there is one and no large finding is flagged.
     """
-    if doubt and all(each.score < 1 for each in large):
-        raise ScanError(doubt)
+    if seam_error and all(each.score < 1 for each in large):
+        raise ScanError(seam_error)
     # A peak just outside the mask may belong to something within it.
     small = [each for each in small if not hides(ignore, each)]
     found = small + (large := _distinct(large, small))

@@ -17,12 +17,16 @@ DARK = 0.02
 
 @dataclass(frozen=True)
 class Pyramid:
+    """A Gaussian pyramid."""
+
     images: list[np.ndarray]
-    """By octave. Pixel i of one lies at 2i of the one before."""
+    """By octave, in the scan's dtype. Pixel i of one lies at 2i of the one before."""
     white: int
+    """The scan's full scale, in grey levels."""
 
     @classmethod
     def of(cls, grey: np.ndarray, white: int) -> Pyramid:
+        """Halve a uint8 or uint16 (H, W) scan until its shorter side is 2 pixels at most."""
         images = [np.ascontiguousarray(grey)]
         while min(images[-1].shape) > 2:
             images.append(cv2.pyrDown(images[-1]))
@@ -33,7 +37,16 @@ class Pyramid:
         return self.images[0].shape
 
     def view(self, points: np.ndarray, octave: int, side: int) -> np.ndarray:
-        """Log brightness around each x, y. In logs an object adds the same on any background."""
+        """Crops of log brightness, in which an object adds the same on any background.
+
+        Args:
+            points: int (N, 2), the x, y of each crop's centre in the whole scan.
+            octave: the image that they are cut from.
+            side: of a crop, in pixels of that image.
+
+        Returns:
+            float32 (N, side, side).
+        """
         return cut(self.images[octave], _nearest(points, octave), side, log_table(self.white))
 
     def flat_views(self, points: np.ndarray, sides: Sequence[int]) -> np.ndarray:
@@ -53,5 +66,5 @@ def _nearest(points: np.ndarray, octave: int) -> np.ndarray:
 
 @cache
 def log_table(white: int) -> np.ndarray:
-    """The log brightness of each grey level."""
+    """float32 (white + 1,): the log brightness of each grey level."""
     return np.log(np.arange(white + 1, dtype=np.float32) / white + np.float32(DARK))

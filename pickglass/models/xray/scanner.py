@@ -1,4 +1,4 @@
-"""What either method knows of its scanner and its goods, and the checks that open each audit."""
+"""What either method knows of its scanner and its goods, and the checks run on every scan."""
 
 from __future__ import annotations
 
@@ -18,23 +18,32 @@ from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, Finding, Pixels, Sample
 
 _MOST_PADDING = 0.15  # of a scan's height
+_PADDING_SAMPLES = 64  # about how many pixels of a row are looked at, to tell padding
+
+# Dead lines are named before exposure if the rest of the scan looks like a belt with goods on it.
+_MOSTLY_BELT = 0.7  # of the belt's level, which the median of what is not black must exceed
+_DIMMEST_BELT = 0.5  # of the dimmest belt in training, which the scan's own must exceed
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A scan that is fit to inspect."""
+    """A scan that has passed the checks."""
 
     pyramid: Pyramid
     visible: Pyramid
     """The same, with bare belt in place of padding and of what is ignored."""
     opaque: list[Finding]
-    doubt: str | None = None
-    """Why it must not pass, if no object explains that: a flat one has sharp edges too."""
+    """Its opaque and blank areas."""
+    seam_error: str | None = None
+    """Set if the picture steps along a line, as it does where lines were lost.
+
+    A large flat object has such an edge too, so this is raised only if none is flagged.
+    """
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one training scan shows."""
+    """What `levels_of`, `faults`, `densest` and `blank_places` measure of one training scan."""
 
     levels: tuple[int, np.ndarray]
     faults: dict[str, float]
@@ -43,6 +52,7 @@ class Survey:
 
     @classmethod
     def of(cls, sample: Sample, ignore: np.ndarray | None) -> Survey:
+        """Measure a scan. Its labelled objects are left out of what the goods may look like."""
         check_size(ignore, sample.pixels.shape)
         grey = to_grey(sample.pixels)
         check_extent(grey)
@@ -57,6 +67,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Scanner:
+    """The limits that were learned from a line's training scans."""
+
     exposure: Exposure
     integrity: Integrity
     opacity: Opacity
@@ -65,6 +77,7 @@ class Scanner:
 
     @classmethod
     def learn(cls, surveys: Sequence[Survey], ignore: np.ndarray | None) -> Scanner:
+        """Set the limits from a `Survey` of each training scan."""
         return cls(
             Exposure.learn([each.levels for each in surveys]),
             Integrity.learn([each.faults for each in surveys]),
@@ -73,7 +86,11 @@ class Scanner:
         )
 
     def check(self, pixels: Pixels) -> Checked:
-        """Raises a `ScanError` that says what is wrong with the scan, if anything is."""
+        """Check that a scan is well exposed, whole and sharp, and find its opaque areas.
+
+        Raises:
+            ScanError: which names the cause, if it cannot be inspected.
+        """
         check_size(self.ignore, pixels.shape)
         grey, white, levels = self.exposure.measure(pixels)
         pyramid, belt = Pyramid.of(grey, white), belt_of(grey)
@@ -82,9 +99,10 @@ class Scanner:
             return pyramid if image is grey else Pyramid.of(image, white)
 
         found = faults(whole := reduced(visible(grey, belt, None)), belt, self.ignore)
-        # Black lines sway the levels as inverting does, but leave the belt as most of the rest.
+        # Many black lines would otherwise be reported as an inverted scan.
         lit = levels[levels > BLACK * levels[-2]]
-        if len(lit) and np.median(lit) > 0.7 * levels[-2] > 0.35 * self.exposure.belt[0]:
+        bright = levels[-2] > _DIMMEST_BELT * self.exposure.belt[0]
+        if bright and len(lit) and np.median(lit) > _MOSTLY_BELT * levels[-2]:
             self.integrity.check(whole, {n: found[n] for n in ("dead rows", "dead columns")})
         self.exposure.check(levels)
         seams = {name: found.pop(name) for name in ("seam rows", "seam columns")}
@@ -94,10 +112,11 @@ class Scanner:
             pyramid,
             goods,
             self.opacity.findings(goods, belt),
-            self.integrity.objection(whole, seams),
+            self.integrity.first_error(whole, seams),
         )
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Its part of `Detector.state`."""
         names = ("exposure", "integrity", "opacity")
         return {name: asdict(getattr(self, name)) for name in names}, pack(self.ignore)
 
@@ -112,7 +131,7 @@ class Scanner:
 
 
 def from_format_1(card: dict[str, Any]) -> dict[str, Any]:
-    """The settings of a `Scanner` that a model of that format lacks."""
+    """The settings of a `Scanner` that a model card of format 1 lacks, guessed from the rest."""
     return {
         "integrity": asdict(Integrity(noise=card["fit"]["vitals"]["noise"][0])),
         "opacity": asdict(Opacity.guess(card["settings"]["exposure"]["levels"])),
@@ -122,13 +141,24 @@ def from_format_1(card: dict[str, Any]) -> dict[str, Any]:
 def visible(
     grey: np.ndarray, belt: float, ignore: np.ndarray | None, boxes: Sequence[Box] = ()
 ) -> np.ndarray:
-    """The scan with bare belt in place of padding, `ignore` and `boxes`; itself if there is none.
+    """The scan with bare belt painted over its padding, `ignore` and `boxes`.
 
     Scanners pad a short scan with black rows at its end. That hides nothing if the product has
     ended by then, and if it has not, it is seen to break off.
+
+    Args:
+        grey: uint8 or uint16 (H, W).
+        belt: the grey level to paint with.
+        ignore: bool (H, W), or None.
+        boxes: such as labelled objects.
+
+    Returns:
+        A copy; or `grey` itself, if there is nothing to paint.
     """
     most = int(_MOST_PADDING * len(grey))
-    black = grey[: -most - 2 : -1, :: 1 + grey.shape[1] // 64].max(axis=1) < BLACK * belt
+    black = (
+        grey[: -most - 2 : -1, :: 1 + grey.shape[1] // _PADDING_SAMPLES].max(axis=1) < BLACK * belt
+    )
     padding = int(black.argmin())  # 0 if all of them are black, which is too many
     if not (padding or boxes) and ignore is None:
         return grey

@@ -20,22 +20,36 @@ from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Checked, Scanner
 from pickglass.schemas import Finding, Inspection, Pixels
 
+SAME_PEAK = 4.0
+"""Of two peaks within this many pixels, only the better goes on to the classifiers."""
+
+_CHUNK = 512  # peaks that are prefiltered at a time, so that they stay in the cache
+
 
 @dataclass(frozen=True)
 class Filter:
     """The cheap tests ahead of the CNN."""
 
     floors: list[float]
+    """By octave, the least strength of a peak."""
     prefilter: network.Prefilter
-    bar: float
+    min_logit: float
     """The prefilter's logit that a peak must reach."""
 
     def rank(self, pyramid: Pyramid, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The peaks' x, y and the prefilter's logit for each, likeliest first."""
-        parts = np.array_split(points, len(points) // 512 + 1)  # small enough to stay in cache
+        """Sort peaks by the prefilter's logit, highest first.
+
+        Args:
+            pyramid: the scan.
+            points: int (N, 2) x, y.
+
+        Returns:
+            The sorted points, and their logits, float32 (N,).
+        """
+        parts = np.array_split(points, len(points) // _CHUNK + 1)
         logits = np.concatenate(
             [
-                networks.predict(self.prefilter, network.glances(pyramid, part), 1024)
+                networks.predict(self.prefilter, network.patches(pyramid, part), _CHUNK)
                 for part in parts
             ]
         )
@@ -43,15 +57,20 @@ class Filter:
         return points[order], logits[order]
 
     def keep(self, points: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """Indices of the ranked peaks that go on; one more than `MOST_CROPS` if too many do."""
-        return thin(points[logits >= self.bar], 4.0, MOST_CROPS + 1)
+        """The indices of the peaks, as `rank` sorted them, that go on to the classifiers.
+
+        If too many would, it gives one more than `MOST_CROPS`, by which `conclude` can tell.
+        """
+        return thin(points[logits >= self.min_logit], SAME_PEAK, MOST_CROPS + 1)
 
 
 @dataclass(frozen=True)
 class Segmented:
+    """A checked scan and its candidates, small and large."""
+
     scan: Checked
     points: np.ndarray
-    """The x, y of the peaks that passed the prefilter."""
+    """int (N, 2): the x, y of the peaks that passed the prefilter."""
     blobs: Blobs
 
 
@@ -63,7 +82,9 @@ class DefaultXrayDetector(XrayDetector):
     filter: Filter
     ensemble: network.Ensemble
     kinds: list[str]
+    """The names of the kinds of object that the labels had, if any."""
     review_logit: float
+    """The ensemble's logit that scores 1."""
     large: LargeObjects | None
     """None in a model of format 1."""
 
@@ -103,18 +124,19 @@ class DefaultXrayDetector(XrayDetector):
             proposals,
             shape,
             self.scanner.ignore,
-            objects.scan.doubt,
+            objects.scan.seam_error,
         )
 
     def _kind(self, output: np.ndarray) -> str | None:
-        return self.kinds[output[5:].argmax()] if self.kinds else None
+        return self.kinds[output[network.KINDS].argmax()] if self.kinds else None
 
-    # The stored names of the networks are those of format 1.
+    # The stored names date from format 1: "screen" is the prefilter, "bar" is its least logit, and
+    # the "judges" of the "panel" are the classifiers of the ensemble.
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.scanner.state()
         settings |= {
             "floors": self.filter.floors,
-            "bar": self.filter.bar,
+            "bar": self.filter.min_logit,
             "judges": len(self.ensemble),
             "kinds": self.kinds,
             "review_logit": self.review_logit,

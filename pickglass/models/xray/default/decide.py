@@ -3,7 +3,7 @@
 import numpy as np
 
 from pickglass.models.kernels import kernel
-from pickglass.models.xray.default.network import REACH
+from pickglass.models.xray.default.network import EDGES, REACH
 
 _SLACK = 2  # pixels outside a box at which a weaker peak still belongs to it
 _PEERS = 2.0  # peaks this close in logit to an object's best stretch its box
@@ -12,9 +12,19 @@ _PEERS = 2.0  # peaks this close in logit to an object's best stretch its box
 def merge(
     points: np.ndarray, outputs: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's best peak, worst object first, and its box as (N, 4) x, y, width, height."""
+    """Group the peaks into objects: a peak within a better one's box belongs to that one.
+
+    Args:
+        points: int (N, 2), the x, y of each peak.
+        outputs: float32 (N, outputs), as `CropClassifier` gives them.
+        shape: the scan's, (H, W).
+
+    Returns:
+        The index of each object's best peak, int (M,), highest logit first; and its box, int
+        (M, 4) x, y, width, height.
+    """
     logits = outputs[:, 0]
-    edges = np.maximum(outputs[:, 1:5] * REACH, 1)
+    edges = np.maximum(outputs[:, EDGES] * REACH, 1)
     near, far = points + 0.5 - edges[:, :2], points + 0.5 + edges[:, 2:]
     leaders = _group(points, logits, np.argsort(-logits, kind="stable"), near, far)
     near, far = (np.round(each[leaders]).clip(0, shape[::-1]).astype(int) for each in (near, far))

@@ -9,10 +9,13 @@ from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.explain import NEAR, classified, spot
 from pickglass.schemas import Pixels, Step, Thresholds
 
+_CROP_SIDE = 48  # pixels that are shown around each candidate
+
 
 def explain(
     model: DefaultXrayDetector, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
+    """See `Detector.explain`."""
     objects = model.segment(pixels)
     pyramid, kept, blobs = objects.scan.pyramid, objects.points, objects.blobs.points
     inspection = model.classify(model.crop(objects))
@@ -33,13 +36,13 @@ def explain(
     )
     broad = (
         f"{len(blobs):,} broad places are darker than their surroundings, and "
-        + ("have classifiers of their own." if model.large else "only a refit would judge them.")
+        + ("have classifiers of their own." if model.large else "only a refit would classify them.")
         + f" Opaque or blank areas: {'some' if objects.scan.opaque else 'none'}."
     )
     steps += [
         Step("Prefilter", prefiltered, drawing.dotted(scan, kept, drawing.AMBER)),
         Step("Large objects", broad, drawing.dotted(scan, blobs, drawing.AMBER)),
-        *classified(scan, inspection, thresholds, 48),
+        *classified(scan, inspection, thresholds, _CROP_SIDE),
     ]
     if at:
         logits = model.filter.rank(pyramid, peaks[np.hypot(*(peaks - at).T) <= NEAR])[1]
@@ -47,10 +50,10 @@ def explain(
             dropped = (
                 f"No peak within {NEAR} px: nothing there is enough darker than its surroundings."
             )
-        elif logits[0] < model.filter.bar:
+        elif logits[0] < model.filter.min_logit:
             dropped = (
                 f"The prefilter dropped it: its logit is {logits[0]:.1f}, "
-                f"and {model.filter.bar:.1f} is needed."
+                f"and {model.filter.min_logit:.1f} is needed."
             )
         else:
             dropped = "It passed the prefilter, and was merged with a stronger candidate beside it."

@@ -35,13 +35,24 @@ from pickglass.schemas import InputError, Sample, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 # Small objects' share of the budget of false findings. Large ones have theirs, and the rest is left
-# for sound scans that a check stops.
+# for good scans that a check stops.
 _SMALL_SHARE = 0.4
 _ENOUGH_OBJECTS = 30  # with fewer labelled, the miss rate is measured on planted ones too
+
+# Clean peaks that are mined. Totals are over all scans, so that a small set gives more from each.
+_PREFILTER_NEGATIVES, _FEWEST_NEGATIVES = 100_000, 20  # in all; and a scan
+_CLASSIFIER_NEGATIVES = 40_000  # in all
+_NEGATIVES_A_CROP = 2.5  # at least, so that they include all that the prefilter will pass
+_MOST_NEGATIVES = 1000  # a scan
+
+_PLANTS_A_STEP = 5  # objects planted in all, for each step of training
+_PLANTS_A_SCAN = 4, 150  # the fewest and the most
 
 
 @dataclass(frozen=True)
 class DefaultXrayRecipe:
+    """The settings of the default X-ray method, and its fitting."""
+
     miss_rate: float | None = None
     """The share of objects that may be missed; `MISS_RATE` if not set. Set alone, it is held."""
     false_findings: float | None = None
@@ -53,11 +64,13 @@ class DefaultXrayRecipe:
     steps: int = 5000
     """Batches that each classifier is trained on."""
     folds: int = 4
+    """How many classifiers there are. Each is scored on the scans that it was not trained on."""
     ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
     """bool, the size of a scan: where no object is reported."""
     seed: int = 0
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
+        """Measure the scanner, train the prefilter and the classifiers, and choose thresholds."""
         if len(samples) < self.folds:
             raise InputError(
                 f"fitting needs at least {self.folds} scans, and there are {len(samples)}"
@@ -70,7 +83,7 @@ class DefaultXrayRecipe:
             len(samples),
             2,
             prefilter,
-            negatives=max(2.5 * self.crops, 40_000 / len(samples)),
+            negatives=max(_NEGATIVES_A_CROP * self.crops, _CLASSIFIER_NEGATIVES / len(samples)),
             for_classifier=True,
         )
         mined = samples.map("Mining crops", miner)
@@ -82,15 +95,15 @@ class DefaultXrayRecipe:
         outputs = train_folds(classifiers, examples, kind, self.steps, self.seed, samples, progress)
 
         planted = sum(len(scan.boxes) for scan in mined) < _ENOUGH_OBJECTS
-        bar = self._bar(examples, mined)
-        scores = out_of_fold(examples, mined, outputs, bar, planted)
+        min_logit = self._min_logit(examples, mined)
+        scores = out_of_fold(examples, mined, outputs, min_logit, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
         review, reject = scores.choose(targets[0], _SMALL_SHARE * targets[1], self._held(planted))
-        figures = expectations(examples, mined, scores, bar, review, planted)
+        figures = expectations(examples, mined, scores, min_logit, review, planted)
         large = fit_large(scanner, samples, self.steps, targets[1], self.seed, progress)
         model = DefaultXrayDetector(
             scanner,
-            Filter(floors, prefilter, bar),
+            Filter(floors, prefilter, min_logit),
             Ensemble(classifiers).eval(),
             kinds,
             review,
@@ -116,7 +129,11 @@ class DefaultXrayRecipe:
         return scanner, np.median(floors, axis=0).tolist()
 
     def _held(self, planted: bool) -> str | None:
-        """Planted objects are as hard as we make them, so their miss rate gives way unless set."""
+        """Which target to meet if both cannot be: the one that the user set alone.
+
+        With neither set and misses measured on `planted` objects, it is that for false findings,
+        since planted objects are harder than most real ones.
+        """
         if self.miss_rate and not self.false_findings:
             return "misses"
         return "false findings" if not self.miss_rate and (self.false_findings or planted) else None
@@ -134,8 +151,8 @@ class DefaultXrayRecipe:
         return replace(
             miner,
             filter=Filter(miner.floors, prefilter, -np.inf) if prefilter else None,
-            negatives=int(min(negatives, 1000)),
-            plants=int(np.clip(5 * self.steps / scans, 4, 150)),
+            negatives=int(min(negatives, _MOST_NEGATIVES)),
+            plants=int(np.clip(_PLANTS_A_STEP * self.steps / scans, *_PLANTS_A_SCAN)),
             for_classifier=for_classifier,
             seed=(self.seed, turn),
         )
@@ -151,13 +168,15 @@ class DefaultXrayRecipe:
                 len(samples),
                 turn,
                 prefilter if turn else None,
-                negatives=max(20, 100_000 / len(samples)),
+                negatives=max(_FEWEST_NEGATIVES, _PREFILTER_NEGATIVES / len(samples)),
             )
             found += [scan.examples for scan in samples.map(task, mine)]
-            train_prefilter(prefilter, Examples.join(found), self.steps * (1 + 5 * turn) // 2, rng)
+            # The first round only has to find the hard peaks for the second.
+            steps = 3 * self.steps if turn else self.steps // 2
+            train_prefilter(prefilter, Examples.join(found), steps, rng)
         return prefilter
 
-    def _bar(self, examples: Examples, mined: list[MinedCrops]) -> float:
+    def _min_logit(self, examples: Examples, mined: list[MinedCrops]) -> float:
         """The prefilter's threshold: low enough for the recall, unless too many crops pass."""
         for_recall = min(
             np.quantile(best, 1 - self.filter_recall, method="lower")
@@ -177,6 +196,6 @@ def _kind_numbers(examples: Examples, mined: list[MinedCrops], kinds: list[str])
     """Each example's place among `kinds`, or -1."""
     numbers = np.full(len(examples.source), -1)
     for index in np.flatnonzero(examples.source == LABELLED):
-        if label := mined[examples.scan[index]].boxes[examples.thing[index]].label:
+        if label := mined[examples.scan[index]].boxes[examples.object_index[index]].label:
             numbers[index] = kinds.index(label)
     return numbers

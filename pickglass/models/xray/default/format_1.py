@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from pickglass.models.xray.default.network import compress, middle_level, tower
+from pickglass.models.xray.default.network import compress, conv_stack, middle_level
 
 
 class Format1Classifier(nn.Module):
@@ -11,8 +11,8 @@ class Format1Classifier(nn.Module):
 
     def __init__(self, kinds: int) -> None:
         super().__init__()
-        self.close = tower(1, (16, 5, 2), (16, 3, 1), (32, 3, 2), (48, 3, 1), (48, 3, 2))
-        self.wide = tower(1, (16, 5, 2), (16, 3, 2), (32, 3, 2))
+        self.close = conv_stack(1, (16, 5, 2), (16, 3, 1), (32, 3, 2), (48, 3, 1), (48, 3, 2))
+        self.wide = conv_stack(1, (16, 5, 2), (16, 3, 2), (32, 3, 2))
         self.head = nn.Sequential(nn.Linear(80 * 16 + 1, 96), nn.ReLU(), nn.Linear(96, 5 + kinds))
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:

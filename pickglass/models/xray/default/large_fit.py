@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObject
 from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
 from pickglass.models.xray.default.network import SIDE, CropClassifier, Ensemble
 from pickglass.models.xray.default.projection import Plant, project_large
-from pickglass.models.xray.default.thresholds import exceeding
+from pickglass.models.xray.default.thresholds import HIGHEST_LOGIT, LOGIT_STEP, exceeding
 from pickglass.models.xray.default.training import train_folds
 from pickglass.models.xray.exposure import belt_of
 from pickglass.models.xray.pyramid import Pyramid
@@ -26,8 +27,20 @@ from pickglass.schemas.progress import Progress
 
 _BASE = FIRST_OCTAVE - 2  # classifiers see nothing finer, so scenes are made at this octave
 _MOST_CLEAN = 12  # blobs kept from a scene in which objects are planted
-_MOST_SCANS = 1000
+_MOST_SCANS = 1000  # that scenes are made from, which bounds the time and memory
 _SHARE = 0.25  # of the budget of false findings
+_FEWEST_STEPS = 600  # trained more briefly, classifiers need a threshold that passes gross objects
+_CYCLE = 3  # one scene in this many is left clean, to set the threshold on
+_CLEAN_SCENES_A_STEP = Fraction(5, 12)  # so that longer training has more to learn from
+_MOST_CLEAN_SCENES = 20  # from one scan
+
+# How a scene differs from its scan.
+_TURN, _SHIFT = 4, 0.1  # deviations: in degrees, and as a share of half the scan
+_LOG_STRETCH, _LOG_THICKNESS = (-0.5, 0.3), (-0.15, 0.32)  # the ranges of the factors' logs
+
+# Which blobs are examples. Both are in units of `Blobs.scales`.
+_CLEARANCE = 3  # a clean blob is this far from any object
+_THICKNESS = 1.5, 24  # a blob is on a plant only if the plant is about as thick as it
 
 
 def fit_large(
@@ -38,15 +51,22 @@ def fit_large(
     seed: int,
     progress: Progress,
 ) -> LargeObjects:
-    """Two classifiers, each trained on half of the scans for about three fifths of `steps`.
+    """Train two classifiers of blobs, each on half of the scans, and set their threshold.
 
-    `false_findings` is the budget a scan for objects of all sizes.
+    Args:
+        scanner: what was learned of the same scans.
+        samples: the training scans.
+        steps: the batches that a classifier of small objects is trained on. These get about
+            three fifths as many.
+        false_findings: how many are allowed a scan, for objects of all sizes.
+        seed: for the scenes and the training.
+        progress: is told of each step.
     """
     chosen = spread_over(len(samples), _MOST_SCANS)
-    # Trained very briefly, they would need a threshold that lets gross objects pass.
-    steps = max(3 * steps // 5, min(2 * steps, 600))
-    clean_scenes = int(np.clip(round(5 * steps / 12 / len(chosen)), 1, 20))
-    miner = SceneMiner(scanner, 3 * clean_scenes, seed)
+    steps = max(3 * steps // 5, min(2 * steps, _FEWEST_STEPS))
+    wanted = round(steps * _CLEAN_SCENES_A_STEP / len(chosen))
+    clean_scenes = int(np.clip(wanted, 1, _MOST_CLEAN_SCENES))
+    miner = SceneMiner(scanner, _CYCLE * clean_scenes, seed)
     parts, scenes = zip(*samples.map("Planting large objects", miner, chosen), strict=True)
     examples = Examples.join(parts)
     with networks.seeded(seed):
@@ -60,14 +80,17 @@ def fit_large(
 
 @dataclass(frozen=True)
 class SceneMiner:
-    """Makes `scenes` from each scan, as its goods might lie another day, and plants in each."""
+    """Makes examples from a scan, by way of `scenes` copies of it.
+
+    A scene is the scan as its goods might lie on another day. Most have objects planted in them.
+    """
 
     scanner: Scanner
     scenes: int
     seed: int
 
     def __call__(self, index: int, sample: Sample) -> tuple[Examples, np.ndarray]:
-        """The examples, and for each its scene's number if nothing was planted there, or -1."""
+        """The examples; and int (N,), the number of each one's scene, or -1 if that has plants."""
         rng = np.random.default_rng((self.seed, 3, index))
         grey = to_grey(sample.pixels)
         white, belt = full_scale(grey, self.scanner.exposure.white), belt_of(grey)
@@ -81,10 +104,10 @@ class SceneMiner:
             image, marked = _varied(small, labelled, belt, rng) if scene else (small, labelled)
             boxes = [Box(*each[:4]) for each in cv2.connectedComponentsWithStats(marked)[2][1:]]
             plants: list[Plant] = []
-            if scene % 3:
+            if scene % _CYCLE:
                 image, plants = project_large(image, belt, rng)
             parts.append(_examples(index, image, white, boxes, plants, rng))
-            scenes.append(np.full(len(parts[-1].source), -1 if scene % 3 else scene))
+            scenes.append(np.full(len(parts[-1].source), -1 if scene % _CYCLE else scene))
         return Examples.join(parts), np.concatenate(scenes)
 
 
@@ -94,10 +117,10 @@ def _varied(
     """The scan stretched, turned, moved and made thicker or thinner; and its labels to match."""
     size = small.shape[::-1]
     middle = np.array(size) / 2
-    linear = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 4), 1)[:, :2]
-    linear = linear * np.exp(rng.uniform(-0.5, 0.3, 2))
-    mapping = np.column_stack([linear, middle * (1 + rng.normal(0, 0.1, 2)) - linear @ middle])
-    levels = belt * (np.minimum(small, belt) / belt) ** np.exp(rng.uniform(-0.15, 0.32))
+    linear = cv2.getRotationMatrix2D((0, 0), rng.normal(0, _TURN), 1)[:, :2]
+    linear = linear * np.exp(rng.uniform(*_LOG_STRETCH, 2))
+    mapping = np.column_stack([linear, middle * (1 + rng.normal(0, _SHIFT, 2)) - linear @ middle])
+    levels = belt * (np.minimum(small, belt) / belt) ** np.exp(rng.uniform(*_LOG_THICKNESS))
     return [
         cv2.warpAffine(np.round(levels).astype(small.dtype), mapping, size, borderValue=belt),
         cv2.warpAffine(labelled * np.uint8(255), mapping, size).clip(0, 1),
@@ -117,27 +140,32 @@ def _examples(
     pyramid = Pyramid([image] * _BASE + reduced, white)
     blobs = Blobs.find(pyramid)
     points, units = blobs.points >> _BASE, blobs.scales[:, 0] / (1 << _BASE)
-    thing, unsure = np.full(len(points), -1), np.zeros(len(points), bool)
+    object_index, unsure = np.full(len(points), -1), np.zeros(len(points), bool)
     for box in labelled:  # one far smaller than the blob cannot be what makes it
         size = max(box.width, box.height)
-        unsure |= _near(points, box, 3 * units) & (size > units)
+        unsure |= _near(points, box, _CLEARANCE * units) & (size > units)
     for number, plant in enumerate(plants):
-        unsure |= _near(points, plant.box, 3 * units)
+        unsure |= _near(points, plant.box, _CLEARANCE * units)
         thickness = plant.body.sum() / max(plant.box.width, plant.box.height) / units
         for n in np.flatnonzero(within(points + 0.5, [plant.box], 0)[:, 0]):
             on = plant.body[points[n, 1] - plant.box.y, points[n, 0] - plant.box.x]
-            if on and 1.5 < thickness[n] < 24:
-                thing[n] = number
+            if on and _THICKNESS[0] < thickness[n] < _THICKNESS[1]:
+                object_index[n] = number
     clean = rng.permutation(np.flatnonzero(~unsure))[: _MOST_CLEAN if plants else None]
-    taken = np.concatenate([clean, np.flatnonzero(thing >= 0)])
+    taken = np.concatenate([clean, np.flatnonzero(object_index >= 0)])
     corners = [(p.box.x, p.box.y, p.box.x + p.box.width, p.box.y + p.box.height) for p in plants]
-    edges = (np.array([*corners, (0, 0, 0, 0)])[thing] - np.tile(points + 0.5, 2)) * [-1, -1, 1, 1]
+    edges = (np.array([*corners, (0, 0, 0, 0)])[object_index] - np.tile(points + 0.5, 2)) * [
+        -1,
+        -1,
+        1,
+        1,
+    ]
     views = Blobs(blobs.points[taken], blobs.octaves[taken]).crops(pyramid, SIDE + MARGIN)
     return Examples(
         views.astype(np.float16),
-        np.where(thing[taken] >= 0, PLANTED, CLEAN),
+        np.where(object_index[taken] >= 0, PLANTED, CLEAN),
         np.full(len(taken), index),
-        thing[taken],
+        object_index[taken],
         blobs.points[taken],
         (edges / units[:, None])[taken].astype(np.float32),
         np.zeros(len(taken)),
@@ -157,5 +185,5 @@ def _review_logit(
     keys = examples.scan[clean] * (scenes.max(initial=0) + 1) + scenes[clean]
     worst = np.full(keys.max(initial=0) + 1, -np.inf)
     np.maximum.at(worst, keys, logits[clean])
-    levels = np.arange(0, 30, 0.02)
+    levels = np.arange(0, HIGHEST_LOGIT, LOGIT_STEP)
     return float(levels[np.argmax(exceeding(worst, levels) <= allowed)])

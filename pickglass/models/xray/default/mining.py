@@ -9,7 +9,7 @@ import numpy as np
 
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
-from pickglass.models.xray.default import Filter, network
+from pickglass.models.xray.default import SAME_PEAK, Filter, network
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import Plant, project
 from pickglass.models.xray.places import outline_points, thin
@@ -20,23 +20,35 @@ MARGIN = 14
 """Training crops are this much larger than the classifier's view, to leave room for zooming."""
 
 CLEAN, LABELLED, PLANTED, UNSURE = range(4)
+"""The values of `Examples.source`."""
+
+_BESIDE = 5  # pixels from a labelled box, within which a peak is not taken for clean
+_MOST_ON_LABEL, _MOST_ON_PLANT = 8, 2  # peaks taken from one object, lest long ones dominate
+_BUSY_SPACING, _MOST_BUSY = 12.0, 150  # pixels between the hard clean peaks to plant by; how many
+
+# A peak in a labelled box is on the object if it is nearly as deep as the deepest there. Its depth
+# is from the upper quartile of a view of 15 pixels a side to the mean of the middle 3.
+_DEPTH_VIEW, _DEPTH_MIDDLE, _NEARLY_DEEPEST = 15, slice(6, 9), 0.7
 
 
 @dataclass
 class Examples:
-    """Peaks and what is known of them, one array a field."""
+    """N peaks and what is known of them. The first axis of every field is the peak."""
 
     views: np.ndarray
+    """float16: the input of the prefilter, or that of a classifier with a `MARGIN`."""
     source: np.ndarray
     """CLEAN, LABELLED, PLANTED, or UNSURE for a peak beside an object, which is not trained on."""
     scan: np.ndarray
-    thing: np.ndarray
-    """Which of its scan's objects, labelled or planted, the peak is on or beside."""
+    """The index of its scan."""
+    object_index: np.ndarray
+    """Which of its scan's objects, labelled or planted, the peak is on or beside; or -1."""
     points: np.ndarray
+    """(N, 2) x, y."""
     edges: np.ndarray
-    """Pixels from the peak to its object's left, top, right and bottom."""
+    """(N, 4): pixels from the peak to its object's left, top, right and bottom."""
     prefiltered: np.ndarray
-    """The prefilter's logit."""
+    """The prefilter's logit; or the peak's strength, before there is a prefilter."""
 
     @classmethod
     def join(cls, parts: Sequence[Examples]) -> Examples:
@@ -50,7 +62,7 @@ class Examples:
 
 @dataclass
 class MinedCrops:
-    """All that one scan gave."""
+    """The examples from one scan, with its shape and its labelled boxes."""
 
     examples: Examples
     shape: tuple[int, ...]
@@ -58,6 +70,7 @@ class MinedCrops:
     planted: int
     """How many objects were planted, whether or not a peak was found on them."""
     peaks: int
+    """How many the scan had before any were planted."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,7 @@ class Miner:
     negatives: int
     plants: int
     for_classifier: bool
+    """Whether the examples are for the classifiers, rather than for the prefilter."""
     seed: tuple[int, ...]
 
     def __call__(self, index: int, sample: Sample) -> MinedCrops:
@@ -81,33 +95,50 @@ class Miner:
 
         pyramid = Pyramid.of(grey, white)
         points, ranks = self._rank(pyramid)
-        source, thing = _match_labelled(pyramid, points, boxes)
+        source, object_index = _match_labelled(pyramid, points, boxes)
         clean = np.flatnonzero(source == CLEAN)
-        hardest = clean[thin(points[clean], 4.0, self.negatives * 4 // 5)]
+        # Four fifths of the clean peaks are the hardest, and the rest are drawn at random.
+        hardest = clean[thin(points[clean], SAME_PEAK, self.negatives * 4 // 5)]
         others = rng.permutation(np.setdiff1d(clean, hardest))[: self.negatives // 5]
         # The classifier is calibrated on all that the prefilter would pass, unsure peaks too.
         beside = np.flatnonzero((source == LABELLED) | ((source == UNSURE) & self.for_classifier))
-        beside = _best_of_each(beside[thin(points[beside], 4.0, len(beside))], thing, 8)
+        beside = _best_of_each(
+            beside[thin(points[beside], SAME_PEAK, len(beside))], object_index, _MOST_ON_LABEL
+        )
         taken = np.concatenate([hardest, others, beside])
         parts = [
             self._examples(
-                index, pyramid, points[taken], ranks[taken], source[taken], thing[taken], boxes
+                index,
+                pyramid,
+                points[taken],
+                ranks[taken],
+                source[taken],
+                object_index[taken],
+                boxes,
             )
         ]
         peaks = len(points)
 
-        busy = points[clean[thin(points[clean], 12.0, 150)]]
+        busy = points[clean[thin(points[clean], _BUSY_SPACING, _MOST_BUSY)]]
         planted, plants = project(grey, white, self.plants, busy, boxes, rng)
         pyramid = Pyramid.of(planted, white)
         planted_boxes = [plant.box for plant in plants]
         points, ranks = self._rank(pyramid, planted_boxes)
-        thing = _match_planted(points, plants)
-        on = np.flatnonzero(thing >= 0)
-        taken = _best_of_each(on[thin(points[on], 4.0, len(on))], thing, 2)
+        object_index = _match_planted(points, plants)
+        on = np.flatnonzero(object_index >= 0)
+        taken = _best_of_each(
+            on[thin(points[on], SAME_PEAK, len(on))], object_index, _MOST_ON_PLANT
+        )
         source = np.full(len(taken), PLANTED)
         parts.append(
             self._examples(
-                index, pyramid, points[taken], ranks[taken], source, thing[taken], planted_boxes
+                index,
+                pyramid,
+                points[taken],
+                ranks[taken],
+                source,
+                object_index[taken],
+                planted_boxes,
             )
         )
         return MinedCrops(Examples.join(parts), grey.shape, boxes, len(plants), peaks)
@@ -131,22 +162,22 @@ class Miner:
         points: np.ndarray,
         ranks: np.ndarray,
         source: np.ndarray,
-        thing: np.ndarray,
+        object_index: np.ndarray,
         boxes: list[Box],
     ) -> Examples:
         if self.for_classifier:
             views = network.crops(pyramid, points, network.SIDE + MARGIN)
         else:
-            views = network.glances(pyramid, points)
+            views = network.patches(pyramid, points)
         corners = np.array(
             [(b.x, b.y, b.x + b.width, b.y + b.height) for b in boxes] + [(0, 0, 0, 0)]
         )
-        edges = (corners[thing] - np.tile(points + 0.5, 2)) * [-1, -1, 1, 1]
+        edges = (corners[object_index] - np.tile(points + 0.5, 2)) * [-1, -1, 1, 1]
         return Examples(
             views.astype(np.float16),
             source,
             np.full(len(points), index),
-            thing,
+            object_index,
             points,
             edges.astype(np.float32),
             ranks,
@@ -160,30 +191,33 @@ def _match_labelled(
 
     A box holds background too, so only its deepest peaks count.
     """
-    source, thing = np.full(len(points), CLEAN), np.full(len(points), -1)
-    for number, beside in enumerate(within(points, boxes, 5).T):
-        source[beside], thing[beside] = UNSURE, number
+    source, object_index = np.full(len(points), CLEAN), np.full(len(points), -1)
+    for number, beside in enumerate(within(points, boxes, _BESIDE).T):
+        source[beside], object_index[beside] = UNSURE, number
     for number, holds in enumerate(within(points, boxes, 0).T):
         inside = np.flatnonzero(holds)
         if len(inside):
-            views = pyramid.view(points[inside], 0, 15)
-            depths = np.quantile(views, 0.75, axis=(1, 2)) - views[:, 6:9, 6:9].mean(axis=(1, 2))
-            deepest = inside[depths >= min(0.7 * depths.max(), depths.max())]
-            source[deepest], thing[deepest] = LABELLED, number
-    return source, thing
+            views = pyramid.view(points[inside], 0, _DEPTH_VIEW)
+            middles = views[:, _DEPTH_MIDDLE, _DEPTH_MIDDLE].mean(axis=(1, 2))
+            depths = np.quantile(views, 0.75, axis=(1, 2)) - middles
+            deepest = inside[depths >= min(_NEARLY_DEEPEST * depths.max(), depths.max())]
+            source[deepest], object_index[deepest] = LABELLED, number
+    return source, object_index
 
 
 def _match_planted(points: np.ndarray, plants: list[Plant]) -> np.ndarray:
     """The plant that each peak is on, or -1."""
-    thing = np.full(len(points), -1)
+    object_index = np.full(len(points), -1)
     for peak, number in np.argwhere(within(points + 0.5, [plant.box for plant in plants], 0)):
         plant = plants[number]
         if plant.body[points[peak, 1] - plant.box.y, points[peak, 0] - plant.box.x]:
-            thing[peak] = number
-    return thing
+            object_index[peak] = number
+    return object_index
 
 
-def _best_of_each(peaks: np.ndarray, thing: np.ndarray, most: int) -> np.ndarray:
+def _best_of_each(peaks: np.ndarray, object_index: np.ndarray, most: int) -> np.ndarray:
     """The first `most` of the ranked `peaks` on each object."""
-    groups = [peaks[thing[peaks] == number][:most] for number in np.unique(thing[peaks])]
+    groups = [
+        peaks[object_index[peaks] == number][:most] for number in np.unique(object_index[peaks])
+    ]
     return np.concatenate([peaks[:0], *groups])

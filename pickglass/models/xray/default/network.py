@@ -10,48 +10,60 @@ from torch.nn import functional
 from pickglass.models.xray import networks
 from pickglass.models.xray.pyramid import Pyramid
 
-GLANCE = (11, 9, 9)
-"""The side of the prefilter's view at each octave."""
+PATCH_SIDES = (11, 9, 9)
+"""The side of the prefilter's patch at each octave, in that octave's pixels."""
 SIDE = 32
 """The side of a classifier's views: one at full size, and one of the surroundings at a quarter."""
 REACH = 16.0
 """The classifier gives a box's edges in units of this many pixels."""
+EDGES, KINDS = slice(1, 5), slice(5, None)
+"""The columns of a classifier's outputs that follow its logit: the box, and the kinds' logits."""
 
-_SLACK = 5.0  # in logits; the other classifiers do not lift the first one's opinion by this much
+_SLACK = 5.0  # in logits: a crop this far below the threshold is not shown to further classifiers
+_KNEE = 0.03  # in log brightness: `compress` is about linear below this, so noise is not blown up
+_GAIN = 3  # brings the inputs of the networks to about 1
 
 
-def glances(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
-    """The prefilter's input, (N, features): the log brightness around each x, y, at each octave."""
-    return pyramid.flat_views(points, GLANCE)
+def patches(pyramid: Pyramid, points: np.ndarray) -> np.ndarray:
+    """The prefilter's input for int (N, 2) x, y: float32 (N, features) of log brightness."""
+    return pyramid.flat_views(points, PATCH_SIDES)
 
 
 def crops(pyramid: Pyramid, points: np.ndarray, side: int = SIDE) -> np.ndarray:
-    """The classifier's input, (N, 2, side, side)."""
+    """A classifier's input for int (N, 2) x, y: float32 (N, 2, side, side) of log brightness.
+
+    The first plane is at full size, and the second shows the surroundings at a quarter.
+    """
     return np.stack([pyramid.view(points, 0, side), pyramid.view(points, 2, side)], axis=1)
 
 
 def compress(contrast: torch.Tensor) -> torch.Tensor:
     """A soft square root, so that a faint speck and a steel needle both fit the network's range."""
     # In place, which is twice as fast. No gradient is wanted of a network's input.
-    return contrast.abs().add_(0.03).rsqrt_().mul_(contrast).mul_(3)
+    return contrast.abs().add_(_KNEE).rsqrt_().mul_(contrast).mul_(_GAIN)
 
 
 class Prefilter(nn.Module):
-    """Gives one logit for each of `glances`."""
+    """A small dense network, from `patches` of (N, features) to logits of (N,)."""
 
     def __init__(self) -> None:
         super().__init__()
-        features = sum(side**2 for side in GLANCE)
+        features = sum(side**2 for side in PATCH_SIDES)
         self.first, self.level = nn.Linear(features, 64), nn.Linear(1, 64, bias=False)
         self.rest = nn.Sequential(nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 1))
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
-        level = views[:, : GLANCE[0] ** 2].mean(dim=1, keepdim=True)
+        level = views[:, : PATCH_SIDES[0] ** 2].mean(dim=1, keepdim=True)
         return self.rest(self.first(compress(views - level)) + self.level(level))[:, 0]
 
 
-def tower(inputs: int, *layers: tuple[int, int, int]) -> nn.Sequential:
-    """Convolutions of this many input planes, each given as its channels, kernel and stride."""
+def conv_stack(inputs: int, *layers: tuple[int, int, int]) -> nn.Sequential:
+    """Convolutions, each followed by a batch norm and a ReLU.
+
+    Args:
+        inputs: how many channels the first takes.
+        layers: for each, its channels, the side of its kernel, and its stride.
+    """
     stack = nn.Sequential()
     for channels, kernel, stride in layers:
         stack.append(nn.Conv2d(inputs, channels, kernel, stride, (kernel - 1) // 2, bias=False))
@@ -66,20 +78,26 @@ def middle_level(views: torch.Tensor) -> torch.Tensor:
 
 
 class CropClassifier(nn.Module):
-    """For each of `crops`: a logit; the box's left, top, right and bottom; a logit a kind.
+    """A small CNN, from `crops` or `Blobs.crops` to outputs of (N, 5 + kinds).
 
-    An object is told by its outline, which may lie anywhere in the view. So it is given the
-    edges too, and weighs the strongest response of each filter as well as where it lies. One of
-    `large` objects sees crops of many scales, and a third plane of each says which.
+    The outputs are a logit; the distances from the crop's centre to the box's left, top, right
+    and bottom, in units of `REACH`; and a logit for each kind.
+
+    An object is told by its outline, which may lie anywhere in the view. So the network is given
+    the edges too, and weighs the strongest response of each filter as well as where it lies.
+
+    Args:
+        kinds: how many kinds of object it names.
+        large: whether it classifies blobs, whose crops have a third plane for their scale.
     """
 
     def __init__(self, kinds: int = 0, large: bool = False) -> None:
         super().__init__()
-        self.large, self.outputs = large, 5 + kinds
-        self.fine = tower(3, (16, 4, 2), (16, 3, 1), (32, 3, 2))
-        self.coarse = tower(32, (48, 3, 1))
-        self.layout = tower(48, (48, 3, 2))
-        self.wide = tower(3, (8, 4, 2), (16, 3, 2), (16, 3, 2))
+        self.large, self.outputs = large, KINDS.start + kinds
+        self.fine = conv_stack(3, (16, 4, 2), (16, 3, 1), (32, 3, 2))
+        self.coarse = conv_stack(32, (48, 3, 1))
+        self.layout = conv_stack(48, (48, 3, 2))
+        self.wide = conv_stack(3, (8, 4, 2), (16, 3, 2), (16, 3, 2))
         features = (48 + 16) * 16 + 32 + 48 + 1 + large
         self.head = nn.Sequential(nn.Linear(features, 96), nn.ReLU(), nn.Linear(96, self.outputs))
 
@@ -105,7 +123,7 @@ def _with_edges(views: torch.Tensor) -> torch.Tensor:
     left, right = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
     above, below = padded[..., :-2, 1:-1], padded[..., 2:, 1:-1]
     across, down = right - left, below - above
-    slope = across.square_().addcmul_(down, down).add_(1e-3).sqrt_().sqrt_().mul_(3)
+    slope = across.square_().addcmul_(down, down).add_(1e-3).sqrt_().sqrt_().mul_(_GAIN)
     laplacian = (left + right).add_(above).add_(below).sub_(views, alpha=4)
     return torch.stack([views, slope, compress(laplacian)], dim=2)
 
@@ -118,14 +136,22 @@ class Ensemble(nn.ModuleList):
         return [networks.without_batch_norm(classifier) for classifier in self]
 
     def outputs(self, views: np.ndarray, review_logit: float) -> np.ndarray:
-        """For `crops`. What the first ones put far below the threshold, no other need see."""
+        """The classifiers' mean outputs. A crop that is clearly clean is not shown to them all.
+
+        Args:
+            views: float32 (N, planes, side, side).
+            review_logit: the threshold. A crop that falls far below it keeps its mean so far.
+
+        Returns:
+            float32 (N, outputs).
+        """
         first, *others = self._fused
         outputs = networks.predict(first, views)
         unsure = np.arange(len(views))
-        for heard, classifier in enumerate(others, 1):
-            slack = _SLACK * (1 - (heard - 1) / len(others))
+        for voted, classifier in enumerate(others, 1):
+            slack = _SLACK * (1 - (voted - 1) / len(others))
             unsure = unsure[outputs[unsure, 0] > review_logit - slack]
             if len(unsure):
                 change = networks.predict(classifier, views[unsure]) - outputs[unsure]
-                outputs[unsure] += change / (heard + 1)
+                outputs[unsure] += change / (voted + 1)
         return outputs

@@ -14,16 +14,28 @@ OCTAVES = 3
 """How many are searched. The closing fills objects under 9, 18 and 36 pixels wide in them."""
 
 _BAND = 2_000_000  # pixels searched at a time, so that they stay in the cache
-_HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing and 2 for its rivals
+_HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing, 2 to be a maximum
+
+# What the floors allow a scan. The prefilter must look at every peak, so they set its cost.
+_PIXELS_A_PEAK, _FEWEST_PEAKS = 1000, 1200
+_OCTAVE_SHARES = 0.6, 0.28, 0.12
 
 
 def find_peaks(
     pyramid: Pyramid, floors: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The x, y (N, 2), strength and octave of each dark peak that reaches its octave's floor.
+    """Find the local maxima of the black top-hat, in each of the first `OCTAVES`.
 
-    Strength is depth below the closed image over the root of its brightness, which is in
-    proportion to depth over photon noise.
+    A peak's strength is its depth below the closed image over the root of that image's brightness,
+    both as shares of full scale. That is in proportion to its depth over the photon noise.
+
+    Args:
+        pyramid: the scan.
+        floors: by octave, the strength that a peak must exceed.
+
+    Returns:
+        Each peak's x, y in the whole scan, int (N, 2); its strength, float32 (N,); and its octave,
+        int (N,).
     """
     found = []
     for octave, (image, floor) in enumerate(zip(pyramid.images[:OCTAVES], floors, strict=True)):
@@ -45,17 +57,18 @@ def find_peaks(
 def _deepest(
     depth: np.ndarray, closed: np.ndarray, white: int, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The x, y and strength of each local maximum of `depth` that is stronger than `floor`."""
     height, width = depth.shape
     points = np.empty(((height // 3 + 1) * (width // 3 + 1), 2), np.int64)
     strengths = np.empty(len(points), np.float32)
     passed = np.zeros(-(-width // 8) * 8, np.uint8)
     words = passed.view(np.uint64)  # few pixels pass, so they are skipped eight at a time
-    bar, dark = np.float32(floor**2 * white), np.float32(DARK * white)
+    squared_floor, dark = np.float32(floor**2 * white), np.float32(DARK * white)
     count = 0
     for y in range(height):
         depths, levels = depth[y], closed[y]
         for x in range(width):
-            passed[x] = np.float32(depths[x]) ** 2 > bar * (np.float32(levels[x]) + dark)
+            passed[x] = np.float32(depths[x]) ** 2 > squared_floor * (np.float32(levels[x]) + dark)
         # A quick first test for a maximum, which runs on many pixels at once.
         above, below = depth[max(y - 1, 0)], depth[min(y + 1, height - 1)]
         for x in range(width - 2):
@@ -65,7 +78,7 @@ def _deepest(
         for word in range(len(words)):
             if words[word]:
                 for x in range(8 * word, 8 * word + 8):
-                    if passed[x] and _is_summit(depth, x, y):
+                    if passed[x] and _is_local_maximum(depth, x, y):
                         points[count, 0], points[count, 1] = x, y
                         strengths[count] = depths[x] / np.sqrt((levels[x] + dark) * white)
                         count += 1
@@ -73,7 +86,7 @@ def _deepest(
 
 
 @kernel(inline="always")
-def _is_summit(depth: np.ndarray, x: int, y: int) -> bool:
+def _is_local_maximum(depth: np.ndarray, x: int, y: int) -> bool:
     """Whether nothing within 2 pixels is deeper; of equals, the first in reading order wins."""
     here = depth[y, x]
     for i in range(max(y - 2, 0), min(y + 3, depth.shape[0])):
@@ -86,9 +99,9 @@ def _is_summit(depth: np.ndarray, x: int, y: int) -> bool:
 def affordable_floors(pyramid: Pyramid) -> list[float]:
     """The lowest floors that leave this scan about one peak in 1,000 pixels, and 1,200 at least."""
     _, strengths, octaves = find_peaks(pyramid, [0.0] * OCTAVES)
-    budget = max(pyramid.images[0].size / 1000, 1200)
+    budget = max(pyramid.images[0].size / _PIXELS_A_PEAK, _FEWEST_PEAKS)
     floors = []
-    for octave, share in enumerate((0.6, 0.28, 0.12)):
+    for octave, share in enumerate(_OCTAVE_SHARES):
         ranked = np.sort(strengths[octaves == octave])[::-1]
         floors.append(
             float(ranked[int(budget * share)]) if len(ranked) > budget * share + 1 else 0.0

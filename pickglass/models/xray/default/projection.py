@@ -1,4 +1,7 @@
-"""Planting made-up contaminants in real scans: from just above the noise to nearly opaque."""
+"""Planting made-up contaminants in real scans: from just above the noise to nearly opaque.
+
+In X-ray screening this is known as threat image projection.
+"""
 
 from dataclasses import dataclass
 
@@ -6,12 +9,45 @@ import cv2
 import numpy as np
 
 from pickglass.models.matching import within
-from pickglass.models.xray.default.shapes import SMALL_SIDE, large_shape, log_uniform, small_shape
+from pickglass.models.xray.default.shapes import (
+    BODY,
+    SMALL_SIDE,
+    large_shape,
+    log_uniform,
+    small_shape,
+    soften,
+)
 from pickglass.schemas import Box
+
+_DARKEST_SQUARES = 24  # how many count as the darkest places
+
+# Small objects. Lengths are in pixels.
+_PLACE_SHARES = 0.27, 0.1, 0.54, 0.04, 0.05  # busy, darkest, on the product, anywhere, border
+_ON_PRODUCT = 0.93  # of the brightest level sampled: a darker place shows the product
+_INSET, _JITTER = 6, 9  # of a place at the border; and of an object from its place
+_APART = 40  # from an object's centre to any other's box, so that each has its own crop
+_ATTENUATIONS = 0.09, 2.6  # of its thickest part
+# To be seen, its contrast must be this many times the noise: the first, plus the second over the
+# root of its area.
+_VISIBLE, _VISIBLE_IF_TINY = 2.5, 9
+_MEDIAN_OVER_NOISE = 1.35  # of the absolute mixed difference, for Gaussian noise
+_CLEANEST = 400  # the highest ratio of full scale to noise that is assumed
+
+# Large objects. Lengths are in pixels of the half-size scan.
+_LARGE_PLACE_SHARES = 0.6, 0.25, 0.15  # on the product, darkest, anywhere
+_LARGE_ON_PRODUCT = 0.9  # of the belt's level
+_LARGE_AT_BORDER = 0.12  # the share that are then moved there
+_LARGE_SPACING, _LARGE_TRIES = 100, (2, 10)  # one try for this much of the scan's side; its range
+_SMALLEST_RADIUS, _RADIUS_SKEW = 4, 1.7  # a skew above 1 favours the smaller, which are harder
+_LARGE_JITTER = 0.35  # the deviation of an object from its place, in radii
+_LARGE_ATTENUATIONS = 0.25, 4
+_LARGE_BODY = 0.2  # of its thickness: its box holds all that has more
 
 
 @dataclass(frozen=True)
 class Plant:
+    """An object that was planted."""
+
     box: Box
     body: np.ndarray
     """bool, the size of the box: where a peak counts as being on the object."""
@@ -25,27 +61,38 @@ def project(
     avoid: list[Box],
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, list[Plant]]:
-    """A copy of the scan with up to `count` objects in it, clear of `avoid` and of each other.
+    """Plant small objects in a copy of a scan.
 
-    A third are put near the x, y in `busy`, such as buttons and zips, or in the darkest places.
-    Some are put at the frame's border, and most others on the product.
+    A third are put at busy or dark places, some at the frame's border, and most others anywhere
+    on the product.
+
+    Args:
+        grey: uint8 or uint16 (H, W).
+        white: its full scale, in grey levels.
+        count: how many to plant, if there is room.
+        busy: int (N, 2), the x, y of places such as buttons and zips.
+        avoid: boxes to keep clear of.
+        rng: chooses the objects and their places.
+
+    Returns:
+        The copy, and what was planted.
     """
     planted, plants = grey.copy(), list[Plant]()
     size = np.array(grey.shape[::-1])
     spots = (rng.random((4 * count + 64, 2)) * size).astype(int)
     levels = grey[spots[:, 1], spots[:, 0]]
-    product = spots[levels <= 0.93 * levels.max()]
+    product = spots[levels <= _ON_PRODUCT * levels.max()]
     border = np.where(
         np.eye(2)[rng.integers(2, size=len(spots))], np.round(spots / size), spots / size
     )
-    border = (border * (size - 13)).astype(int) + 6
+    border = (border * (size - 2 * _INSET - 1)).astype(int) + _INSET
     pools = busy, _darkest(grey, 8), product, spots, border
     for _ in range(3 * count):
-        pool = pools[rng.choice(5, p=[0.27, 0.1, 0.54, 0.04, 0.05])]
+        pool = pools[rng.choice(len(pools), p=_PLACE_SHARES)]
         if len(plants) == count or not len(pool):
             continue
-        centre = pool[rng.integers(len(pool))] + rng.integers(-9, 10, 2)
-        if within(centre[None], avoid + [plant.box for plant in plants], 40).any():
+        centre = pool[rng.integers(len(pool))] + rng.integers(-_JITTER, _JITTER + 1, 2)
+        if within(centre[None], avoid + [plant.box for plant in plants], _APART).any():
             continue
         if plant := _plant(planted, white, centre, rng):
             plants.append(plant)
@@ -55,36 +102,46 @@ def project(
 def _darkest(grey: np.ndarray, side: int) -> np.ndarray:
     """The x, y of the darkest few squares of this many pixels a side."""
     small = cv2.resize(grey, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA)
-    y, x = np.unravel_index(np.argsort(small, axis=None, kind="stable")[:24], small.shape)
+    y, x = np.unravel_index(
+        np.argsort(small, axis=None, kind="stable")[:_DARKEST_SQUARES], small.shape
+    )
     return np.column_stack([x, y]) * side + side // 2
 
 
 def project_large(
     small: np.ndarray, belt: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Plant]]:
-    """A copy of a half-size scan with a few large objects in it, from a stud to a tray."""
+    """Plant a few large objects, from a stud to a tray, in a copy of a half-size scan.
+
+    Args:
+        small: uint8 or uint16 (H, W), octave 1 of the scan.
+        belt: the grey level of its bare belt.
+        rng: chooses the objects and their places.
+
+    Returns:
+        The copy, and what was planted, in its pixels.
+    """
     planted, plants = small.copy(), list[Plant]()
     size = np.array(small.shape[::-1])
     spots = (rng.random((256, 2)) * size).astype(int)
-    product = spots[small[spots[:, 1], spots[:, 0]] < 0.9 * belt]
-    darkest = _darkest(small, 4)  # such as a zip's slider
-    for _ in range(int(np.clip(np.sqrt(small.size) / 100, 2, 10))):
-        pool = (product if len(product) else spots, darkest, spots)[
-            rng.choice(3, p=[0.6, 0.25, 0.15])
-        ]
-        radius = 4 * (size.max() / 8) ** (rng.random() ** 1.7)
-        offset = np.round(rng.normal(0, 0.35 * radius, 2)).astype(int)
+    product = spots[small[spots[:, 1], spots[:, 0]] < _LARGE_ON_PRODUCT * belt]
+    pools = product if len(product) else spots, _darkest(small, 4), spots
+    for _ in range(int(np.clip(np.sqrt(small.size) / _LARGE_SPACING, *_LARGE_TRIES))):
+        pool = pools[rng.choice(len(pools), p=_LARGE_PLACE_SHARES)]
+        widest = size.max() / 2 / _SMALLEST_RADIUS
+        radius = _SMALLEST_RADIUS * widest ** (rng.random() ** _RADIUS_SKEW)
+        offset = np.round(rng.normal(0, _LARGE_JITTER * radius, 2)).astype(int)
         centre = (pool[rng.integers(len(pool))] + offset).clip(0, size - 1)
-        if rng.random() < 0.12:  # at the border
+        if rng.random() < _LARGE_AT_BORDER:
             axis = rng.integers(2)
             centre[axis] = rng.integers(2) * (size[axis] - 1)
         thickness, corner = large_shape(rng, radius, centre, size)
-        body = thickness > 0.2
+        body = thickness > _LARGE_BODY
         x, y, width, height = cv2.boundingRect(body.view(np.uint8))
         box = Box(corner[0] + x, corner[1] + y, width, height)
         if not width or any(_overlap(box, plant.box) for plant in plants):
             continue
-        depth = log_uniform(rng, 0.25, 4)
+        depth = log_uniform(rng, *_LARGE_ATTENUATIONS)
         window = planted[corner[1] :, corner[0] :][: body.shape[0], : body.shape[1]]
         window[:] = np.round(window * np.exp(thickness * np.float32(-depth)))
         plants.append(Plant(box, body[y : y + height, x : x + width]))
@@ -99,26 +156,27 @@ def _overlap(one: Box, other: Box) -> bool:
 def _plant(
     scan: np.ndarray, white: int, centre: np.ndarray, rng: np.random.Generator
 ) -> Plant | None:
+    """Plant one small object at an x, y, in place. None if it would not show there."""
     left, top = (centre - SMALL_SIDE // 2).tolist()
     window = scan[max(top, 0) : top + SMALL_SIDE, max(left, 0) : left + SMALL_SIDE]
     thickness = small_shape(rng)[max(-top, 0) :, max(-left, 0) :][
         : window.shape[0], : window.shape[1]
     ]
-    thickness = cv2.GaussianBlur(thickness, (0, 0), rng.uniform(0.4, 1.1))
+    thickness = soften(thickness, rng)
     if thickness.max() < 0.1:  # it fell outside the frame
         return None
     thickness /= thickness.max()
-    body = thickness > 0.3
+    body = thickness > BODY
     x, y, width, height = cv2.boundingRect(body.view(np.uint8))
     before = window.astype(np.float32)
     level = float(before[body].mean())
-    noise = max(
-        float(np.median(np.abs(np.diff(np.diff(before, axis=0), axis=1)))) / 1.35, white / 400
-    )
-    faintest = max(0.09, (2.5 + 9 / np.sqrt(body.sum())) * noise / max(level, 1))
+    differences = np.abs(np.diff(np.diff(before, axis=0), axis=1))
+    noise = max(float(np.median(differences)) / _MEDIAN_OVER_NOISE, white / _CLEANEST)
+    needed = _VISIBLE + _VISIBLE_IF_TINY / np.sqrt(body.sum())
+    faintest = max(_ATTENUATIONS[0], needed * noise / max(level, 1))
     if faintest > 1:  # no photons get through here
         return None
-    passed = np.exp(-thickness * log_uniform(rng, faintest, 2.6))
+    passed = np.exp(-thickness * log_uniform(rng, faintest, _ATTENUATIONS[1]))
     # Dimming also dims the noise, more than fewer photons would; put the difference back.
     extra = noise * np.sqrt(passed - passed**2) * rng.standard_normal(passed.shape)
     window[:] = np.clip(np.round(before * passed + extra), 0, white)

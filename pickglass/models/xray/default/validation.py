@@ -14,7 +14,7 @@ from pickglass.schemas import Step
 
 def _best_of_objects(examples: Examples, which: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The highest of `values` on each object that the examples `which` are on."""
-    keys = np.stack([examples.scan[which], examples.thing[which]], axis=1)
+    keys = np.stack([examples.scan[which], examples.object_index[which]], axis=1)
     objects, owner = np.unique(keys, axis=0, return_inverse=True)
     best = np.full(len(objects), -np.inf)
     np.maximum.at(best, owner.ravel(), values[which])
@@ -22,23 +22,36 @@ def _best_of_objects(examples: Examples, which: np.ndarray, values: np.ndarray) 
 
 
 def best_prefiltered(examples: Examples, source: int) -> np.ndarray:
+    """The prefilter's highest logit on each object of a `source`, `LABELLED` or `PLANTED`."""
     return _best_of_objects(examples, examples.source == source, examples.prefiltered)
 
 
 def out_of_fold(
-    examples: Examples, mined: list[MinedCrops], outputs: np.ndarray, bar: float, planted: bool
+    examples: Examples,
+    mined: list[MinedCrops],
+    outputs: np.ndarray,
+    min_logit: float,
+    planted: bool,
 ) -> Scores:
-    """Score the training scans as an audit would, and match the findings to their labels."""
-    passed = examples.prefiltered >= bar
+    """Score the training scans as an audit would, and match the findings to their labels.
+
+    Args:
+        examples: those of all of `mined`, joined in order.
+        mined: what each scan gave.
+        outputs: (examples, outputs), each from the classifier that was not trained on its scan.
+        min_logit: the prefilter's threshold.
+        planted: whether planted objects count, as well as labelled ones.
+    """
+    passed = examples.prefiltered >= min_logit
     starts = np.cumsum([0, *(len(scan.examples.source) for scan in mined)])
     objects, false = [], []
     for start, end, scan in zip(starts, starts[1:], mined, strict=False):
         which = start + np.flatnonzero(passed[start:end] & (scan.examples.source != PLANTED))
         leaders, boxes = merge(examples.points[which], outputs[which], scan.shape)
         centres = boxes[:, :2] + boxes[:, 2:] / 2
-        best, astray = match(centres, outputs[which][leaders, 0], scan.boxes, -np.inf)
+        best, unmatched = match(centres, outputs[which][leaders, 0], scan.boxes, -np.inf)
         objects.append(best)
-        false.append(astray)
+        false.append(unmatched)
     if planted:
         found = _best_of_objects(examples, passed & (examples.source == PLANTED), outputs[:, 0])
         objects += [found, np.full(sum(scan.planted for scan in mined) - len(found), -np.inf)]
@@ -49,10 +62,14 @@ def expectations(
     examples: Examples,
     mined: list[MinedCrops],
     scores: Scores,
-    bar: float,
+    min_logit: float,
     review: float,
     planted: bool,
 ) -> dict[str, Any]:
+    """The figures of the model's card: its rates at the logit `review`, with 95% intervals.
+
+    `scores` is from `out_of_fold`, and the other arguments are as they were given to it.
+    """
     missed, false = int((scores.objects < review).sum()), int((scores.false >= review).sum())
     return {
         "scans": len(mined),
@@ -60,7 +77,7 @@ def expectations(
         "objects_are_planted": planted,
         "peaks_per_scan": float(np.mean([scan.peaks for scan in mined])),
         "crops_per_scan": float(
-            ((examples.prefiltered >= bar) & (examples.source != PLANTED)).sum() / len(mined)
+            ((examples.prefiltered >= min_logit) & (examples.source != PLANTED)).sum() / len(mined)
         ),
         "filter_recall": float(np.isfinite(scores.objects).mean()),
         "miss_rate": missed / len(scores.objects),
@@ -71,6 +88,7 @@ def expectations(
 
 
 def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -> list[Step]:
+    """The `expectations` in words, and whether they meet the two targets."""
     figures = figures | {
         "what": "planted (simulated)" if figures["objects_are_planted"] else "labelled"
     }
@@ -86,12 +104,12 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
         "false findings a scan ({false_findings_interval[0]:.3f} "
         "to {false_findings_interval[1]:.3f})."
     )
-    gave_way = [
-        f"The {name} gave way: {figures[key]:{form}} is "
+    exceeded = [
+        f"The {name} was not met: {figures[key]:{form}} is "
         f"{figures[key] / target:.1f} times the {target:{form}} allowed."
         for name, key, target, form in (
-            ("miss rate", "miss_rate", miss_rate, ".1%"),
-            ("budget of false small findings", "false_findings", false_findings, ".3f"),
+            ("target for misses", "miss_rate", miss_rate, ".1%"),
+            ("target for false small findings", "false_findings", false_findings, ".3f"),
         )
         if figures[key] > target
     ]
@@ -101,5 +119,5 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
     return [
         Step("Filter", cheap.format(**figures)),
         Step("Expected rates", rates.format(**figures)),
-        Step("Targets", " ".join(gave_way) or met),
+        Step("Targets", " ".join(exceeded) or met),
     ]

@@ -21,9 +21,13 @@ from pickglass.schemas import Finding, Inspection, Pixels
 
 @dataclass(frozen=True)
 class Segmented:
+    """A checked scan and its candidates, small and large."""
+
     scan: Checked
     boxes: np.ndarray
+    """int (N, 4): the x, y, width and height of each object that the filter kept."""
     areas: np.ndarray
+    """int (N,), in pixels."""
     blobs: Blobs
 
 
@@ -66,7 +70,7 @@ class PublishedXrayDetector(XrayDetector):
             objects.boxes,
             shape,
             self.scanner.ignore,
-            objects.scan.doubt,
+            objects.scan.seam_error,
         )
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

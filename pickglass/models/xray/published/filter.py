@@ -11,11 +11,11 @@ from scipy.spatial import KDTree
 from pickglass.models.xray.places import MOST_CROPS, thin
 from pickglass.models.xray.published.stack import Objects, threshold, threshold_stack
 
-FATES = ("area", "axis ratio", "solidity", "density", "growth", "kept")
-"""The tests in order. An object's fate is the index of the first that it fails."""
-DENSITY, KEPT = FATES.index("density"), FATES.index("kept")
+OUTCOMES = ("area", "axis ratio", "solidity", "density", "growth", "kept")
+"""The tests in order. An object's outcome is the index of the first that it fails."""
+DENSITY, KEPT = OUTCOMES.index("density"), OUTCOMES.index("kept")
 
-_NEIGHBOURS = 3
+_NEIGHBOURS = 3  # density is the mean distance to this many
 _SAME_OBJECT = 8.0  # pixels between centroids at different thresholds
 
 
@@ -25,9 +25,10 @@ class Layer:
 
     k: int
     objects: Objects
-    fate: np.ndarray
+    outcome: np.ndarray
+    """int (N,): each object's index in `OUTCOMES`."""
     spacing: np.ndarray
-    """Mean distance to the nearest objects that also passed the shape tests."""
+    """float (N,): the mean distance in pixels to the nearest others that passed the shape tests."""
 
 
 def growth(objects: Objects, above: Objects) -> np.ndarray:
@@ -38,31 +39,37 @@ def growth(objects: Objects, above: Objects) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Filter:
+    """The calibrated tests."""
+
     first: int
     last: int
     """The range of k, inclusive."""
     closing: int
+    """The side of the square that the dark mask is closed with, in pixels."""
     intervals: list[list[list[float]]]
     """For each kind of object, the low and high ends of its area, axis ratio and solidity."""
     spacing: float
+    """The least `Layer.spacing` that passes the density test, in pixels."""
     growth: list[float]
+    """The greatest factors by which area and major axis may grow at the next threshold."""
 
     def layers(self, grey: np.ndarray, white: int) -> Iterator[Layer]:
+        """Test the objects at each threshold, in a (H, W) scan whose full scale is `white`."""
         ks = range(self.first, self.last + 2)
         stack = threshold_stack(grey, [threshold(k, white) for k in ks], self.closing)
         for k, objects, above in zip(ks, stack, stack[1:], strict=False):
-            fate = self._shape_fate(objects)
-            shaped = np.flatnonzero(fate == DENSITY)
-            spacing = np.full(len(fate), np.inf)
+            outcome = self._shape_outcome(objects)
+            shaped = np.flatnonzero(outcome == DENSITY)
+            spacing = np.full(len(outcome), np.inf)
             if len(shaped) > 1:
                 points = objects.centroid[shaped]
                 nearest = range(2, min(_NEIGHBOURS + 1, len(shaped)) + 1)
                 spacing[shaped] = KDTree(points).query(points, list(nearest))[0].mean(axis=1)
-            fate += (fate == DENSITY) & (spacing >= self.spacing)
-            fate += (fate > DENSITY) & (growth(objects, above) <= self.growth).all(axis=1)
-            yield Layer(k, objects, fate, spacing)
+            outcome += (outcome == DENSITY) & (spacing >= self.spacing)
+            outcome += (outcome > DENSITY) & (growth(objects, above) <= self.growth).all(axis=1)
+            yield Layer(k, objects, outcome, spacing)
 
-    def _shape_fate(self, objects: Objects) -> np.ndarray:
+    def _shape_outcome(self, objects: Objects) -> np.ndarray:
         """How many shape tests each object passes in a row, as the kind that suits it best."""
         low, high = np.transpose(self.intervals, (2, 1, 0))
 
@@ -71,14 +78,18 @@ class Filter:
 
         sized = inside(objects.area, 0)
         fits = sized & inside(objects.ratio, 1)
-        fate = sized.any(axis=1).astype(int) + fits.any(axis=1)
-        rest = np.flatnonzero(fate == 2)
-        fate[rest] += (fits[rest] & inside(objects.solidity(rest), 2)).any(axis=1)
-        return fate
+        outcome = sized.any(axis=1).astype(int) + fits.any(axis=1)
+        rest = np.flatnonzero(outcome == 2)
+        outcome[rest] += (fits[rest] & inside(objects.solidity(rest), 2)).any(axis=1)
+        return outcome
 
     def candidates(self, grey: np.ndarray, white: int) -> tuple[np.ndarray, np.ndarray]:
-        """The box (N, 4) and area of each object kept, at the lowest threshold that keeps it."""
-        kept = [(layer.objects, layer.fate == KEPT) for layer in self.layers(grey, white)]
+        """The objects that are kept, each at the lowest threshold that keeps it.
+
+        Returns:
+            Their boxes, int (N, 4) x, y, width, height; and their areas in pixels, int (N,).
+        """
+        kept = [(layer.objects, layer.outcome == KEPT) for layer in self.layers(grey, white)]
         boxes = np.concatenate([objects.box[keep] for objects, keep in kept])
         areas = np.concatenate([objects.area[keep] for objects, keep in kept])
         distinct = thin(centres(boxes), _SAME_OBJECT, MOST_CROPS + 1)
@@ -86,4 +97,5 @@ class Filter:
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
+    """int (N, 2) x, y, of boxes given as int (N, 4) x, y, width, height."""
     return boxes[:, :2] + boxes[:, 2:] // 2

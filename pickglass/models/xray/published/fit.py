@@ -21,10 +21,13 @@ from pickglass.schemas import InputError, Sample, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 _FALSE_CROPS = 5135  # as many as the paper had
+_CLEARANCE = 8  # pixels from any label, beyond which a candidate is false
 
 
 @dataclass(frozen=True)
 class PublishedXrayRecipe:
+    """The settings of the published X-ray method, and its fitting."""
+
     miss_rate: float = 0.02
     """The share of labelled objects that the filter may miss."""
     search: int = 0
@@ -38,6 +41,7 @@ class PublishedXrayRecipe:
     seed: int = 0
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
+        """Calibrate the filter, train the CNN on its crops, and add the large-object search."""
         scanner, mt_filter, crops, figures = self.prepare(samples)
         design, figures["search"] = self._search(crops, progress)
         cnn = train(design, crops, self.seed, progress)
@@ -89,7 +93,7 @@ class PublishedXrayRecipe:
         white = full_scale(grey, white)
         boxes = outline_points(grey, sample.boxes)
         points = centres(mt_filter.candidates(grey, white)[0])
-        false = rng.permutation(points[~within(points, boxes, 8).any(axis=1)])[:most]
+        false = rng.permutation(points[~within(points, boxes, _CLEARANCE).any(axis=1)])[:most]
         true = np.array([box.centre for box in boxes], int).reshape(-1, 2)
         views = network.crops(grey, white, np.vstack([true, false])).astype(np.float16)
         return (

@@ -7,7 +7,16 @@ from pickglass.models.kernels import kernel
 
 @kernel()
 def convex_areas(runs: np.ndarray, box: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """For each of `which`, the pixel centres inside the hull of its pixels' edge midpoints."""
+    """Count the pixel centres inside the convex hull of each object's pixels' edge midpoints.
+
+    Args:
+        runs: `Objects.runs`.
+        box: `Objects.box`.
+        which: int (M,), the ascending indices of the objects to measure.
+
+    Returns:
+        int (M,), in pixels.
+    """
     offset = np.full(len(box), -1)
     rows = 0
     for n in which:

@@ -12,6 +12,7 @@ from torch import nn
 from pickglass.models.xray.places import cut
 
 SIDE = 120
+"""Of a crop, in pixels, as in the paper."""
 
 
 def crops(grey: np.ndarray, white: int, points: np.ndarray) -> np.ndarray:
@@ -42,6 +43,7 @@ class Design:
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Design:
+        """A random design, for the search."""
         depth, width = int(rng.integers(2, 5)), int(rng.choice([4, 8, 12]))
         return cls(
             channels=tuple(width << layer for layer in range(depth)),

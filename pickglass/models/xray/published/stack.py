@@ -20,7 +20,7 @@ THRESHOLDS = 24
 
 
 def threshold(k: int, white: int = 255) -> float:
-    """The paper's k-th threshold."""
+    """The paper's k-th threshold, in grey levels of a scan whose full scale is `white`."""
     return k * white / THRESHOLDS
 
 
@@ -29,12 +29,14 @@ class Objects:
     """The 8-connected objects at one threshold, in reading order, measured as scikit-image does."""
 
     area: np.ndarray
+    """(N,), in pixels."""
     centroid: np.ndarray
     """(N, 2) x, y."""
     box: np.ndarray
     """(N, 4) x, y, width, height."""
     major: np.ndarray
     minor: np.ndarray
+    """(N,) each: the lengths in pixels of the axes of the ellipse with the same moments."""
     parent: np.ndarray
     """The object that each has become at the next threshold; meaningless at the last."""
     runs: np.ndarray
@@ -51,9 +53,16 @@ class Objects:
 
 
 def threshold_stack(grey: np.ndarray, thresholds: Sequence[float], closing: int) -> list[Objects]:
-    """The objects darker than each of the ascending `thresholds`, after closing with a square.
+    """Find and measure the objects that are darker than each threshold.
 
-    `grey` is (H, W) uint8 or uint16; `closing` is the square's odd side, and 1 does nothing.
+    Args:
+        grey: uint8 or uint16 (H, W).
+        thresholds: ascending grey levels.
+        closing: the odd side, in pixels, of the square that each dark mask is closed with. 1 does
+            nothing.
+
+    Returns:
+        The objects at each threshold.
     """
     opened = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((closing, closing), np.uint8))
     runs, starts = _find_runs(_depths(opened, thresholds), len(thresholds))

@@ -14,6 +14,7 @@ from pickglass.models.xray.published.network import Design
 from pickglass.schemas.progress import Progress, quietly
 
 FOLDS = 5
+_TURN, _SHIFT, _ZOOM = 180, (0.03, 0.03), (0.9, 1.15)  # degrees; shares of a crop; factors
 _FEWEST_STEPS = 100  # an epoch of a small set goes round it several times
 
 
@@ -22,19 +23,23 @@ class Crops:
     """True and false contaminations, and the scan that each came from."""
 
     views: np.ndarray
+    """float16 (N, 1, side, side), from `network.crops`."""
     true: np.ndarray
+    """bool (N,)."""
     scan: np.ndarray
+    """int (N,)."""
 
     def where(self, keep: np.ndarray) -> "Crops":
         return Crops(self.views[keep], self.true[keep], self.scan[keep])
 
 
 def train(design: Design, crops: Crops, seed: int, progress: Progress = quietly) -> nn.Module:
-    """Adam on class-weighted cross-entropy, with crops rotated, shifted and zoomed."""
+    """A network of this design, trained with Adam on class-weighted cross-entropy.
+
+    Three quarters of each batch are flipped, turned, shifted and zoomed.
+    """
     # The fill is mid grey, which is 0 in a crop.
-    augment = v2.Compose(
-        [v2.RandomHorizontalFlip(), v2.RandomAffine(180, (0.03, 0.03), (0.9, 1.15))]
-    )
+    augment = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomAffine(_TURN, _SHIFT, _ZOOM)])
     rng = np.random.default_rng(seed)
     rounds = -(-_FEWEST_STEPS * design.batch // len(crops.true))
     with networks.seeded(seed):
@@ -73,4 +78,5 @@ def cross_validate(design: Design, crops: Crops, seed: int) -> list[Confusion]:
 
 
 def mean_f2(folds: list[Confusion]) -> float:
+    """The mean of the folds' F2 scores. One that is undefined counts as 0."""
     return float(np.mean([fold.f_score(2) or 0.0 for fold in folds]))

@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 
 class Detector(ABC):
+    """A fitted method of inspection."""
+
     kind: ClassVar[str]
     """Its name in the registry, such as `fabric` or `xray`."""
     method: ClassVar[str]
@@ -39,14 +41,23 @@ class Detector(ABC):
 
     @abstractmethod
     def inspect(self, pixels: Pixels) -> Inspection:
-        """All stages, one after the other."""
+        """Run all stages on a uint8 or uint16 scan of (H, W) or (H, W, 3).
+
+        Raises:
+            ScanError: which names the cause, if the scan cannot be inspected.
+        """
 
     def explain(
         self, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None = None
     ) -> list[Step]:
-        """Every stage, drawn by the method's `explain` module. `at` asks about one x, y.
+        """Draw every stage, with the `explain` module of the method's package.
 
         A method that has no such module gets one picture, of its findings.
+
+        Args:
+            pixels: the scan.
+            thresholds: the model's.
+            at: an x, y in the scan. A last step then says why it was flagged, or was not.
         """
         module = import_module(type(self).__module__)
         if hasattr(module, "__path__") and find_spec(name := f"{module.__name__}.explain"):
@@ -56,16 +67,17 @@ class Detector(ABC):
         return [Step("Findings", thresholds.account(inspection.score), drawn)]
 
     def specimen(self) -> Pixels:
-        """A small made-up scan that runs every stage, to load their kernels ahead of real work."""
+        """A small made-up scan that goes through every stage."""
         return np.random.default_rng(0).integers(100, 140, (256, 256), np.uint8)
 
     def warm_up(self) -> None:
+        """Inspect the `specimen`, so that the first real scan does not wait for kernels to load."""
         with contextlib.suppress(ScanError):
             self.inspect(self.specimen())
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """All it knows, as JSON values and named arrays."""
+        """All that it has learned, as JSON values and named arrays."""
 
     @classmethod
     @abstractmethod
@@ -74,11 +86,16 @@ class Detector(ABC):
 
     @classmethod
     def from_card(cls, card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Detector:
-        """From a stored model of any format. A method whose state has changed migrates it here."""
+        """Restore it from a stored model's card and arrays, of any format.
+
+        A method whose state has changed between formats migrates it here.
+        """
         return cls.from_state(card["settings"], arrays)
 
 
 class FabricDetector(Detector):
+    """A detector of defects in cloth, whose stages are `normalize`, `score` and `segment`."""
+
     kind = "fabric"
 
     @abstractmethod
@@ -98,6 +115,8 @@ class FabricDetector(Detector):
 
 
 class XrayDetector(Detector):
+    """A detector of foreign objects, whose stages are `segment`, `crop` and `classify`."""
+
     kind = "xray"
     scanner: Scanner
 
@@ -107,21 +126,21 @@ class XrayDetector(Detector):
 
     @abstractmethod
     def segment(self, pixels: Pixels) -> Any:
-        """The objects that pass the cheap tests."""
+        """Check the scan, and find the candidates that pass the cheap tests."""
 
     @abstractmethod
     def crop(self, objects: Any) -> Any:
-        """The same objects, each with the picture that the network will see."""
+        """Add to the result of `segment` the crop that the network will see of each candidate."""
 
     @abstractmethod
     def classify(self, crops: Any) -> Inspection:
-        """The network's score for each."""
+        """Score each candidate in the result of `crop`."""
 
     def inspect(self, pixels: Pixels) -> Inspection:
         return self.classify(self.crop(self.segment(pixels)))
 
     def unchecked(self) -> Self:
-        """The same detector, which inspects a scan even if it is not whole and sharp."""
+        """A copy of the detector that inspects a scan even if it is not whole and sharp."""
         return replace(self, scanner=replace(self.scanner, integrity=Unchecked()))  # type: ignore[type-var]
 
     def warm_up(self) -> None:
@@ -169,9 +188,15 @@ class Samples(Protocol):
     def map(
         self, task: str, function: Callable[[int, Sample], T], among: Sequence[int] | None = None
     ) -> list[T]:
-        """`function(index, sample)` for every scan, or those `among`, in order.
+        """Call a function on each scan, perhaps on several threads.
 
-        Calls may run on several threads. An optional scan that cannot be used gives None.
+        Args:
+            task: what to call this pass in the progress display.
+            function: takes a scan's index and the scan.
+            among: the indices of the scans to visit; all of them if None.
+
+        Returns:
+            The results in order, with None for an optional scan that cannot be used.
         """
 
 
@@ -187,9 +212,11 @@ class FabricRecipe(Protocol):
     most_frames: ClassVar[int]
     """How many of the scans it wants to hold at once."""
 
-    def normalize(self, pixels: Pixels) -> Any: ...
+    def normalize(self, pixels: Pixels) -> Any:
+        """The scan with its lighting taken out, as a frame for the later stages."""
 
-    def detect_period(self, frame: Any) -> Any: ...
+    def detect_period(self, frame: Any) -> Any:
+        """How the pattern repeats in a frame from `normalize`."""
 
     def fit(
         self,
@@ -198,7 +225,14 @@ class FabricRecipe(Protocol):
         samples: Samples,
         progress: Progress = quietly,
     ) -> Fitted:
-        """`frames` and `periods` are of the first of `samples`, and none is labelled defective."""
+        """Learn the cloth.
+
+        Args:
+            frames: from `normalize`, of the first of `samples`. None is labelled defective.
+            periods: from `detect_period`, one for each frame.
+            samples: all of the scans.
+            progress: is told how far each task has come.
+        """
 
 
 class Recipe(Protocol):

@@ -10,19 +10,35 @@ from pickglass.models.levels import to_bytes
 from pickglass.schemas import Box, Finding, Inspection, Pixels
 
 TILE = 160
+"""The side of each picture in a strip, in pixels."""
 NEAR = 0.85
-"""Candidates that reach this share of the review threshold are drawn, for a lower one to show."""
+"""A scan that passes still has pictures of the candidates that reach this share of the threshold.
 
-_MOST_FINDINGS, _MOST_MISSES = 4, 2
+They are shown if the threshold is lowered afterwards.
+"""
+
+_MOST_FINDINGS, _MOST_MISSES = 4, 2  # that get a tile of their own
 _MOST_EXPECTED = 5_000_000  # pixels; a tile shows nothing of more, and drawing them takes memory
+_WIDEST_OVERVIEW = 3  # tiles
+_SMALLEST_WINDOW, _ROOM = 64, 1.3  # a tile shows this many pixels, or this many times its box
+_BRIGHTENED, _MOST_GAIN = 240, 4  # the level of an X-ray crop's lightest pixel, if the gain allows
+_BACKGROUND = 244, 245, 247
 
 
 def evidence(
     pixels: Pixels, inspection: Inspection, review: float, missed: list[Box]
 ) -> tuple[np.ndarray, list[str]] | None:
-    """The RGB strip and the name of each square tile in it; a wide overview takes up several.
+    """Draw an overview of the scan, and close-ups of its worst findings and of missed objects.
 
-    None if there is nothing to show.
+    Args:
+        pixels: the scan.
+        inspection: what the detector made of it.
+        review: the threshold that a finding must reach.
+        missed: the labelled objects that no finding is on.
+
+    Returns:
+        The strip, uint8 (TILE, tiles * TILE, 3), and the name of each tile; a wide overview takes
+        up several. None if there is nothing to show.
     """
     shown = inspection.reaching(review) or inspection.reaching(NEAR * review)
     if not shown and not missed:
@@ -62,7 +78,7 @@ def close_up(pixels: Pixels, finding: Finding) -> np.ndarray:
 
 def _around(box: Box, shape: tuple[int, ...]) -> Box:
     """A square with room around the box, as far as the scan allows."""
-    side = max(64, round(1.3 * max(box.width, box.height)))
+    side = max(_SMALLEST_WINDOW, round(_ROOM * max(box.width, box.height)))
     width, height = min(side, shape[1]), min(side, shape[0])
     x, y = box.centre
     return Box(
@@ -85,12 +101,12 @@ def _fit(picture: np.ndarray, tiles: int = 1) -> np.ndarray:
 
 def _contrast(crop: np.ndarray) -> np.ndarray:
     """An X-ray's crop brightened for the eye, so that its lightest part is nearly white."""
-    return cv2.convertScaleAbs(crop, alpha=240 / max(int(crop.max()), 60))
+    return cv2.convertScaleAbs(crop, alpha=min(_BRIGHTENED / max(int(crop.max()), 1), _MOST_GAIN))
 
 
 def _overview(scan: np.ndarray, findings: list[Finding], missed: list[Box]) -> np.ndarray:
     height, width = scan.shape[:2]
-    tiles, whole = min(max(round(width / height), 1), 3), Box(0, 0, width, height)
+    tiles, whole = min(max(round(width / height), 1), _WIDEST_OVERVIEW), Box(0, 0, width, height)
     picture = _framed(
         _framed(_fit(scan, tiles), missed, whole, drawing.BLUE), findings, whole, drawing.RED
     )
@@ -132,5 +148,5 @@ def _padded(picture: np.ndarray, tiles: int = 1) -> np.ndarray:
     down, across = TILE - len(picture), max(tiles * TILE - picture.shape[1], 0)
     margins = down // 2, down - down // 2, across // 2, across - across // 2
     return cv2.copyMakeBorder(
-        drawing.rgb(picture), *margins, cv2.BORDER_CONSTANT, value=(244, 245, 247)
+        drawing.rgb(picture), *margins, cv2.BORDER_CONSTANT, value=_BACKGROUND
     )

@@ -8,6 +8,10 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 INCH, YARD = 25.4, 914.4
+"""In millimetres."""
+
+_MOST_POINTS = 4  # for one defect, and for one yard of the roll
+_INCHES_A_POINT = 3  # of a defect's length
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Grading:
 
 @dataclass(frozen=True)
 class Patch:
-    """A rectangle on a roll, in millimetres."""
+    """A rectangle on a roll, in millimetres: `start` to `end` along, `left` to `right` across."""
 
     start: float
     end: float
@@ -41,7 +45,10 @@ class Patch:
 
 
 def merge(findings: Sequence[Patch], gap: float) -> list[Patch]:
-    """Defects: findings that meet or overlap, as they do across the border of two frames."""
+    """Join findings within `gap` millimetres of each other into defects, in order along the roll.
+
+    A defect that crosses the border of two frames is then counted once.
+    """
     closed, reachable = list[Patch](), list[Patch]()
     for patch in sorted(findings, key=lambda each: each.start):
         closed += [each for each in reachable if each.end + gap < patch.start]
@@ -69,27 +76,33 @@ def _graver(first: str | None, second: str | None) -> str | None:
 
 
 def points(defects: Sequence[Patch], settings: Grading) -> int:
-    """By length, with at most 4 a yard; a running defect scores in each yard."""
+    """The penalty points of a roll's defects.
+
+    Each scores 1 for every 3 inches of its length or part of them, up to 4. A running defect
+    scores 4 in each yard that it touches, and no yard scores more than 4.
+    """
     by_yard: Counter[int] = Counter()
     for defect in defects:
         if defect.length < settings.smallest_mm:
             continue
         first = int(defect.start // YARD)
         if defect.end - defect.start > YARD:
-            by_yard.update(dict.fromkeys(range(first, ceil(defect.end / YARD)), 4))
+            by_yard.update(dict.fromkeys(range(first, ceil(defect.end / YARD)), _MOST_POINTS))
         elif defect.label == "hole" and settings.hole_points:
             by_yard[first] += settings.hole_points
         else:
-            by_yard[first] += min(max(ceil(round(defect.length / (3 * INCH), 6)), 1), 4)
-    return sum(min(total, 4) for total in by_yard.values())
+            by_length = ceil(round(defect.length / (_INCHES_A_POINT * INCH), 6))
+            by_yard[first] += min(max(by_length, 1), _MOST_POINTS)
+    return sum(min(total, _MOST_POINTS) for total in by_yard.values())
 
 
 def per_100_square_yards(total: float, yards: float, inches: float) -> float:
+    """The rate of `total` points on a roll that is `yards` long and `inches` wide."""
     return total * 3600 / (yards * inches)
 
 
 def covered(frames: Sequence[Patch]) -> float:
-    """The length of roll that the frames show, with overlaps counted once."""
+    """The millimetres of roll that the frames show, with overlaps counted once."""
     return sum(
         each.end - each.start
         for each in merge([replace(frame, left=0, right=0) for frame in frames], 0)

@@ -1,4 +1,4 @@
-"""The user's mask of what is never inspected."""
+"""The user's mask of what is never inspected: bool (H, W), true where ignored; or None."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pickglass.schemas import Box, ScanError
 
 
 def check_size(ignore: np.ndarray | None, shape: tuple[int, ...]) -> None:
-    """A mask says nothing of a scan of another size, so such a scan cannot be inspected."""
+    """Raise a `ScanError` if there is a mask and a scan of this `shape` is not of its size."""
     if ignore is not None and ignore.shape != shape[:2]:
         raise ScanError(
             f"wrong size: it is {shape[1]}x{shape[0]}, and the mask of what to "
@@ -22,6 +22,7 @@ def pack(ignore: np.ndarray | None) -> dict[str, np.ndarray]:
 
 
 def unpack(arrays: dict[str, np.ndarray]) -> np.ndarray | None:
+    """The inverse of `pack`."""
     if "ignore" not in arrays:
         return None
     height, width = arrays["ignore_shape"].tolist()
@@ -34,5 +35,5 @@ def hides(ignore: np.ndarray | None, box: Box) -> bool:
 
 
 def inspected(ignore: np.ndarray | None, points: np.ndarray) -> np.ndarray:
-    """bool (N,): which of the x, y `points` are not ignored."""
+    """bool (N,): which of `points`, int (N, 2) x, y, are not ignored."""
     return np.ones(len(points), bool) if ignore is None else ~ignore[points[:, 1], points[:, 0]]

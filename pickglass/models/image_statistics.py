@@ -9,20 +9,35 @@ from pickglass.models.kernels import kernel
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.schemas import Pixels
 
+_PATCH_SIDES = 128, 512  # pixels: the least and the most of a fabric frame's middle that is used
+_FABRIC_ROWS, _XRAY_ROWS = 32, 24  # about how many are sampled
+_LEVEL_SAMPLES = 8000  # the most pixels that are sorted
+_PRODUCT = 0.9  # of an X-ray's bright level: a darker pixel shows the product
+
 
 def measure(pixels: Pixels, kind: str, white: int) -> dict[str, float]:
-    """From a sample of the scan, so that it costs little beside inspecting it.
+    """Measure a sample of the scan, so that it costs little beside inspecting it.
 
-    `white` is the model's full scale.
+    Args:
+        pixels: the scan.
+        kind: "fabric", or any other for an X-ray's measures.
+        white: the model's full scale, in grey levels.
+
+    Returns:
+        Four positive numbers. "brightness" is the 90th percentile, as a share of full scale.
+        "focus" is the contrast over 2 pixels against that over 6. "noise" is the usual second
+        difference, as a share of the brightness. "scale" is in pixels: the pattern's wavelength
+        for fabric, and the root of the product's area for an X-ray.
     """
     height, width = pixels.shape[:2]
     if kind == "fabric":  # the middle, clear of margins
-        side = min(max(128, min(height, width) // 128 * 64), height, width, 512)
+        half = min(height, width) // 128 * 64  # a multiple of 64, which suits the transform
+        side = min(max(_PATCH_SIDES[0], half), height, width, _PATCH_SIDES[1])
         part = to_grey(pixels[(height - side) // 2 :, (width - side) // 2 :][:side, :side])
-        lines = part[:: max(1, side // 32)].astype(np.float32)
+        lines = part[:: max(1, side // _FABRIC_ROWS)].astype(np.float32)
     else:
-        lines = to_grey(pixels[:: max(1, height // 24)]).astype(np.float32)
-    ranked = np.sort(lines[:, :: 1 + lines.size // 8000], axis=None)
+        lines = to_grey(pixels[:: max(1, height // _XRAY_ROWS)]).astype(np.float32)
+    ranked = np.sort(lines[:, :: 1 + lines.size // _LEVEL_SAMPLES], axis=None)
     bright = max(float(ranked[len(ranked) * 9 // 10]), 1.0)
     near, far, ripple = _differences(lines)
     return {
@@ -31,7 +46,7 @@ def measure(pixels: Pixels, kind: str, white: int) -> dict[str, float]:
         "noise": (ripple + 0.1) / bright,
         "scale": _wavelength(part)
         if kind == "fabric"
-        else float(np.sqrt((ranked < 0.9 * bright).mean() * height * width + 1)),
+        else float(np.sqrt((ranked < _PRODUCT * bright).mean() * height * width + 1)),
     }
 
 

@@ -26,7 +26,7 @@ def scale_of(pixels: Pixels, white: int) -> int:
 
 
 def full_scale(pixels: Pixels, white: int) -> int:
-    """The same, for a method that cannot inspect a scan above that range."""
+    """As `scale_of`, but raises a `ScanError` if the scan has a value above the result."""
     scale = scale_of(pixels, white)
     if pixels.dtype != np.uint8 and (brightest := int(pixels.max())) > scale:
         raise ScanError(
@@ -41,7 +41,7 @@ def to_grey(pixels: Pixels) -> np.ndarray:
 
 
 def to_bytes(pixels: Pixels, white: int = 255) -> np.ndarray:
-    """The scan as uint8, with its full scale at 255."""
+    """The scan as uint8, with its full scale at 255. `white` is the model's, as in `scale_of`."""
     if pixels.dtype == np.uint8:
         return pixels
     return cv2.convertScaleAbs(pixels, alpha=255 / full_scale(pixels, white))

@@ -1,4 +1,4 @@
-"""Dataclasses that remember what they have worked out."""
+"""A base for dataclasses that have cached properties."""
 
 from dataclasses import fields
 from typing import Any

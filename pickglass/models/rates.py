@@ -11,20 +11,22 @@ _Z = 1.959964  # 95%, two-sided
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
-    """The 95% Wilson score interval of a proportion."""
+    """The 95% Wilson score interval of the proportion `count` / `total`."""
     centre = count + _Z**2 / 2
     half = _Z * sqrt(count * (total - count) / total + _Z**2 / 4)
     return max((centre - half) / (total + _Z**2), 0.0), min((centre + half) / (total + _Z**2), 1.0)
 
 
 def poisson(count: int, scans: int) -> tuple[float, float]:
-    """The 95% score interval of a number of events per scan."""
+    """The 95% score interval of the events a scan, given a `count` of them in all `scans`."""
     centre, half = count + _Z**2 / 2, _Z * sqrt(count + _Z**2 / 4)
     return max(centre - half, 0.0) / scans, (centre + half) / scans
 
 
 @dataclass(frozen=True)
 class Confusion:
+    """Counts of true positives, false positives, false negatives and true negatives."""
+
     tp: int = 0
     fp: int = 0
     fn: int = 0
@@ -55,6 +57,9 @@ class Confusion:
         }
 
     def f_score(self, beta: float) -> float | None:
-        """None when there is nothing to find and nothing was flagged."""
+        """The F-score that weighs recall `beta` times as much as precision.
+
+        None when there is nothing to find and nothing was flagged.
+        """
         total = (1 + beta**2) * self.tp + beta**2 * self.fn + self.fp
         return (1 + beta**2) * self.tp / total if total else None

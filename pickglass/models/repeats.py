@@ -9,7 +9,15 @@ _FURTHEST = 128  # lines; a longer block that comes again may be the goods' own 
 
 @kernel()
 def copies(lines: np.ndarray) -> np.ndarray:
-    """bool: which rows of integers are the very same as one of the last few before them."""
+    """Find the rows that are exact copies of one of the 128 before them.
+
+    Args:
+        lines: unsigned integers, (rows, pixels).
+
+    Returns:
+        bool (rows,).
+    """
+    # Rows are compared in full only if their checksums agree. The weights just scatter the sums.
     weights = (np.arange(1, lines.shape[1] + 1) ** 2 * 2654435761 % 1000003).astype(np.uint32)
     sums, found = np.zeros(len(lines), np.uint32), np.zeros(len(lines), np.bool_)
     for y in range(len(lines)):
@@ -27,6 +35,6 @@ def copies(lines: np.ndarray) -> np.ndarray:
 
 
 def longest_run(marked: np.ndarray) -> np.ndarray:
-    """bool: only the longest unbroken run of the `marked` lines."""
+    """A copy of `marked`, bool (N,), that is true only along its longest unbroken run."""
     runs = np.cumsum(~marked)
     return marked & (runs == np.bincount(runs, marked).argmax())

@@ -1,5 +1,6 @@
-"""Work is shared out by the scan, so the libraries' own thread pools would only fight each other.
+"""Keeping OpenCV, BLAS and torch to one thread.
 
+Work is shared out by the scan, so the libraries' own thread pools would only fight each other.
 One thread also makes sums come out the same, bit for bit, whatever the number of cores.
 """
 
@@ -13,7 +14,10 @@ from threadpoolctl import threadpool_limits
 
 
 def use_one_thread() -> None:
-    """For the rest of a worker's life. Cheap to call again, as is needed once torch is imported."""
+    """Limit the libraries for the rest of this process's life.
+
+    Call it again once torch has been imported. Further calls cost nothing.
+    """
     _limit("torch" in sys.modules)
 
 
@@ -27,7 +31,7 @@ def _limit(with_torch: bool) -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For a block, in a process that is the user's own."""
+    """Limit the libraries for a block and then restore them, as suits a user's own process."""
     torch = sys.modules.get("torch")
     pools = [(cv2.setNumThreads, cv2.getNumThreads())] + (
         [(torch.set_num_threads, torch.get_num_threads())] if torch else []

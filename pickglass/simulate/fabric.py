@@ -20,8 +20,11 @@ class Camera:
     skew: float = 1.0
     """Degrees."""
     stretch: float = 0.01
+    """The share by which the cloth may be longer or shorter, each way."""
     exposure: float = 0.08
+    """The share by which the frame may be brighter or darker."""
     vignette: float = 0.1
+    """The share of the light that its corners may lose."""
     contrast: float = 0.0
     """The pattern's contrast may fall by this share."""
     defocus: float = 0.0
@@ -45,9 +48,18 @@ def simulate_fabric(
     shape: tuple[int, int] = (256, 256),
     camera: Camera = Camera(),
 ) -> Sample:
-    """A uint8 frame and its true mask.
+    """Simulate one frame of cloth.
 
-    `strength` runs from 0.3, faint, to 1; random if not given.
+    Args:
+        seed: the same seed gives the same cloth and lighting, with or without a defect.
+        pattern: a key of `PERIODS`.
+        defect: one of `DEFECTS`, or None for clean cloth.
+        strength: of the defect, from 0.3, faint, to 1; random if None.
+        shape: (H, W), in pixels.
+        camera: how far the frame may be from the ideal.
+
+    Returns:
+        The uint8 (H, W) frame, with its true box and mask.
     """
     cloth_rng, defect_rng, camera_rng = np.random.default_rng(seed).spawn(3)
     cloth = _weave(pattern, shape, camera, cloth_rng)
@@ -113,10 +125,18 @@ def plant_defect(
     strength: float | None = None,
     own_yarn: bool = False,
 ) -> Sample:
-    """Any picture of cloth, grey or RGB, with one defect in it, as float32.
+    """Put one defect into a copy of any picture of cloth.
 
-    With `own_yarn` it has the shade of the pattern's darkest or lightest yarn, as a weaving
-    fault does, and so vanishes where it crosses that yarn.
+    Args:
+        cloth: (H, W) or (H, W, 3), from 0 to 255.
+        kind: one of `DEFECTS`.
+        rng: chooses its place and shape.
+        strength: from 0.3, faint, to 1; random if None.
+        own_yarn: gives it the shade of the pattern's darkest or lightest yarn, as a weaving fault
+            has, so that it vanishes where it crosses that yarn.
+
+    Returns:
+        The float32 picture, with the defect's box and mask.
     """
     strength = rng.uniform(0.3, 1) if strength is None else strength
     mask = _outline(kind, cloth.shape[:2], rng)
@@ -170,7 +190,16 @@ def _outline(kind: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.
 
 
 def photograph(cloth: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
-    """A float32 picture of cloth, grey or RGB, as a uint8 frame; without skew or stretch."""
+    """Add a camera's lighting, dust, blur and noise, but not its skew or stretch.
+
+    Args:
+        cloth: float32 (H, W) or (H, W, 3), from 0 to 255.
+        camera: the most of each that there may be.
+        rng: draws this frame's own.
+
+    Returns:
+        A uint8 frame of the same shape.
+    """
     height, width = cloth.shape[:2]
     optics = rng.spawn(1)[0]
     y, x = (
@@ -191,7 +220,7 @@ def photograph(cloth: np.ndarray, camera: Camera, rng: np.random.Generator) -> n
 
 
 def background(kind: str, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """uint8: one of the `BACKGROUNDS` that a camera sees beside the cloth."""
+    """What a camera sees beside the cloth, uint8 (H, W). `kind` is one of `BACKGROUNDS`."""
     levels = {
         "white": lambda: np.full(shape, 300),
         "black": lambda: np.full(shape, 8),

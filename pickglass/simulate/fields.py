@@ -5,7 +5,7 @@ import numpy as np
 
 
 def smooth_field(rng: np.random.Generator, shape: tuple[int, int], grain: float) -> np.ndarray:
-    """float32 noise of about unit variance that changes over `grain` pixels."""
+    """float32 noise of this (H, W) and about unit variance, with features `grain` pixels wide."""
     height, width = shape
     coarse = rng.standard_normal((int(height / grain) + 3, int(width / grain) + 3), np.float32)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
@@ -14,7 +14,18 @@ def smooth_field(rng: np.random.Generator, shape: tuple[int, int], grain: float)
 def wander(
     rng: np.random.Generator, start: np.ndarray, heading: float, length: float, bend: float
 ) -> np.ndarray:
-    """(N, 2) x, y points of a curve whose heading drifts by about `bend` radians on the way."""
+    """A random smooth curve.
+
+    Args:
+        rng: chooses the turns.
+        start: its first x, y.
+        heading: its direction there, roughly, in radians.
+        length: in pixels.
+        bend: about how far its heading drifts on the way, in radians.
+
+    Returns:
+        float (N, 2) x, y.
+    """
     count = int(np.clip(length / 12, 8, 120))
     turns = np.interp(np.linspace(0, 5, count), np.arange(6), rng.normal(0, bend, 6).cumsum() / 2)
     steps = np.stack([np.cos(heading + turns), np.sin(heading + turns)], axis=1) * length / count

@@ -1,4 +1,4 @@
-"""The attenuation of a clean garment: cloth, folds, seams and trimmings."""
+"""The attenuation of a clean garment: cloth, folds, seams and trims."""
 
 import cv2
 import numpy as np
@@ -6,18 +6,26 @@ import numpy as np
 from pickglass.simulate.fields import fixed, smooth_field, wander
 
 _COARSE = 4  # cloth is smooth, so it is drawn small and enlarged
-_FINE = 3  # trimmings are drawn large and reduced, for soft edges
+_FINE = 3  # trims are drawn large and reduced, for soft edges
 
 
 class Garment:
-    """One garment thrown on the belt. `attenuation` is float32 (H, W); light falls as exp(-it)."""
+    """One garment thrown on the belt, in a scan of `shape`, (H, W).
+
+    Attributes:
+        attenuation: float32 (H, W). The share of the beam that passes is exp(-attenuation).
+        size: the scan's width and height, in pixels.
+        centre: the garment's x, y.
+        reach: half of its width and height, in pixels.
+        trims: the x, y of buttons and zips, where an object could hide.
+    """
 
     def __init__(self, rng: np.random.Generator, shape: tuple[int, int]) -> None:
         self.rng = rng
         self.size = np.array(shape[::-1], float)
         self.centre = self.size * rng.uniform(0.46, 0.54, 2)
         self.reach = self.size * rng.uniform([0.26, 0.3], [0.4, 0.4])
-        self.trimmings: list[np.ndarray] = []  # places where something could hide
+        self.trims: list[np.ndarray] = []  # places where something could hide
         self.attenuation = self._cloth(shape)
         for _ in range(rng.integers(5, 11)):
             self._seam()
@@ -47,10 +55,10 @@ class Garment:
                 (self.centre, 1.0) if layer < 2 else (self.anywhere(), rng.uniform(0.2, 0.6, 2))
             )
             outline = centre + (corners + rng.normal(0, 0.09, corners.shape)) * self.reach * share
-            panel = np.zeros(small, np.uint8)
-            cv2.fillPoly(panel, [fixed(outline / _COARSE)], 100, cv2.LINE_AA, 4)
-            cv2.polylines(panel, [fixed(outline / _COARSE)], True, 170, 2, cv2.LINE_AA, 4)
-            layers += panel
+            piece = np.zeros(small, np.uint8)
+            cv2.fillPoly(piece, [fixed(outline / _COARSE)], 100, cv2.LINE_AA, 4)
+            cv2.polylines(piece, [fixed(outline / _COARSE)], True, 170, 2, cv2.LINE_AA, 4)
+            layers += piece
         creases = np.zeros(small, np.uint8)
         for _ in range(rng.integers(25, 60)):
             path = fixed(self._path(rng.uniform(80, 700), 0.3) / _COARSE)
@@ -63,7 +71,7 @@ class Garment:
         return cv2.resize(layers, shape[::-1], interpolation=cv2.INTER_LINEAR)
 
     def add(self, patch: np.ndarray, corner: np.ndarray) -> None:
-        """Add attenuation with its top left at `corner`, as far as it is in the frame."""
+        """Add a float32 `patch` of attenuation, with its top left at the x, y `corner`."""
         left, top = (int(value) for value in corner)
         target = self.attenuation[
             max(top, 0) : max(top + patch.shape[0], 0), max(left, 0) : max(left + patch.shape[1], 0)
@@ -109,7 +117,7 @@ class Garment:
         self._strokes([wander(rng, slider, rng.uniform(0, 6.3), 14, 0)], 22, 0.8)
         puller = wander(rng, slider, rng.uniform(0, 6.3), rng.uniform(45, 75), 0)
         self._strokes([puller], int(rng.integers(12, 19)), rng.uniform(0.5, 0.9))
-        self.trimmings += [puller[-2], path[rng.integers(len(path))]]
+        self.trims += [puller[-2], path[rng.integers(len(path))]]
 
     def _drawstring(self) -> None:
         rng = self.rng
@@ -142,4 +150,4 @@ class Garment:
                 cv2.GaussianBlur(disc, (3, 3), 0) * np.float32(depth / 255),
                 place - side / _FINE / 2,
             )
-            self.trimmings.append(place)
+            self.trims.append(place)

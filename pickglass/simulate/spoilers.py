@@ -1,4 +1,4 @@
-"""Spoiling a sound scan, real or simulated: foreign objects, and faults of the scanner or camera.
+"""Spoiling a good scan, real or simulated: foreign objects, and faults of the scanner or camera.
 
 Each function returns a new uint8 scan. `axis` is 0 for rows and 1 for columns.
 """
@@ -23,7 +23,19 @@ def with_object(
     transmission: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, Box]:
-    """An X-ray with an object `size` pixels long, which passes this share of the beam."""
+    """Put a foreign object into an X-ray.
+
+    Args:
+        scan: uint8 (H, W).
+        shape: one of `SHAPES`.
+        centre: its x, y.
+        size: its length, in pixels.
+        transmission: the share of the beam that passes through its thickest part.
+        rng: turns it, and roughens a stone.
+
+    Returns:
+        The new scan, and the box of as much of the object as lies in it.
+    """
     y, x = np.ogrid[: scan.shape[0], : scan.shape[1]]
     rows, columns = (slice(max(int(at - size), 0), int(at + size) + 1) for at in centre[::-1])
     offset = (x[:, columns] - centre[0] + 1j * (y[rows] - centre[1])) / (size / 2)
@@ -43,13 +55,14 @@ def with_object(
 
 
 def with_dead_lines(scan: np.ndarray, axis: int, start: int, count: int, level: int) -> np.ndarray:
+    """Set `count` lines, from `start` on, to one grey `level`."""
     spoiled = scan.copy()
     spoiled.swapaxes(0, axis)[start : start + count] = level
     return spoiled
 
 
 def with_repeated_line(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
-    """As from a stalled belt or a frozen sensor."""
+    """Repeat the line `start` over `count` lines, as a stalled belt or a frozen sensor does."""
     spoiled = scan.copy()
     lines = spoiled.swapaxes(0, axis)
     lines[start : start + count] = lines[start]
@@ -57,10 +70,12 @@ def with_repeated_line(scan: np.ndarray, axis: int, start: int, count: int) -> n
 
 
 def cut_short(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
+    """Keep only the first `length` lines."""
     return scan.take(np.arange(length), axis)
 
 
 def blurred(scan: np.ndarray, sigma: float) -> np.ndarray:
+    """Lost focus: a Gaussian blur with a deviation of `sigma` pixels."""
     return cv2.GaussianBlur(scan, (0, 0), sigma)
 
 
@@ -70,6 +85,7 @@ def smeared(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
 
 
 def noisy(scan: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+    """Add Gaussian noise, with a `deviation` in grey levels."""
     return _bytes(scan + rng.standard_normal(scan.shape, np.float32) * deviation)
 
 
@@ -86,7 +102,14 @@ def rescaled(scan: np.ndarray, factor: float) -> np.ndarray:
 def with_soft_stain(
     scan: np.ndarray, centre: tuple[int, int], width: float, darkening: float
 ) -> np.ndarray:
-    """A stain that fades as a bell curve does, to half of its `darkening` across `width`."""
+    """Add a round stain that fades as a bell curve does.
+
+    Args:
+        scan: uint8 (H, W) or (H, W, 3).
+        centre: its x, y.
+        width: its diameter in pixels, out to where it is half as dark.
+        darkening: the share of the light that it takes at its centre.
+    """
     y, x = np.ogrid[: scan.shape[0], : scan.shape[1]]
     bell = 0.5 ** (((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (width / 2) ** 2)
     return _bytes(np.atleast_3d(scan) * (1 - darkening * bell)[..., None]).reshape(scan.shape)

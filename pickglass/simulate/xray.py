@@ -12,18 +12,29 @@ from pickglass.simulate.fields import fixed, wander
 from pickglass.simulate.garments import Garment
 
 SHAPE = (1664, 4080)
+"""(H, W), in pixels."""
 KINDS = ("needle", "clip", "plastic", "pebble")
 
 _SIDE, _FINE = 96, 4  # an object is drawn on a square of this side, this many times too large
 _HIDDEN = 0.2  # the share of metal objects put behind a button or zip
+_KIND_SHARES = 0.35, 0.15, 0.2, 0.3
+_BELT_LEVELS = 226, 238  # the range of the bare belt's grey level
+_CELL_GAIN, _FLICKER = 0.003, 0.002  # deviations, as shares of the level: by row, and by column
+_PHOTON_NOISE, _READ_NOISE = 0.035, 0.6  # variance: for each grey level, and at any
 
 
 def simulate_xray(
     seed: int | tuple[int, ...], objects: int = 0, shape: tuple[int, int] = SHAPE
 ) -> Sample:
-    """A uint8 scan of a garment with `objects` contaminants.
+    """Simulate the X-ray of one garment.
 
-    The garment depends on `seed` alone.
+    Args:
+        seed: the same seed gives the same garment and noise, however many objects it holds.
+        objects: how many contaminants to put in it, of random `KINDS`.
+        shape: (H, W), in pixels.
+
+    Returns:
+        The uint8 (H, W) scan, with a labelled box for each contaminant.
     """
     garment_rng, object_rng, scanner_rng = np.random.default_rng(seed).spawn(3)
     garment = Garment(garment_rng, shape)
@@ -32,11 +43,11 @@ def simulate_xray(
 
 
 def _contaminate(garment: Garment, rng: np.random.Generator) -> Box:
-    kind = str(rng.choice(KINDS, p=[0.35, 0.15, 0.2, 0.3]))
+    kind = str(rng.choice(KINDS, p=_KIND_SHARES))
     cover, depth = _draw(kind, rng)
     place = garment.centre + garment.reach * rng.uniform(-0.8, 0.8, 2)
-    if kind in ("needle", "clip") and garment.trimmings and rng.random() < _HIDDEN:
-        place = garment.trimmings[rng.integers(len(garment.trimmings))] + rng.normal(0, 6, 2)
+    if kind in ("needle", "clip") and garment.trims and rng.random() < _HIDDEN:
+        place = garment.trims[rng.integers(len(garment.trims))] + rng.normal(0, 6, 2)
     corner = np.clip(place - _SIDE / 2, 0, garment.size - _SIDE).astype(int)
     garment.add(cv2.GaussianBlur(cover, (0, 0), 0.6) * np.float32(depth), corner)
     x, y, width, height = cv2.boundingRect((cover > 0.25).view(np.uint8))
@@ -88,8 +99,8 @@ def _draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, float]:
 def _scan(attenuation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A line scanner: each row is one detector cell, and the source flickers along the belt."""
     height, width = attenuation.shape
-    cells = np.asarray(rng.uniform(226, 238) * rng.normal(1, 0.003, height), np.float32)
-    flicker = np.asarray(rng.normal(1, 0.002, width), np.float32)
+    cells = np.asarray(rng.uniform(*_BELT_LEVELS) * rng.normal(1, _CELL_GAIN, height), np.float32)
+    flicker = np.asarray(rng.normal(1, _FLICKER, width), np.float32)
     draws = rng.bit_generator.random_raw(attenuation.size // 4 + 1).view(np.uint16)
     light = np.exp(np.negative(attenuation, out=attenuation), out=attenuation)
     return _count_photons(light, cells, flicker, draws, _normal_quantiles())
@@ -114,6 +125,6 @@ def _count_photons(
             noise[x] = normal[row_draws[x]]
         for x in range(width):
             level = light[y, x] * cells[y] * flicker[x]
-            level += noise[x] * np.sqrt(np.float32(0.035) * level + np.float32(0.6))
+            level += noise[x] * np.sqrt(np.float32(_PHOTON_NOISE) * level + np.float32(_READ_NOISE))
             scan[y, x] = np.uint8(min(max(level + np.float32(0.5), np.float32(0)), np.float32(255)))
     return scan

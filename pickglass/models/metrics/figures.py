@@ -1,4 +1,7 @@
-"""The figures of each level. One that is undefined is None, with its reason under `undefined`."""
+"""The sections of `metrics.json`: by image, by pixel, by object, and for the filter alone.
+
+A figure that is undefined is None, with its reason under `undefined`.
+"""
 
 from __future__ import annotations
 
@@ -13,31 +16,36 @@ from pickglass.models.metrics import histograms
 from pickglass.models.metrics.histograms import CLEAN, DEFECT, OVERLAP
 from pickglass.models.rates import Confusion, poisson, wilson
 
-_CURVE_POINTS = 200
+_CURVE_POINTS = 200  # the most that are kept of a curve, which is only drawn
 
 
 class Figures:
+    """Collects one section's values, their 95% intervals, and why any is undefined."""
+
     def __init__(self, **counts: int) -> None:
         self.values: dict[str, Any] = dict(counts)
         self.intervals: dict[str, list[float]] = {}
         self.undefined: dict[str, str] = {}
 
     def put(self, name: str, value: Any, reason: str) -> None:
+        """Set a value. If it is None, `reason` is noted."""
         self.values[name] = value
         if value is None:
             self.undefined[name] = reason
 
     def rate(self, name: str, count: int, total: int, reason: str, interval: Any = wilson) -> None:
+        """Set `count` / `total` with its `interval`; or None with `reason`, if `total` is 0."""
         self.put(name, count / total if total else None, reason)
         if total:
             self.intervals[name] = list(interval(count, total))
 
     def done(self) -> dict[str, Any]:
+        """The section, as JSON values."""
         return self.values | {"intervals": self.intervals, "undefined": self.undefined}
 
 
 def rates(confusion: Confusion, units: str) -> Figures:
-    """The papers' rates and F-scores."""
+    """The papers' rates and F-scores. `units` names what was counted, such as "items"."""
     figures = Figures(**asdict(confusion))
     no_defects, no_clean = f"no {units} are labelled defective", f"no {units} are labelled clean"
     reasons = {
@@ -58,6 +66,14 @@ def rates(confusion: Confusion, units: str) -> Figures:
 def image(
     confusion: Confusion, scores: Counter[tuple[int, int]], counts: Counter[str], curves: bool
 ) -> dict[str, Any]:
+    """The figures by whole scan.
+
+    Args:
+        confusion: of the scans' verdicts.
+        scores: `Tally.scores`.
+        counts: `Tally.counts`.
+        curves: whether to include the ROC and precision-recall curves.
+    """
     figures = rates(confusion, "items")
     figures.values["errors"] = counts["labelled_errors"]
     figures.rate(
@@ -72,6 +88,14 @@ def image(
 def pixel(
     confusion: Confusion, histogram: np.ndarray | None, scans: int, curves: bool
 ) -> dict[str, Any]:
+    """The figures by pixel.
+
+    Args:
+        confusion: of the pixels of all findings.
+        histogram: (3, PIXEL_BINS), summed over the scans; None if there is none.
+        scans: how many were compared with a true mask.
+        curves: whether to include the ROC and precision-recall curves.
+    """
     figures = rates(confusion, "pixels")
     figures.values["scans"] = scans
     figures.intervals.clear()  # neighbouring pixels are not independent trials
@@ -92,6 +116,7 @@ def pixel(
 
 
 def objects(counts: Counter[str]) -> dict[str, Any]:
+    """The figures by labelled object, from `Tally.counts`."""
     found, false, total, scans = (
         counts[name] for name in ("found", "false", "objects", "object_scans")
     )
@@ -117,7 +142,7 @@ def objects(counts: Counter[str]) -> dict[str, Any]:
 
 
 def filter_alone(confusion: Confusion, counts: Counter[str]) -> dict[str, Any]:
-    """As if every candidate were a finding."""
+    """The figures that the filter would have if every candidate that it passed were a finding."""
     figures = rates(confusion, "items")
     figures.rate(
         "object_recall", counts["proposed"], counts["filtered_objects"], "no objects are labelled"

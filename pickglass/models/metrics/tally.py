@@ -17,6 +17,8 @@ from pickglass.schemas.tables import Record
 
 @dataclass
 class Tally:
+    """The running totals from which a run's metrics follow."""
+
     counts: Counter[str] = field(default_factory=Counter)
     levels: dict[str, Confusion] = field(
         default_factory=lambda: dict.fromkeys(
@@ -26,8 +28,10 @@ class Tally:
     scores: Counter[tuple[int, int]] = field(default_factory=Counter)
     """Items by bin of score, and label."""
     pixels: np.ndarray | None = None
+    """(3, PIXEL_BINS): the sum of the scans' pixel histograms."""
 
     def add(self, record: Record) -> Tally:
+        """Count one item's record, in place, and return this tally."""
         detail, verdict = record["detail"], Verdict(record["verdict"])
         truth, failed = detail["truth"], verdict is Verdict.ERROR
         self.counts["items"] += 1
@@ -97,6 +101,7 @@ class Tally:
         self.pixels = histogram.astype(float) if self.pixels is None else self.pixels + histogram
 
     def merge(self, other: Tally) -> Tally:
+        """Add another tally's totals, in place, and return this one."""
         self.counts.update(other.counts)
         self.scores.update(other.scores)
         self.levels = {
@@ -107,7 +112,7 @@ class Tally:
         return self
 
     def metrics(self, curves: bool = True) -> dict[str, Any]:
-        """The content of `metrics.json`."""
+        """The content of `metrics.json`, with or without the points of its `curves`."""
         counts = self.counts
         metrics: dict[str, Any] = {
             name: counts[name]

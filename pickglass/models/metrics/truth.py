@@ -10,30 +10,49 @@ from pickglass.models.matching import match, within
 from pickglass.models.metrics.histograms import pixel_histogram
 from pickglass.schemas import Box, Finding, Inspection
 
-_SPECKLE = np.ones((9, 9), np.uint8)
+_SPECKLE = np.ones((9, 9), np.uint8)  # specks of a mask that this joins are one object
 
 
 def true_objects(
     boxes: tuple[Box, ...] | None, mask: np.ndarray | None, label: int | None
 ) -> list[Box] | None:
-    """The boxes; or else the mask's blots, with specks under 9 px apart as one. None if unknown."""
+    """The objects that a scan is known to hold.
+
+    Args:
+        boxes: its labelled boxes, which are used if there are any.
+        mask: bool (H, W). Each region is an object, with specks under 9 px apart taken as one.
+        label: 0 for clean, 1 for defective, or None.
+
+    Returns:
+        Their boxes; or None if the labels do not say where they are.
+    """
     if boxes or (mask is None and boxes is not None and not label):
         return list(boxes)
     if mask is None:
         return [] if label == 0 else None
-    count, blots = (
+    count, regions = (
         cv2.connectedComponents(cv2.dilate(mask.view(np.uint8), _SPECKLE))
         if mask.any()
         else (1, mask)
     )
-    spans = find_objects(blots * mask, count - 1) if count > 1 else []
+    spans = find_objects(regions * mask, count - 1) if count > 1 else []
     return [Box(x.start, y.start, x.stop - x.start, y.stop - y.start) for y, x in spans]
 
 
 def assess(
     inspection: Inspection | None, label: int, objects: list[Box] | None, mask: np.ndarray | None
 ) -> dict[str, Any]:
-    """A value of `tables.TRUTH`. A scan that was not inspected has found nothing."""
+    """Compare one scan's candidates with its labels.
+
+    Args:
+        inspection: None for a scan that was not inspected, which has found nothing.
+        label: 0 for clean, 1 for defective.
+        objects: from `true_objects`.
+        mask: bool (H, W), true on defects; or None.
+
+    Returns:
+        A value of `tables.TRUTH`, without the fields that the labels cannot fill.
+    """
     candidates = inspection.candidates if inspection else []
     truth: dict[str, Any] = {"label": label}
     if objects is not None:

@@ -23,7 +23,7 @@ from pickglass.schemas import Finding, Inspection, Pixels
 SAME_PEAK = 4.0
 """Of two peaks within this many pixels, only the better goes on to the classifiers."""
 
-_CHUNK = 512  # peaks that are prefiltered at a time, so that they stay in the cache
+_CHUNK = 2048  # peaks prefiltered at a time: few calls to torch, and little memory for each
 
 
 @dataclass(frozen=True)

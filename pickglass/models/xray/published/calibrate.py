@@ -126,7 +126,7 @@ def _follow(grey: np.ndarray, box: Box, thresholds: list[float], closing: int) -
 def _widen(tracks: list[Track], closing: int, miss_rate: float) -> tuple[Filter, float]:
     """The tightest filter of `_WIDENINGS` that misses few enough, and the share that it misses.
 
-    Objects that even the widest misses do not widen it further.
+    It is not widened for the sake of objects that even the widest filter would miss.
     """
     seen = [track for track in tracks if len(track.rows)]
     best = np.array([track.best for track in seen])

@@ -58,6 +58,26 @@ def _stained(frame: np.ndarray, width: int) -> np.ndarray:
     )
 
 
+def _stretched(frame: np.ndarray, factor: float) -> np.ndarray:
+    """Along the roll alone. Squeezed cloth gives a shorter frame."""
+    method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
+    return cv2.resize(frame, None, fx=1, fy=factor, interpolation=method)[: len(frame)]
+
+
+def _noise_patch(frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A square of noise with the brightness and spread of the cloth that it replaces."""
+    side, left, spoiled = min(200, frame.shape[1] * 3 // 8), frame.shape[1] * 9 // 16, frame.copy()
+    patch = spoiled[30 : 30 + side, left : left + side]
+    even = spoilers.blurred(patch, 20)
+    patch[:] = spoilers.noisy(even, float(np.std(patch - even.astype(float))), rng)
+    return spoiled
+
+
+def _columns_copied(frame: np.ndarray) -> np.ndarray:
+    quarter = frame.shape[1] // 4
+    return np.hstack([frame[:, :-quarter], frame[:, -2 * quarter : -quarter]])
+
+
 def gross_faults() -> Iterator[tuple[str, Spoil]]:
     rng = np.random.default_rng(0)
     yield (
@@ -79,9 +99,16 @@ def gross_faults() -> Iterator[tuple[str, Spoil]]:
     )
     for factor, words in ((2, "twice"), (0.5, "half")):
         yield f"{words} the scale", partial(spoilers.rescaled, factor=factor)
+        yield f"{words} the scale along the roll", partial(_stretched, factor=factor)
+    yield "a patch of noise, 200 px wide or 3/8 of the frame", partial(_noise_patch, rng=rng)
+    yield "last quarter of the columns copied from the one before", _columns_copied
     yield "a soft 35% stain, 600 px wide or half the frame", partial(_stained, width=600)
     yield "a 40% stain over all", lambda f: cv2.multiply(f, 0.6)
     yield "blur of 3 px", partial(spoilers.blurred, sigma=3)
+    yield (
+        "blur of 2.5 px, then noise of 3 levels",
+        lambda f: spoilers.noisy(spoilers.blurred(f, 2.5), 3, rng),
+    )
     yield "smear of 15 px", partial(spoilers.smeared, axis=0, length=15)
 
 
@@ -94,6 +121,8 @@ def _at_edge(
     y, x = np.ogrid[: len(frame), -edge : frame.shape[1] - edge]
     if fault == "line":
         spoiled[:, edge + int(amount) :][:, :4] //= 3
+    elif fault == "slit":
+        spoiled[:, edge + int(amount) :][:, :16] = frame[:, 100:116]
     elif fault == "hole":
         spoiled[np.hypot(x - amount, y - 128) < 15] //= 4
     else:
@@ -106,11 +135,15 @@ def _at_edge(
 
 
 EDGE_FAULTS = {
+    "2% of the width gone": ("width", 0.02),
+    "5% of the width gone": ("width", 0.05),
     "12% of the width gone": ("width", 0.12),
     "25% of the width gone": ("width", 0.25),
     "40% of the width gone": ("width", 0.4),
     "a tear 30 px deep": ("tear", 30),
     "a tear 60 px deep": ("tear", 60),
+    "a 16 px slit all along, 15 px in": ("slit", 15),
+    "a 16 px slit all along, 40 px in": ("slit", 40),
     "a 30 px hole, 40 px in": ("hole", 40),
     "a 30 px hole, 90 px in": ("hole", 90),
     "a dark warp line, 40 px in": ("line", 40),

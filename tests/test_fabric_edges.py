@@ -187,6 +187,36 @@ def test_a_smudge_along_the_edge_is_not_taken_for_background(seed, behind, width
     assert findings(fit_arrays(cut(0)).detector, frame)
 
 
+@given(seeds, st.sampled_from(["white", "black"]), turns, st.integers(12, 18))
+def test_a_slit_all_along_the_outer_selvedge_is_found(seed, behind, turns, depth):
+    slit = np.abs(COLUMNS - 3 * np.sin(ROWS / 50 + seed) - 103 - depth) < 3
+    assert found_on_web(web(seed, behind, gone=slit), behind, turns)[0]
+
+
+def test_a_real_slit_that_shows_a_roller_of_the_cloths_own_shade():
+    paths = sorted(real_scans("weaves").glob("04/good/*"))[:3]
+    reference, *frames = (cv2.imread(str(path), 0) for path in paths)
+    detector = fit_arrays(reference).detector
+    for frame in frames:
+        assert not findings(detector, frame)
+        frame[:, 564:580] = frame[:, 100:116]
+        assert any(each.holds(572, 128) for each in findings(detector, frame))
+
+
+@pytest.mark.parametrize(
+    ("rim", "cut", "label"), [(0, 45, "missing width"), (6, 15, "damaged edge")]
+)
+def test_cloth_cut_from_an_edge_without_a_selvedge(rim, cut, label):
+    def scan(seed, edge, rim):
+        frame = simulate_fabric(seed, "plain", shape=SHAPE).pixels // 2
+        frame[:, :edge], frame[:, edge : edge + rim] = 10, 255
+        return frame
+
+    detector = fit_arrays(scan(0, 100, rim)).detector
+    assert not findings(detector, scan(1, 115, rim))
+    assert [each.label for each in findings(detector, scan(1, 100 + cut, 0))] == [label]
+
+
 def test_an_edge_that_the_references_never_show_is_missing_width():
     reference, frame = (simulate_fabric(n, "plain", shape=(256, 2048)).pixels for n in (0, 1))
     frame[:, -120:] = 255

@@ -50,6 +50,47 @@ def test_a_block_of_lines_that_comes_again(seed, pattern, count):
     assert reasons(pattern, frame)
 
 
+@given(seeds, axes, st.integers(140, 240))
+def test_a_block_of_lines_that_is_copied_from_far_away(seed, axis, start):
+    frame = cloth(seed, "plain")
+    frame.swapaxes(0, axis)[start:] = frame.swapaxes(0, axis)[: 256 - start]
+    assert reasons("plain", frame) == ["missing or frozen lines"]
+
+
+def test_a_larger_frame_may_be_a_picture_tiled():
+    frame = np.tile(cloth(1, "plain"), (2, 2))
+    assert "missing or frozen lines" not in reasons("plain", frame)
+
+
+@given(seeds, st.integers(0, 146), st.integers(0, 146))
+def test_a_patch_of_noise_at_the_cloths_brightness(seed, x, y):
+    frame = cloth(seed, "plain")
+    patch = frame[y : y + 110, x : x + 110]
+    even = spoilers.blurred(frame, 8)[y : y + 110, x : x + 110]
+    patch[:] = spoilers.noisy(even, patch.std(), np.random.default_rng(seed))
+    assert reasons("plain", frame)
+
+
+@given(seeds, st.integers(0, 156), st.integers(0, 156))
+def test_lines_frozen_over_part_of_the_width(seed, x, y):
+    frame = cloth(seed, "plain")
+    frame[y : y + 100, x : x + 100] = frame[y, x : x + 100]
+    assert reasons("plain", frame)
+
+
+@given(seeds, patterns, st.floats(2.5, 4), st.floats(2, 8))
+def test_blur_under_fresh_noise(seed, pattern, sigma, deviation):
+    frame = spoilers.blurred(cloth(seed, pattern), sigma)
+    assert reasons(pattern, spoilers.noisy(frame, deviation, np.random.default_rng(seed)))
+
+
+@given(seeds, st.floats(1.7, 2.4))
+def test_a_weave_stretched_along_the_roll(seed, factor):
+    frame = cv2.resize(cloth(seed, "plain"), None, fx=1, fy=factor, interpolation=cv2.INTER_CUBIC)
+    frame = spoilers.noisy(frame[:256], 2, np.random.default_rng(seed))
+    assert reasons("plain", frame) == ["another scale"]
+
+
 @given(seeds, st.integers(60, 196))
 def test_a_smudge_on_the_lens(seed, x):
     frame, inside = cloth(seed, "plain"), np.hypot(*np.ogrid[-128:128, -x : 256 - x]) < 60
@@ -124,6 +165,17 @@ def test_a_model_of_format_1_sees_frozen_lines():
     assert [each.label for each in findings(detector, frame)] == ["missing or frozen lines"]
 
 
+def test_a_soft_stain_that_darkens_most_of_a_real_frame():
+    rows = pickglass.open_manifest(real_scans("cloth") / "manifest.parquet").rows()
+    paths = [row.url for row in rows if (row.model, row.label) == ("tilda-fine", 0)]
+    *references, first, second = (cv2.imread(path, 0) for path in paths[:4])
+    detector = fit_arrays(*references).detector
+    for frame in (first, second):
+        stained = spoilers.with_soft_stain(frame, (480, 256), 470, 0.35)
+        assert not findings(detector, frame)
+        assert any(each.holds(480, 256) for each in findings(detector, stained))
+
+
 def test_the_published_method_is_not_given_what_equalising_would_hide():
     detector = fit_arrays(cloth(500, "star")[:96, :96], method="published").detector
     with pytest.raises(ScanError, match="too dark"):
@@ -144,6 +196,8 @@ def test_real_strips_of_another_weave_or_stained_all_over(style):
     detector = fit_arrays(reference).detector
     assert not findings(detector, own)
     assert [each.label for each in findings(detector, cv2.multiply(own, 0.6))] == ["too dark"]
+    faded = spoilers.noisy(spoilers.blurred(own, 2.5), 3, np.random.default_rng(0))
+    assert findings(detector, faded)
     for other in {"00", "02", "04"} - {style}:
         assert findings(
             detector, cv2.multiply(strips(other)[0], own.mean() / strips(other)[0].mean())

@@ -1,5 +1,6 @@
 """Lines that the camera lost: blank ones, and copies of the line before."""
 
+import cv2
 import numpy as np
 
 from pickglass.models.kernels import kernel
@@ -8,6 +9,7 @@ from pickglass.models.repeats import copies, longest_run
 _SAMPLES = 48  # pixels along each line
 _QUIET = 0.12  # a line is frozen if it differs from the last by under this share of the usual
 _NOISY, _STRETCH = 0.6, 16  # or by under this share, for this many lines in a row
+_BLOCK_LINES = 8  # this many lines in a row, all copied from the same distance, are not chance
 
 
 def frozen_share(cloth: np.ndarray) -> float:
@@ -41,6 +43,44 @@ def _stalled(lines: np.ndarray, run: np.ndarray, usual: float) -> np.ndarray | b
 def too_frozen(share: float, usual: float) -> bool:
     """Whether a frame's `frozen_share` is past the references'. One line in 256 may be chance."""
     return share > 1.5 * usual + 0.006
+
+
+def copied_share(cloth: np.ndarray) -> float:
+    """The share of rows, plus that of columns, in blocks that are exact copies of earlier ones.
+
+    A camera gives such a block when it sends a buffer, or one segment of its sensor, twice.
+    Unlike `frozen_share`, this looks back any distance.
+
+    Args:
+        cloth: uint8, (H, W) or (H, W, 3).
+    """
+    grey = cloth if cloth.ndim == 2 else cloth[..., 1]
+    rows, columns = (np.s_[:: max(side // _SAMPLES, 1) | 1] for side in grey.shape)
+    return _copied(np.ascontiguousarray(grey[rows])) + _copied(cv2.transpose(grey[:, columns]))
+
+
+@kernel()
+def _copied(samples: np.ndarray) -> float:
+    """The share of the columns of uint8 `samples` that lie in a copied block."""
+    count = samples.shape[1]
+    hashes = np.zeros(count, np.uint64)
+    for row in samples:
+        for x in range(count):
+            hashes[x] = (hashes[x] + row[x]) * np.uint64(0x9E3779B97F4A7C15)
+    # A hash table of each line's first place. A line that loses its slot is found by its neighbour.
+    first = np.full(1 << 13, -1, np.int32)
+    copied = run = distance = 0
+    for x in range(count):
+        if distance and hashes[x] == hashes[x - distance]:
+            run += hashes[x] != hashes[x - 1]  # blank lines are all alike, and do not count
+            continue
+        copied += run * (run >= _BLOCK_LINES)
+        slot = hashes[x] >> np.uint64(64 - 13)
+        if first[slot] < 0:
+            first[slot] = x
+        distance = x - first[slot] if hashes[first[slot]] == hashes[x] else 0
+        run = 1
+    return (copied + run * (run >= _BLOCK_LINES)) / count
 
 
 @kernel(fastmath=True)

@@ -16,6 +16,7 @@ _BAND = 8  # lines; from one band to the next, an edge may wander by a pixel
 _OUTSIDE, _INSIDE = 8, 24  # pixels to either side of an edge, by which it is recognised
 _BEYOND = 26  # pixels of background that are looked at
 _FRINGE = 5  # pixels within the edge that may be ragged
+_RIM = 12  # pixels within the edge that its fringe, shadow and glint may take up
 _PLAY = np.ones((1, 7), np.uint8)  # the selvedge's stripes may lie this far off their place
 _ROUGHNESS = 0.4  # a change in the log of the texture counts as this much change of brightness
 
@@ -127,6 +128,49 @@ class Edge(Memoised):
         """For each depth, how much darker or lighter than the cloth it is all along the edge."""
         level = self._profiles[0]
         return (level - np.median(level[-16:])) * (np.arange(len(level)) >= _INSIDE)
+
+    @cached_property
+    def _ridges(self) -> np.ndarray:
+        """Shape (2, depth): `_prominence` in brightness, of light lines and of dark ones."""
+        level = np.append(np.median(self.outside[0]), self._profiles[0, : 2 * _INSIDE])
+        return np.stack([_prominence(level), _prominence(-level)])[:, 1:]
+
+    @cached_property
+    def rim(self) -> float:
+        """How far a line at the very edge, such as a fringe that catches the light, stands out."""
+        return float(self._ridges[:, :_RIM].max())
+
+    @cached_property
+    def outer_stripes(self) -> np.ndarray:
+        """For each depth between the rim and where `stripes` begin, how far a slit stands out.
+
+        Brightness passes from the background's to the cloth's here, so a mere slope is ignored.
+        So is a line that is lighter than the cloth where the background is darker, or the reverse.
+        """
+        level, found = self._profiles[0], np.zeros_like(self._profiles[0])
+        cloth = np.median(level[-16:])
+        dark = bool(np.median(self.outside[0]) < cloth)
+        unlike = (cloth - level if dark else level - cloth)[_RIM:_INSIDE]
+        found[_RIM:_INSIDE] = np.minimum(self._ridges[int(dark), _RIM:_INSIDE], unlike)
+        return found
+
+    @cached_property
+    def smooth_stripes(self) -> np.ndarray:
+        """For each depth, how much less texture it has all along than the cloth to either side.
+
+        That is the only sign of a slit that shows a background of the cloth's own shade.
+        """
+        texture, cloth = self._profiles[1], np.median(self._profiles[1, -16:])
+        like_background = texture < (cloth + np.median(self.outside[1])) / 2
+        found = np.minimum(_prominence(-texture), cloth - texture) * like_background
+        found[:_RIM] = 0
+        return found
+
+
+def _prominence(profile: np.ndarray) -> np.ndarray:
+    """How far each value rises above the lowest before it, or the lowest after it if less."""
+    before, after = np.minimum.accumulate(profile), np.minimum.accumulate(profile[::-1])[::-1]
+    return profile - np.maximum(before, after)
 
 
 @kernel(fastmath=True)

@@ -17,11 +17,12 @@ from pickglass.schemas import Finding
 
 _DAMAGE, _MORE_DAMAGE = 0.32, 1.3  # in log brightness; or this many times the references'
 _STRIPE, _MORE_STRIPE = 0.33, 0.2  # the same for a line along the selvedge; or this much more
+_SMOOTH, _MORE_SMOOTH = 0.2, 0.09  # the same for a smooth line, in `Edge.smooth_stripes`
 _DISTINCT = 0.045  # a selvedge that is less distinct would not be missed
 _PLAIN = 0.35  # nor would an edge of less contrast
 _ANY_STRIPE = 0.9  # for a selvedge that the references do not show
-# The share of its width that cloth may lack: with both its edges in view; with one, when it may
-# just have wandered; and when an edge shows that the references never do.
+# The share of its width that cloth may lack: as a rule; with one edge in view, whose selvedge or
+# rim shows that it has only wandered; and when an edge shows that the references never do.
 _NARROWER, _WANDERED, _NEW_EDGE = 0.04, 0.09, 0.015
 
 
@@ -42,6 +43,12 @@ class Outline:
     """The least `Edge.distinctness`."""
     contrast: float = 0.0
     """The least `Edge.contrast`."""
+    rim: float = 0.0
+    """The least `Edge.rim`."""
+    outer: float = 0.0
+    """The most in `Edge.outer_stripes`."""
+    smoother: float = 0.0
+    """The most in `Edge.smooth_stripes`."""
 
     @classmethod
     def of(cls, frame: Frame) -> Outline:
@@ -58,6 +65,9 @@ class Outline:
             max((float(edge.stripes.max()) for edge in frame.edges), default=0.0),
             min((edge.distinctness for edge in frame.edges), default=0.0),
             min((edge.contrast for edge in frame.edges), default=0.0),
+            min((edge.rim for edge in frame.edges), default=0.0),
+            max((float(edge.outer_stripes.max()) for edge in frame.edges), default=0.0),
+            max((float(edge.smooth_stripes.max()) for edge in frame.edges), default=0.0),
         )
 
     def span(self, axis: int) -> int:
@@ -79,43 +89,46 @@ class Selvedge:
     """One with less `Edge.contrast` is not the cloth's own edge, but a smudge's or a tear's."""
     least_share: float = 0.0
     """How much of the scan must be cloth, for a model of format 1, which knows no more of it."""
+    rim: float = 0.0
+    """An edge with less `Edge.rim` than this has been cut."""
+    outer: float = _ANY_STRIPE
+    """What scores 1 in `Edge.outer_stripes`."""
+    smoother: float = _ANY_STRIPE
+    """What scores 1 in `Edge.smooth_stripes`."""
 
     @classmethod
     def learn(cls, outlines: Sequence[Outline], believed: Sequence[bool]) -> Selvedge:
         """From references, and from production, of which the worst fifth is not `believed`."""
-        measures = np.array(
-            [
-                (
-                    o.damage,
-                    o.darker,
-                    o.lighter,
-                    -o.span(0),
-                    -o.span(1),
-                    -o.distinctness,
-                    -o.contrast,
-                )
-                for o in outlines
-            ]
-        )
-        usual = measures <= np.quantile(measures, 0.8, axis=0, method="higher")
-        usual |= np.array(believed)[:, None]
-        damage, darker, lighter = (measures * usual).max(axis=0)[:3].tolist()
-        distinct, contrast = (float(-measures[usual[:, n], n].max()) for n in (5, 6))
+
+        def usual(values: list[float]) -> np.ndarray:
+            """bool: which frames are references, or are among the lowest in these values."""
+            return (values <= np.quantile(values, 0.8, method="higher")) | np.array(believed)
+
+        def most(name: str, sign: int = 1) -> float:
+            values = [sign * getattr(each, name) for each in outlines]
+            return sign * max(compress(values, usual(values)))
+
+        distinct, contrast, rim = (most(name, -1) for name in ("distinctness", "contrast", "rim"))
+        wide = [usual([-each.span(axis) for each in outlines]) for axis in (0, 1)]
         narrowest = {
             (axis, each.shape[axis], *each.seen[axis::2]): each
             for axis in (0, 1)
-            for each in sorted(compress(outlines, usual[:, 3 + axis]), key=lambda o: -o.span(axis))
+            for each in sorted(compress(outlines, wide[axis]), key=lambda o: -o.span(axis))
         }
         kept = list({id(each): each for each in narrowest.values()}.values())
         if not any(any(each.seen) for each in outlines):
             return cls(kept)
         return cls(
             kept,
-            max(_DAMAGE, _MORE_DAMAGE * damage),
-            max(_STRIPE, _MORE_STRIPE + darker),
-            max(_STRIPE, _MORE_STRIPE + lighter),
+            max(_DAMAGE, _MORE_DAMAGE * most("damage")),
+            max(_STRIPE, _MORE_STRIPE + most("darker")),
+            max(_STRIPE, _MORE_STRIPE + most("lighter")),
             0.3 * distinct * (distinct >= _DISTINCT),
             0.3 * contrast * (contrast >= _PLAIN),
+            rim=0.3 * rim * (rim >= _PLAIN),
+            # A selvedge's own stripes may lie nearer the edge in the next frame.
+            outer=_MORE_STRIPE + max(map(most, ("outer", "darker", "lighter"))),
+            smoother=max(_SMOOTH, _MORE_SMOOTH + most("smoother")),
         )
 
     @classmethod
@@ -134,9 +147,21 @@ class Selvedge:
 
     def _along(self, edge: Edge, frame: Frame) -> list[Finding]:
         """Tears, holes and stains, and lines that run all along."""
-        lines = np.maximum(edge.stripes / self.lighter, -edge.stripes / self.darker)
+        lines = np.max(
+            [
+                edge.stripes / self.lighter,
+                -edge.stripes / self.darker,
+                edge.outer_stripes / self.outer,
+                edge.smooth_stripes / self.smoother,
+            ],
+            axis=0,
+        )
         damage, found = edge.damage / self.damage, []
-        if edge.distinctness < self.distinctness or edge.contrast < self.contrast:
+        if (
+            edge.distinctness < self.distinctness
+            or edge.contrast < self.contrast
+            or edge.rim < self.rim
+        ):
             damage = np.maximum(damage, 2)
         for label, scores in (
             ("damaged edge", damage),
@@ -157,8 +182,10 @@ class Selvedge:
         seen = outline.seen[axis::2]
         if any(seen[n] and not any(each.seen[axis + 2 * n] for each in known) for n in (0, 1)):
             allowed = _NEW_EDGE
+        elif all(seen) or not (self.distinctness or self.rim):
+            allowed = _NARROWER
         else:
-            allowed = _NARROWER if all(seen) else _WANDERED
+            allowed = _WANDERED
         lacking = usual.span(axis) - outline.span(axis)
         if (score := lacking / usual.span(axis) / allowed) < 1:
             return None

@@ -11,16 +11,19 @@ import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.kernels import kernel
-from pickglass.models.ranks import quantile
 
 _SIDE = 128  # pixels of each patch whose spectrum is taken
-_BLOCK = 24
 _RADII, _ANGLES, _SECTORS = 36, 36, 8
 _SLOWEST, _STEP = 0.05, 0.07  # cycles a pixel at a signature's first radius; the log of each step
 _BANDS = (0.04, 0.08, 0.16, 0.3, 0.5)
 _SAME = 0.8  # signatures this similar need not both be kept
 _ALIKE, _LIKELY, _SURELY = 0.45, 0.55, 0.62  # how sure it is that they are of one weave
 _MOST_KEPT = 48
+_CLEAR_OF_NOISE = 8.0  # times the usual power of the finest detail; noise alone hardly reaches it
+# The stretches along the roll that are tried, about a signature's resolution apart. Tension may
+# explain the first few, and the rest mean that the camera's line rate has lost step with the cloth.
+_STRETCHES, _LEAST_STRETCH = (1.2, 1.4, 1.55, 1.7, 1.85, 2.0, 2.2, 2.5), 1.5
+_STRETCH_GAIN = 0.15  # the similarity that undoing a stretch must add, for it to be believed
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Texture:
     """That of 4 to 12 pixels, in the direction that has least."""
     floor: float
     """That of the finest detail, which noise raises."""
+    sharpness: float
+    """The mean squared frequency of what stands clear of the noise. Fresh noise cannot raise it."""
     peaks: float
     """How far the weave's peaks stand out of the spectrum. Noise has none."""
 
@@ -60,13 +65,19 @@ class Texture:
             below, beside = (_SIDE - side for side in patch.shape)
             patch = cv2.copyMakeBorder(patch, 0, below, 0, beside, cv2.BORDER_CONSTANT)
             _add_power(cv2.dft(patch), power)
-        logs = cv2.log(power / np.float32(len(range(count)[part])))
+        patches = len(range(count)[part])
+        logs = cv2.log(power / np.float32(patches))
         peaks = cv2.GaussianBlur(logs, (3, 3), 0.7) - cv2.blur(logs, (17, 17))
         sizes, signature = _summarise(logs, power, peaks, *_bins())
         signature = cv2.GaussianBlur(np.tile(signature, 3), (5, 5), 1)[:, _ANGLES : 2 * _ANGLES]
         signature -= signature.mean()
         strength = np.float32(np.linalg.norm(signature) + 1e-9)
-        return cls(signature / strength, *[*sizes.tolist(), float(np.log(strength + 0.5))])
+        contrast, pitch, fine, weakest, floor = sizes.tolist()
+        sharpness = _sharpness(power, _CLEAR_OF_NOISE * patches * np.exp(2 * floor))
+        peakedness = float(np.log(strength + 0.5))
+        return cls(
+            signature / strength, contrast, pitch, fine, weakest, floor, sharpness, peakedness
+        )
 
 
 @cache
@@ -140,28 +151,18 @@ def _summarise(
     return found, signature.reshape(_RADII, _ANGLES)
 
 
-def smoothest(cloth: np.ndarray) -> float:
-    """The log of the least detail over about 70 pixels, against the usual. A smudge lowers it."""
-    detail = cv2.medianBlur(_detail(cloth if cloth.ndim == 2 else cloth[..., 1]), 3)
-    return float(np.log((detail.min() + 2e-3) / (quantile(detail, 0.5) + 2e-3)))
-
-
 @kernel(fastmath=True)
-def _detail(grey: np.ndarray) -> np.ndarray:
-    """In blocks, the mean second difference over the mean level. Every sixth row is enough."""
-    rows, columns = (grey.shape[0] - 2) // _BLOCK, (grey.shape[1] - 2) // _BLOCK
-    found = np.empty((rows, columns), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            change, level = np.int64(0), np.int64(4 * _BLOCK**2 // 6)
-            for y in range(row * _BLOCK + 3, (row + 1) * _BLOCK, 6):
-                for x in range(column * _BLOCK + 1, (column + 1) * _BLOCK + 1):
-                    twice = 2 * np.int64(grey[y, x])
-                    change += abs(twice - np.int64(grey[y, x - 1]) - np.int64(grey[y, x + 1]))
-                    change += abs(twice - np.int64(grey[y - 1, x]) - np.int64(grey[y + 1, x]))
-                    level += twice
-            found[row, column] = change / level
-    return found
+def _sharpness(power: np.ndarray, noise: float) -> float:
+    """Half the log of the mean fourth power of frequency, weighted by the power above `noise`."""
+    total, moment = np.float32(1e-12), np.float32(1e-12 * _BANDS[0] ** 4)
+    for y in range(_SIDE):
+        for x in range(_SIDE // 2):
+            squared = np.float32((y - _SIDE // 2) ** 2 + x * x) / np.float32(_SIDE**2)
+            within = np.float32(_BANDS[0] ** 2 < squared) * np.float32(squared < _BANDS[-2] ** 2)
+            excess = max(power[y, x] - np.float32(noise), np.float32(0)) * within
+            total += excess
+            moment += excess * squared * squared
+    return float(np.log(moment / total) / 2)
 
 
 @kernel(fastmath=True)
@@ -225,3 +226,40 @@ class Weaves:
             return 0.0
         needed = min(self.least + max(change - 0.12, 0), self.most)
         return 1 + 2 * float(needed - similarity(self.known, signature).max())
+
+    def stretched(self, signature: np.ndarray, coarser: bool) -> bool:
+        """Whether a frame shows a known weave, stretched or squeezed along the roll alone.
+
+        Args:
+            signature: The frame's `Texture.signature`.
+            coarser: Whether its texture is coarser than the references', as a stretch makes it.
+        """
+        if not len(self.known):
+            return False
+        direct = similarity(self.known, signature)
+        nearest = self.known[np.argsort(-direct)[:3]]
+        best, factor = max(
+            (
+                similarity(nearest, _unstretched(signature, each if coarser else 1 / each)).max(),
+                each,
+            )
+            for each in _STRETCHES
+        )
+        return factor > _LEAST_STRETCH and best > max(direct.max() + _STRETCH_GAIN, self.most)
+
+
+def _unstretched(signature: np.ndarray, factor: float) -> np.ndarray:
+    """The signature that a frame would have, had its height not been multiplied by `factor`."""
+    wrapped = np.hstack([signature, signature[:, :1]]) - signature.min()
+    undone = cv2.remap(wrapped, *_stretch_map(factor), cv2.INTER_LINEAR)
+    undone -= undone.mean()
+    return undone / np.float32(np.linalg.norm(undone) + 1e-9)
+
+
+@cache
+def _stretch_map(factor: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell of a signature, the column and the row to which a stretch moves it."""
+    radius, column = np.indices((_RADII, _ANGLES), np.float32)
+    across, down = np.cos(column * np.pi / _ANGLES), np.sin(column * np.pi / _ANGLES) / factor
+    angle, size = np.arctan2(down, across), np.hypot(down, across)
+    return angle / np.pi * _ANGLES % _ANGLES, radius + np.log(size) / _STEP

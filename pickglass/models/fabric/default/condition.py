@@ -127,7 +127,8 @@ class Condition:
         beyond["clarity"] = faded - noisier if -faded > noisier / 2 else 0.0
         # A pattern's scale and contrast are told by its motifs.
         skipped = [*_SWAYED * flagged, *(("pitch", "clarity") if patterned else ("sharpness",))]
-        if beyond["size"] > 0:  # it may be a smaller picture, tiled
+        # A larger frame may be a smaller picture tiled, and drawn cloth repeats exactly.
+        if beyond["size"] > 0 or self.ranges.get("copied", [0, 0])[1] > 0:
             skipped.append("copied")
         # Blur that fades the weave sways these too. A change of scale keeps the contrast.
         if beyond["contrast"] < -0.9:

@@ -9,7 +9,14 @@ from pickglass.schemas import Inspection, Step, Thresholds
 def outcome(
     scan: np.ndarray, inspection: Inspection, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
-    """The score map and the findings on the uint8 `scan`, then what became of the spot `at`."""
+    """Draw the score map and the findings.
+
+    Args:
+        scan: uint8, (H, W) or (H, W, 3).
+        inspection: Its result, with a score map.
+        thresholds: The model's.
+        at: An x, y in the scan. If given, a last step says why it was or was not flagged.
+    """
     assert inspection.score_map is not None
     findings = inspection.reaching(thresholds.review)
     reasons = "".join(

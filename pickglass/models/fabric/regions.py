@@ -11,13 +11,22 @@ MOST_FINDINGS = 1000
 
 
 def regions(mask: np.ndarray, scores: np.ndarray, least: float) -> list[Finding]:
-    """The connected regions of a uint8 mask whose highest score reaches `least`, worst first."""
+    """Make a finding of each 8-connected region of a mask.
+
+    Args:
+        mask: uint8 (H, W), not 0 where defective.
+        scores: float (H, W). A region's score is its highest.
+        least: Regions that score less are left out.
+
+    Returns:
+        Up to `MOST_FINDINGS` + 1 findings with masks, worst first.
+    """
     left, top, width, height = cv2.boundingRect(mask)
     if not width:
         return []
     window = np.s_[top : top + height, left : left + width]
     count, labels = cv2.connectedComponents(mask[window])
-    peaks, extents = _survey(labels, np.ascontiguousarray(scores[window]), count)
+    peaks, extents = _peaks_and_extents(labels, np.ascontiguousarray(scores[window]), count)
     findings = []
     for label in np.argsort(-peaks, kind="stable")[: MOST_FINDINGS + 1]:
         if peaks[label] < least:
@@ -34,7 +43,9 @@ def regions(mask: np.ndarray, scores: np.ndarray, least: float) -> list[Finding]
 
 
 @kernel()
-def _survey(labels: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _peaks_and_extents(
+    labels: np.ndarray, scores: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each label's highest score, and its left, top, right and bottom."""
     peaks = np.full(count, -1.0)
     extents = np.zeros((count, 4), np.int64)

@@ -12,7 +12,7 @@ import numpy as np
 from pickglass.models import ignore
 from pickglass.models.detector import Detector, FabricDetector
 from pickglass.models.fabric.default import scoring
-from pickglass.models.fabric.default.bank import Bank
+from pickglass.models.fabric.default.bank import MotifBank
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.condition import Condition
 from pickglass.models.fabric.default.expected import draw_expected
@@ -31,25 +31,35 @@ from pickglass.models.fabric.regions import MOST_FINDINGS
 from pickglass.models.fabric.shade import shade
 from pickglass.schemas import Finding, Inspection, Pixels
 
+_MOSTLY_DEFECTIVE = 0.6  # a frame with findings over this share of it is reported as one
+
 
 @dataclass(frozen=True)
 class Scored:
+    """A frame after filtering, and before its findings are outlined."""
+
     frame: Frame
     residual: Residual
     scores: np.ndarray
-    """At half the cloth's size."""
+    """float32, at half the cloth's size. A score of 1 is the review threshold."""
     appearance: Appearance
 
 
 @dataclass(frozen=True)
 class DefaultFabricDetector(FabricDetector):
+    """A model of one style. `fit.DefaultFabricRecipe` makes it.
+
+    A scan goes through `normalize` (find the cloth), `score` (subtract the expected cloth, and
+    filter the residual) and `segment` (outline the defects, and check the edges and the image).
+    """
+
     method = "default"
 
     camera: Camera
     pattern: Pattern | None
     """None for plain cloth."""
     spreads: list[float]
-    """Each filter's usual mean response."""
+    """Each filter's usual absolute response in the references."""
     limits: np.ndarray
     """Shape (filters, 2): the deviations that score 1, for responses below zero and above."""
     style: Style
@@ -77,17 +87,18 @@ class DefaultFabricDetector(FabricDetector):
         return self.camera.frame(pixels, self.repeat)
 
     def score(self, frame: Frame, tile: int = TILE) -> Scored:
-        left = residual(frame, self.pattern, tile)
-        responses = Responses.of(left)
+        """Score each place of a frame, working in tiles of about `tile` pixels."""
+        remainder = residual(frame, self.pattern, tile)
+        responses = Responses.of(remainder)
         scores = scoring.score_map(self.deviations(frame, responses), self.limits)
-        if left.visible is not None:
-            scores *= left.visible
-        return Scored(frame, left, scores, Appearance.of(frame, left, responses))
+        if remainder.visible is not None:
+            scores *= remainder.visible
+        return Scored(frame, remainder, scores, Appearance.of(frame, remainder, responses))
 
     def deviations(self, frame: Frame, responses: Responses) -> Iterator[np.ndarray]:
-        """Each filter's response in deviations, with the marks forgiven."""
+        """Each filter's response in standard deviations, scaled down at the model's marks."""
         for matched, values in enumerate(responses.deviations(self.spreads)):
-            self.marks.forgive(
+            self.marks.suppress(
                 frame, matched, values, responses.units[matched], self.limits[matched]
             )
             yield values
@@ -107,14 +118,15 @@ class DefaultFabricDetector(FabricDetector):
         )
 
     def _candidates(self, scores: Scored) -> list[Finding]:
+        """All that was found, worst first, including what falls short of the threshold."""
         frame = scores.frame
         if (pose := scores.residual.pose) and not pose.accepted:
             return [Finding.whole_frame(frame.shape, "another scale")]
-        if reason := self.style.objection(scores.appearance, self.pattern is not None):
+        if reason := self.style.mismatch(scores.appearance, self.pattern is not None):
             return [Finding.whole_frame(frame.shape, reason)]
         found = outline(scores.scores, scores.residual, self.repeat, frame)
         areas = [each.area for each in found if each.score >= 1]
-        if len(areas) > MOST_FINDINGS or sum(areas) > 0.6 * frame.area:
+        if len(areas) > MOST_FINDINGS or sum(areas) > _MOSTLY_DEFECTIVE * frame.area:
             return [Finding.whole_frame(frame.shape, "defective all over")]
         found = with_kinds(found, frame, scores.residual)
         found += [
@@ -151,7 +163,7 @@ class DefaultFabricDetector(FabricDetector):
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         if pattern := settings["pattern"]:
-            bank = Bank(arrays["motifs"], arrays["basis"], pattern["shrink"])
+            bank = MotifBank(arrays["motifs"], arrays["basis"], pattern["shrink"])
             pattern = Pattern(bank, pattern["misfit"], Tolerance(**pattern["tolerance"]))
         return cls(
             Camera(**settings["camera"], ignore=ignore.unpack(arrays)),

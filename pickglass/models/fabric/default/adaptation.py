@@ -8,22 +8,33 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from pickglass.models.fabric.default.pose import scattered
 from pickglass.models.kernels import kernel
 
 _PATCHES, _POINTS = 64, 24  # the regression looks at this many points in each of these patches
 _TERMS = 10
 _UNEVEN = 0.35  # contrast may vary over the frame by this share, either way
+_WIDE_BLUR = 7  # pixels a side of the box that stands for lost focus
+_REWEIGHTINGS = 4  # rounds of iteratively reweighted least squares
+_OUTLIER = 2.5  # a patch with this many times the median misfit has a quarter of the weight
+_RIDGE = 1e-3  # holds at zero the terms that this cloth says nothing of
 
 
 def adapt(seen: list[np.ndarray], expected: list[np.ndarray], side: int) -> list[np.ndarray]:
-    """The planes of the `expected` cloth, as the frame shows them, give or take its lighting.
+    """Give the expected cloth the frame's tone curve, contrast and focus, but not its lighting.
 
-    `side` is that of a motif, within which the lighting is taken to be even.
+    Args:
+        seen: The frame's planes, each float32 (H, W).
+        expected: The blended motifs, of that size. They may have only the first plane.
+        side: A motif's side in those pixels. Within one, the lighting is taken to be even.
+
+    Returns:
+        A float32 (H, W) plane for each of `seen`.
     """
     tone, points = expected[0], _sample(*seen[0].shape, side)
-    soft = cv2.blur(tone, (7, 7), borderType=cv2.BORDER_REPLICATE)
-    shares = _regress(_terms(tone, soft, points), _at(seen[0], points) - _at(tone, points))
-    adapted = [_apply(tone, soft, shares)]
+    soft = cv2.blur(tone, (_WIDE_BLUR, _WIDE_BLUR), borderType=cv2.BORDER_REPLICATE)
+    coefficients = _regress(_terms(tone, soft, points), _at(seen[0], points) - _at(tone, points))
+    adapted = [_apply(tone, soft, coefficients)]
     for number, hue in enumerate(seen[1:], 1):
         # Motifs have no hues of their own where hue follows from tone, as in a cloth of two yarns.
         planes = [tone, expected[number] if len(expected) > 1 else tone * tone]
@@ -38,7 +49,7 @@ def _sample(height: int, width: int, side: int) -> np.ndarray:
     """Shape (2, patches * points): the y and x of points clear of the edges, patch by patch."""
     rng, size = np.random.default_rng(0), np.array([height, width])[:, None, None] - 2
     reach = np.minimum(side, size)
-    spread = (0.5 + np.arange(_PATCHES) * np.array([[0.7548777], [0.5698403]]))[..., None] % 1
+    spread = scattered(_PATCHES).T[..., None]
     places = spread * (size - reach) + rng.random((2, _PATCHES, _POINTS)) * reach
     return 1 + places.astype(int).reshape(2, -1)
 
@@ -66,7 +77,7 @@ def _terms(tone: np.ndarray, soft: np.ndarray, points: np.ndarray) -> np.ndarray
 
 @kernel(fastmath=True, error_model="numpy")
 def _regress(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Each term's share in `target`. Patches' means are left out, and odd patches count little."""
+    """Robust coefficients of `terms` for `target`, with each patch's own mean left out."""
     count = len(terms)
     rows = np.vstack((terms, target.reshape(1, -1))).reshape(count + 1, _PATCHES, _POINTS)
     products = np.empty((_PATCHES, count + 1, count + 1))
@@ -81,26 +92,26 @@ def _regress(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
                 for point in range(_POINTS):
                     total += row[point] * other[point]
                 products[patch, i, j] = products[patch, j, i] = total
-    flat, shares = products.reshape(_PATCHES, -1), np.zeros(count + 1)
-    shares[count] = -1
-    for _ in range(4):
-        misfit = flat @ np.outer(shares, shares).ravel()
-        weights = 1 / (1 + (misfit / (2.5 * np.median(misfit) + 1e-6)) ** 2) ** 2
+    flat, coefficients = products.reshape(_PATCHES, -1), np.zeros(count + 1)
+    coefficients[count] = -1
+    for _ in range(_REWEIGHTINGS):
+        misfit = flat @ np.outer(coefficients, coefficients).ravel()
+        weights = 1 / (1 + (misfit / (_OUTLIER * np.median(misfit) + 1e-6)) ** 2) ** 2
         normal = (weights @ flat).reshape(count + 1, count + 1)
-        # A light ridge holds the terms that this cloth says nothing of at zero.
-        system = normal[:count, :count] + (1e-3 * normal[0, 0] / count + 1e-9) * np.eye(count)
-        shares[:count] = np.linalg.solve(system, normal[count, :count].copy())
-    return shares[:count].astype(np.float32)
+        system = normal[:count, :count] + (_RIDGE * normal[0, 0] / count + 1e-9) * np.eye(count)
+        coefficients[:count] = np.linalg.solve(system, normal[count, :count].copy())
+    return coefficients[:count].astype(np.float32)
 
 
 @kernel(fastmath=True)
-def _apply(tone: np.ndarray, soft: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _apply(tone: np.ndarray, soft: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """`tone`, plus each of the `_terms` times its coefficient, at every pixel."""
     height, width = tone.shape
-    gain, square, cube = np.float32(1) + shares[0], shares[1], shares[2]
-    across, down, wide = shares[3], shares[4], shares[5]
+    gain, square, cube = np.float32(1) + coefficients[0], coefficients[1], coefficients[2]
+    across, down, wide = coefficients[3], coefficients[4], coefficients[5]
     u, v = np.arange(width) * 2 / width - 1, np.arange(height) * 2 / height - 1
-    by_column = (shares[6] * u + shares[7] * (u * u - 1 / 3)).astype(np.float32)
-    by_row = (shares[8] * v + shares[9] * (v * v - 1 / 3)).astype(np.float32)
+    by_column = (coefficients[6] * u + coefficients[7] * (u * u - 1 / 3)).astype(np.float32)
+    by_row = (coefficients[8] * v + coefficients[9] * (v * v - 1 / 3)).astype(np.float32)
     most, own = np.float32(_UNEVEN) * abs(gain), gain - np.float32(2) * (across + down) - wide
     adapted, beside = np.empty_like(tone), np.empty(width, np.float32)
     for y in range(height):

@@ -8,15 +8,19 @@ from functools import cached_property, lru_cache, reduce
 import cv2
 import numpy as np
 
-from pickglass.models.fabric.patches import gather
 from pickglass.models.kernels import kernel
 
 COMPONENTS = 23
 """Patches are compared in this many principal components."""
 
-_STEPS = 4096  # to a unit of log brightness, in which all hues lie within 8
+_STEPS = 4096  # 16-bit steps to a unit of log brightness, which gives a range of 8 either way
 _CHUNK = 128  # patches matched together
 _CONTRAST = (0.4, 2.5)  # a frame's contrast is brought to the motifs' within these factors
+_HOPS_PER_SIDE = 2.8  # patches overlap by about two thirds
+_OUTLIER = 3  # a patch with this many times the median misfit has a sixteenth of the weight
+_MISFIT_FLOOR = 0.01  # added to a misfit before a ratio, since drawn cloth fits perfectly
+_BOOST_FROM, _BOOST_POWER = 2, 0.7  # grain is raised past this many times the misfit nearby
+_SEAM_REACH = 6  # rows of patches; this far from a seam, none overlaps it
 
 
 @dataclass(frozen=True)
@@ -24,52 +28,59 @@ class Match:
     """The nearest motif to each patch on a grid over the shrunk cloth."""
 
     xs: np.ndarray
+    """Shape (columns,): where each patch starts, in the shrunk cloth's pixels."""
     ys: np.ndarray
+    """Shape (rows,)."""
     motif: np.ndarray
+    """int (rows, columns): the number of each patch's motif."""
     misfit: np.ndarray
     """Each patch's squared distance from its motif, as a share of their energies."""
     contrast: float
-    """The cloth's, over that of the motifs."""
+    """The cloth's contrast, over that of the motifs."""
 
     @cached_property
     def _ranked(self) -> np.ndarray:
         return np.sort(self.misfit, axis=None)
 
     def quantile(self, share: float) -> float:
+        """The misfit that this share of the patches is below."""
         return float(self._ranked[int(share * self.misfit.size)])
 
     @property
     def usual(self) -> float:
+        """The median misfit."""
         return self.quantile(0.5)
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """A defect pulls its patches' matches astray, so those count less than their neighbours."""
-        return 1 / np.square(np.square(1 + self.misfit / np.float32(3 * self.usual + 1e-3)))
+        """Each patch's weight in the blend. It is low for a poor match, as on a defect."""
+        return 1 / np.square(np.square(1 + self.misfit / np.float32(_OUTLIER * self.usual + 1e-3)))
 
     @property
     def seam(self) -> float:
         """How many times worse than those around it the worst row or column of patches fits.
 
-        Where lines were lost, the pattern skips, though each side of the seam is sound.
+        Where lines were lost, the pattern skips, though each side of the seam fits well.
         """
         return max(_seam(self.misfit), _seam(self.misfit.T.copy()))
 
-    def oddness(self, bank: Bank, shape: tuple[int, ...]) -> np.ndarray:
-        """At half the cloth's size: 1, or more where the patches fit their motifs unusually badly.
+    def misfit_boost(self, bank: MotifBank, shape: tuple[int, ...]) -> np.ndarray:
+        """A factor for the grain, of half-size `shape`: above 1 where patches fit unusually badly.
 
-        A pattern that is out of register leaves little else, since each side has motifs to match.
+        A pattern that is out of register leaves little residual, since each side has its motifs.
         """
         # Where the cloth is merely stretched, the patches all around fit badly too.
         usual = np.maximum(cv2.medianBlur(self.misfit, 5), self.usual)
-        ratio = np.maximum(self.misfit / (2 * usual + 0.01), 1) ** 0.7
+        ratio = np.maximum(self.misfit / (_BOOST_FROM * usual + _MISFIT_FLOOR), 1) ** _BOOST_POWER
         step, first = _hop(bank.side) * bank.shrink / 2, bank.span / 4
         places = np.array([[step, 0, first], [0, step, first]])
         return cv2.warpAffine(ratio, places, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
+class MotifBank:
+    """A pattern's motifs, and the principal components in which patches are matched to them."""
+
     motifs: np.ndarray
     """float32 (motifs, planes, side, side), about the mean of the evenly lit cloth."""
     basis: np.ndarray
@@ -123,11 +134,26 @@ class Bank:
         return cv2.getGaussianKernel(self.side, self.side / 4, cv2.CV_32F)[:, 0]
 
     def encode(self, patches: list[np.ndarray]) -> np.ndarray:
-        """The codes of patches, given as one array (N, side * side) for each plane."""
+        """Project patches onto the basis.
+
+        Args:
+            patches: float32 (N, side * side) for each matched plane.
+
+        Returns:
+            Their codes, float32 (N, COMPONENTS + 1). The last column is 0.
+        """
         return reduce(np.add, map(np.matmul, patches, self._bases))
 
     def nearest(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each patch's motif and its misfit, whatever their contrast; and that contrast."""
+        """Match patches to motifs, after bringing their contrast to the motifs'.
+
+        Args:
+            codes: From `encode`.
+
+        Returns:
+            Each patch's motif, int (N,); its misfit, float32 (N,); and the patches' contrast over
+            that of the motifs.
+        """
         contrast = (_median_energy(codes) / self._energy) ** 0.5
         codes = codes / np.float32(min(max(contrast, _CONTRAST[0]), _CONTRAST[1]))
         codes[:, COMPONENTS] = 1
@@ -140,7 +166,7 @@ class Bank:
         return motif, _misfit(codes, self.codes, motif), contrast
 
     def match(self, planes: list[np.ndarray]) -> Match:
-        """`planes` are of cloth that is shrunk as the motifs are."""
+        """Match a grid of patches, in float32 (H, W) `planes` that are shrunk as the motifs are."""
         ys, xs = (_grid(length, self.side) for length in planes[0].shape)
         grid = np.empty((len(ys), len(xs), 2), int)
         grid[..., 0], grid[..., 1] = xs, ys[:, None]
@@ -148,7 +174,7 @@ class Bank:
         codes = [
             self.encode(
                 [
-                    gather(each, corners[n : n + _CHUNK], self.side)
+                    _gather(each, corners[n : n + _CHUNK], self.side)
                     for each in planes[: self.matched]
                 ]
             )
@@ -158,7 +184,7 @@ class Bank:
         return Match(xs, ys, motif.reshape(len(ys), -1), misfit.reshape(len(ys), -1), contrast)
 
     def render(self, match: Match) -> list[np.ndarray]:
-        """The matched motifs blended into the expected cloth, one array for each plane."""
+        """The matched motifs blended into the expected cloth, float32 (H, W) for each plane."""
         size = (match.ys[-1] + self.side, match.xs[-1] + self.side)
         places = match.motif, match.weights, match.xs, match.ys
         return list(_blend(self._packed, self._window, *places, *size))
@@ -173,16 +199,17 @@ def _median_energy(codes: np.ndarray) -> float:
 def _seam(misfit: np.ndarray) -> float:
     """The greatest ratio of a row's usual misfit to that of rows well to either side of it."""
     rows = len(misfit)
-    usual = np.array([np.sort(row)[len(row) // 3] + 0.01 for row in misfit])
+    usual = np.array([np.sort(row)[len(row) // 3] + _MISFIT_FLOOR for row in misfit])
     worst = 1.0
-    for row in range(6, rows - 6):
-        around = max(min(usual[row - 6], usual[row - 5]), min(usual[row + 5], usual[row + 6]))
+    for row in range(_SEAM_REACH, rows - _SEAM_REACH):
+        above, below = row - _SEAM_REACH, row + _SEAM_REACH
+        around = max(min(usual[above], usual[above + 1]), min(usual[below - 1], usual[below]))
         worst = max(worst, usual[row] / around)
     return worst
 
 
 def _hop(side: int) -> int:
-    return max(round(side / 2.8), 1)
+    return max(round(side / _HOPS_PER_SIDE), 1)
 
 
 @lru_cache(maxsize=64)
@@ -255,3 +282,16 @@ def _blend(
             for x in range(width):
                 blend[plane, y, x] /= totals[x]
     return blend
+
+
+@kernel()
+def _gather(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+    """Shape (N, side * side): the square patches whose top left x, y are `corners`."""
+    patches = np.empty((len(corners), side * side), image.dtype)
+    for n in range(len(corners)):
+        x, y = corners[n, 0], corners[n, 1]
+        for i in range(side):
+            source, target = image[y + i, x : x + side], patches[n, i * side : (i + 1) * side]
+            for j in range(side):
+                target[j] = source[j]
+    return patches

@@ -1,4 +1,4 @@
-"""What a model knows of its camera, and with that, the cloth in a scan."""
+"""A model's camera settings, and cutting the cloth out of a scan with them."""
 
 from __future__ import annotations
 
@@ -17,13 +17,24 @@ from pickglass.models.levels import scale_of, to_bytes, to_grey, white_level
 from pickglass.schemas import Box, Pixels, ScanError
 
 SMALLEST = 48
+"""The least width and height of a scan that can be inspected, in pixels."""
+
+_MARGIN_SHARE = 0.25  # background is expected along an axis if this share of references shows it
+# A selvedge may be this many times as wide as in most references, plus this many pixels.
+_SELVEDGE_FACTOR, _SELVEDGE_SLACK = 1.3, 4
+_HEADROOM = 1.25  # a deep scan's peak is estimated from a sample, and the true one may be higher
+_LEAST_MIRRORED = 16  # pixels; a shorter stretch of cloth is too little to fill a gap from
+_LEAST_JUMP = 0.016  # in log brightness; a smaller step between lines is not an artefact
 
 
 @dataclass(frozen=True)
 class Camera:
+    """How scans of one style are turned into frames."""
+
     white: int
     """The value that means full scale."""
     colour: bool
+    """Whether hue is inspected as well as brightness."""
     border: list[int]
     """How many lines at the left, top, right and bottom the camera spoils."""
     margins: list[bool]
@@ -35,7 +46,13 @@ class Camera:
 
     @classmethod
     def learn(cls, scans: Sequence[Pixels], ignore: np.ndarray | None, repeat: int) -> Camera:
-        """From references whose pattern repeats within `repeat` pixels."""
+        """Learn the settings from references.
+
+        Args:
+            scans: uint8 or uint16, each (H, W) or (H, W, 3).
+            ignore: bool (H, W), true where nothing is inspected; or None.
+            repeat: A motif's side in pixels; 0 for plain cloth.
+        """
         borders = np.sort([_spoiled_lines(to_bytes(scan)) for scan in scans], axis=0)
         camera = cls(
             white=max(map(white_level, scans)),
@@ -49,14 +66,15 @@ class Camera:
             _sides([each.frame(scan, repeat).box for scan in scans])
             for each in (replace(camera, selvedge=0), camera)
         )
-        margins = (cloths != views).reshape(-1, 2, 2).any(axis=1).mean(axis=0) >= 0.25
+        margins = (cloths != views).reshape(-1, 2, 2).any(axis=1).mean(axis=0) >= _MARGIN_SHARE
         if margins.any():  # or else a line along the cloth could pass for a wider selvedge
             widest = np.quantile(np.abs(cloths - edges).max(axis=1), 0.75)
-            camera = replace(camera, selvedge=int(1.3 * widest) + 4)
+            camera = replace(camera, selvedge=int(_SELVEDGE_FACTOR * widest) + _SELVEDGE_SLACK)
         return replace(camera, margins=margins.tolist())
 
     @cached_property
     def _wanted(self) -> Box | None:
+        """The box around all that is not ignored."""
         if self.ignore is None:
             return None
         return Box(*cv2.boundingRect((~self.ignore).view(np.uint8)))
@@ -71,7 +89,15 @@ class Camera:
         return Box(left, top, right - left, bottom - top)
 
     def frame(self, pixels: Pixels, repeat: int = 0) -> Frame:
-        """The cloth in a scan, given that its pattern repeats within `repeat` pixels."""
+        """Find the cloth in a scan.
+
+        Args:
+            pixels: uint8 or uint16, (H, W) or (H, W, 3).
+            repeat: A motif's side in pixels; 0 for plain cloth.
+
+        Raises:
+            ScanError: If the scan is too small, or is not the size of the mask to ignore.
+        """
         check_size(self.ignore, pixels.shape)
         view, least = self._view(pixels.shape), max(SMALLEST, repeat)
         if min(view.width, view.height) < least:
@@ -94,12 +120,15 @@ class Camera:
         return Frame(scan[inner.slices], box, pixels.shape[:2], ignored, unit, view, edges)
 
     def _bytes(self, pixels: Pixels) -> tuple[np.ndarray, float]:
-        """A deep scan fills the bytes whatever its range, so that a dim one keeps its detail."""
+        """The scan as uint8, and its `Frame.unit`.
+
+        A 16-bit scan is scaled by its own peak, so that a dim one keeps its detail.
+        """
         if pixels.dtype == np.uint8:
             return pixels, 1.0
         white = scale_of(pixels, self.white)
         # References that just fit a smaller range than their camera's leave room for twice that.
-        top = min(max(1.25 * float(pixels[::7, ::7].max()), 255), 2 * white)
+        top = min(max(_HEADROOM * float(pixels[::7, ::7].max()), 255), 2 * white)
         if top > white and pixels.max() <= white:
             top = white
         return cv2.convertScaleAbs(pixels, alpha=255 / top), top / white
@@ -111,7 +140,7 @@ def _sides(boxes: list[Box]) -> np.ndarray:
 
 
 def _filled(scan: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-    """The scan with cloth from nearby in place of what is ignored, which then sways nothing.
+    """Replace what is ignored with cloth from nearby, so that it affects no measure.
 
     Each run of ignored pixels along a row mirrors the cloth before it, or else that above it.
     """
@@ -138,7 +167,7 @@ def _mirror(image: np.ndarray, gaps: np.ndarray) -> None:
             while after < width and not gaps[y, after]:
                 after += 1
             room = max(start, after - end)
-            if room < 16:
+            if room < _LEAST_MIRRORED:
                 break
             for n in range(end - start):
                 depth = min(n % (2 * room), 2 * room - 1 - n % (2 * room))
@@ -161,7 +190,8 @@ def _spoiled_lines(scan: np.ndarray, widest: int = 12) -> list[int]:
     for profiles in (across, down, across[:, ::-1], down[:, ::-1]):
         jumps = np.abs(np.diff(profiles))
         odd = (
-            jumps[:, :widest] > 2 * jumps[:, widest:-widest].max(axis=1, keepdims=True) + 0.016
+            jumps[:, :widest]
+            > 2 * jumps[:, widest:-widest].max(axis=1, keepdims=True) + _LEAST_JUMP
         ).any(axis=0)
         border.append(int(np.flatnonzero(odd).max(initial=-3)) + 3)
     return border

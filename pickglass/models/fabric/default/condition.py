@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pickglass.models.fabric.default.detail import Detail, measure_detail
-from pickglass.models.fabric.default.frame import Frame
+from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.shading import broad_stain, shadows
-from pickglass.models.fabric.default.texture import Texture, Weaves, similarity
+from pickglass.models.fabric.default.signature import KnownWeaves, similarity
+from pickglass.models.fabric.default.texture import Texture
 from pickglass.models.fabric.lines import copied_share
 from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
@@ -21,18 +22,29 @@ from pickglass.schemas.inspection import TOP_SCORE
 _TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks")
 _LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow")
 MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
+"""What is measured of each frame. Models store a range under each of these names."""
+
 _STRIP = 4  # a frame this many times longer than wide is a line camera's, whose set-up is fixed
-_SWAYED = ("pitch", "seam", *Detail._fields, "uneven", "hue")  # by a defect
-_GROSS = 1.75  # times a limit; no defect sways a measure this far
-_SHADOW = 0.15  # the least that is a broad stain, in log brightness
+_MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
+_GROSS = 1.75  # times a limit; a frame that has findings already is stopped only beyond this
+_CONTRAST_FLOOR, _BRIGHTNESS_FLOOR = 0.05, 0.002  # added before a log, for blank and black frames
+# A value of production is an outlier if it lies outside the middle 60% of the values by the first
+# of these, plus the second times their range.
+_OUTLIER_MARGIN, _OUTLIER_RANGES = 0.15, 1.5
+_SAMPLING_POWER = -0.75  # variability falls by this power of the number of frames
+_FADED = -0.9  # in log contrast; a weave this faint has no reliable pitch or peaks
+_CONTRAST_WEIGHT = 0.7  # a change of contrast says less of the weave than one of pitch
+_PITCH_SHIFT = 0.15  # a change in log pitch from which a stretch along the roll is looked for
+_STRETCHED = 1.5  # the excess that is given to such a stretch
+# A broad stain is a shadow this deep in log brightness, and deeper than any in the references by
+# this share of that.
+_SHADOW, _SHADOW_MARGIN = 0.15, 0.6
 # A stain also darkens the frame. Where a third of it is this much darker than any in the
 # references, half the usual shadow is enough.
 _DARKENED = 0.15
-_PITCH_SHIFT = 0.15  # a change in log pitch from which a stretch along the roll is looked for
-_STRETCHED = 1.5  # the excess that is given to such a stretch
 
-# A measure may not lie this far past the references' range, in logs: under a steady camera, and
-# under any other. Below the range is negative.
+# Each rule has a measure; how far it may lie outside the references' range, under a steady camera
+# and under any other; and the reason that is reported. A negative limit is below the range.
 _RULES = (
     ("brightness", -0.25, -0.43, "too dark"),
     ("fine", -1.0, -1.35, "out of focus"),
@@ -54,114 +66,159 @@ _RULES = (
 
 
 @dataclass(frozen=True)
-class Look:
-    """What is measured of one frame."""
+class Measurements:
+    """What the checks need to know of one frame."""
 
     values: dict[str, float]
-    """By the names in `MEASURES`."""
+    """By the names in `MEASURES`. All are natural logs but `copied`, which is a share of lines."""
     signature: np.ndarray
+    """See `Texture.signature`."""
     shadows: np.ndarray
+    """See `shading.shadows`."""
 
     @classmethod
-    def of(cls, frame: Frame, residual: Residual) -> Look:
+    def of(cls, frame: Frame, residual: Residual) -> Measurements:
         texture, dark = Texture.of(frame), shadows(residual.light)
         values = {name: getattr(texture, name) for name in _TEXTURE}
-        for name in ("fine", "weakest"):  # a pattern's focus is told apart from its contrast
-            values[name] -= min(float(np.log(residual.contrast + 0.05)), 0)
-        thirds = np.log(frame.thirds.mean(axis=1) + 0.002)
+        for name in ("fine", "weakest"):  # a pattern that has only lost contrast is not blurred
+            values[name] -= min(float(np.log(residual.contrast + _CONTRAST_FLOOR)), 0)
         values |= measure_detail(frame.cloth)._asdict()
-        light, hues = residual.light, np.diff(np.log(frame.thirds + 0.03))
+        thirds = np.log(frame.thirds.mean(axis=1) + _BRIGHTNESS_FLOOR)
+        light, hues = residual.light, np.diff(np.log(frame.thirds + COLOUR_FLOOR))
         values |= {
-            "seam": float(np.log(residual.seam)),
             "brightness": float(thirds.max()),
             "darkest": float(thirds.min()),
-            "copied": copied_share(frame.cloth),
-            "size": float(np.log(frame.shape[0] * frame.shape[1])),
             "uneven": float(np.abs(light - quantile(light, 0.5)).max()),
             "hue": float(np.ptp(hues, axis=0).max() / 2),
             "shadow": float(dark.max()),
+            "seam": float(np.log(residual.seam)),
+            "copied": copied_share(frame.cloth),
+            "size": float(np.log(frame.shape[0] * frame.shape[1])),
         }
         return cls(values, texture.signature, dark)
 
 
 @dataclass(frozen=True)
 class Condition:
+    """The image quality of a model's references, against which each frame is checked."""
+
     ranges: dict[str, list[float]] = field(default_factory=dict)
-    """The least and most of each of `MEASURES` in the references. A model of format 1 has none."""
-    doubt: float = 1.0
-    """0 for a steady camera. Otherwise 1, falling as more frames show that they vary little."""
-    weaves: Weaves = field(default_factory=Weaves)
+    """The least and most of each of `MEASURES`. An older model lacks some, or all."""
+    variability: float = 1.0
+    """How far the limits lie from a steady camera's (0) towards any other's (1).
+
+    It is 0 for strips. Otherwise it falls from 1 as more frames show that they vary little.
+    """
+    weaves: KnownWeaves = field(default_factory=KnownWeaves)
 
     @classmethod
     def learn(
-        cls, looks: Sequence[Look], believed: Sequence[bool], sample: Frame, patterned: bool
+        cls,
+        frames: Sequence[Measurements],
+        is_reference: Sequence[bool],
+        sample: Frame,
+        patterned: bool,
     ) -> Condition:
-        """From references, and from production, whose extremes are not `believed`."""
-        table = np.array([[look.values[name] for name in MEASURES] for look in looks])
+        """Learn the ranges from clean frames.
+
+        Args:
+            frames: The measurements of each.
+            is_reference: For each, whether the user said that it is clean. The outliers of the
+                other frames are left out.
+            sample: Any one of the frames.
+            patterned: Whether the model has motifs, which then identify the cloth.
+        """
+        table = np.array([[each.values[name] for name in MEASURES] for each in frames])
         low, high = np.quantile(table, [0.2, 0.8], axis=0)
-        reach = 0.15 + 1.5 * (high - low)
-        usual = ((table >= low - reach) & (table <= high + reach)) | np.array(believed)[:, None]
+        reach = _OUTLIER_MARGIN + _OUTLIER_RANGES * (high - low)
+        usual = ((table >= low - reach) & (table <= high + reach)) | np.array(is_reference)[:, None]
         ends = table.min(0, where=usual, initial=np.inf), table.max(0, where=usual, initial=-np.inf)
         ranges = dict(zip(MEASURES, np.transpose(ends).tolist(), strict=True))
         varied = sum(ranges[name][1] - ranges[name][0] for name in ("pitch", "contrast"))
         steady = max(sample.shape) >= _STRIP * min(sample.shape)
-        doubt = 0.0 if steady else min(len(looks) ** -0.75 + varied, 1.0)
-        if patterned:  # the motifs tell its weave
-            return cls(ranges, doubt)
+        variability = 0.0 if steady else min(len(frames) ** _SAMPLING_POWER + varied, 1.0)
+        if patterned:
+            return cls(ranges, variability)
         one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))
-        own = float(similarity(one[None], other)[0])
-        return cls(
-            ranges, doubt, Weaves.learn([each.signature for each in looks], believed, own, doubt)
-        )
+        self_similarity = float(similarity(one[None], other)[0])
+        signatures = [each.signature for each in frames]
+        weaves = KnownWeaves.learn(signatures, is_reference, self_similarity, variability)
+        return cls(ranges, variability, weaves)
 
     def findings(self, frame: Frame, residual: Residual, flagged: bool) -> list[Finding]:
-        """A frame that is `flagged` already may look odd for its defect, so it is judged mildly."""
+        """Check one frame.
+
+        Args:
+            frame: The cloth.
+            residual: The frame less its expected cloth.
+            flagged: Whether a defect was found in it. A defect moves some measures, so the frame
+                is then stopped only if it is far past a limit.
+
+        Returns:
+            One finding for the whole frame, labelled with the reason; one broad stain; or nothing.
+        """
         if not self.ranges:
             return []
-        look, patterned = Look.of(frame, residual), residual.pose is not None
-        beyond = dict.fromkeys(MEASURES, 0.0)  # an older model lacks the ranges of some
-        for name, (least, most) in self.ranges.items():
-            beyond[name] = look.values[name] - min(max(look.values[name], least), most)
-        # Fresh noise can replace the detail that blur removed, but not the weave's contrast.
-        faded, noisier = min(beyond["contrast"], 0), max(beyond["floor"], 0)
-        beyond["clarity"] = faded - noisier if -faded > noisier / 2 else 0.0
-        # A pattern's scale and contrast are told by its motifs.
-        skipped = [*_SWAYED * flagged, *(("pitch", "clarity") if patterned else ("sharpness",))]
-        # A larger frame may be a smaller picture tiled, and drawn cloth repeats exactly.
-        if beyond["size"] > 0 or self.ranges.get("copied", [0, 0])[1] > 0:
-            skipped.append("copied")
-        # Blur that fades the weave sways these too. A change of scale keeps the contrast.
-        if beyond["contrast"] < -0.9:
-            skipped += ["pitch", "peaks"]
-        excess, reason = max(
-            (beyond[name] / (steady + self.doubt * (other - steady)), reason)
-            for name, steady, other, reason in _RULES
-            if name not in skipped
-        )
+        measured = Measurements.of(frame, residual)
+        beyond = self._beyond(measured)
+        excess, reason = self._worst_rule(beyond, residual.pose is not None, flagged)
         if excess <= 1 and not flagged:
-            change = max(abs(beyond["pitch"]), 0.7 * abs(beyond["contrast"]))
-            excess, reason = self.weaves.unlikeness(look.signature, change), "another weave"
-            shift = beyond["pitch"]
-            if abs(shift) > _PITCH_SHIFT and self.weaves.stretched(look.signature, shift < 0):
-                excess, reason = max(excess, _STRETCHED), "another scale"
+            excess, reason = self._weave_mismatch(beyond, measured.signature)
         if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
             return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
-        limit = max(self.ranges["shadow"][1] + 0.6 * least, least)
-        stained = look.values["shadow"] > limit and not flagged
-        return [broad_stain(frame, look.shadows, limit)] if stained else []
+        limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
+        stained = measured.values["shadow"] > limit and not flagged
+        return [broad_stain(frame, measured.shadows, limit)] if stained else []
+
+    def _beyond(self, measured: Measurements) -> dict[str, float]:
+        """How far each measure lies outside its range; 0 if it is inside, or has no range."""
+        beyond = dict.fromkeys(MEASURES, 0.0)
+        for name, (least, most) in self.ranges.items():
+            beyond[name] = measured.values[name] - min(max(measured.values[name], least), most)
+        # Fresh noise can replace the detail that blur removed, but not the weave's contrast.
+        faded, noisier = min(beyond["contrast"], 0), max(beyond["floor"], 0)
+        beyond["clarity"] = faded - noisier if -faded > noisier / 2 else 0.0
+        return beyond
+
+    def _worst_rule(
+        self, beyond: dict[str, float], patterned: bool, flagged: bool
+    ) -> tuple[float, str]:
+        """The greatest ratio of a measure to its limit, and that rule's reason."""
+        # A pattern's scale and contrast are checked by its motifs.
+        skipped = ["pitch", "clarity"] if patterned else ["sharpness"]
+        if flagged:
+            skipped += _MOVED_BY_DEFECTS
+        # A larger frame may be a smaller picture tiled, and drawn cloth repeats exactly.
+        if beyond["size"] > 0 or self.ranges.get("copied", [0, 0])[1] > 0:
+            skipped.append("copied")
+        if beyond["contrast"] < _FADED:  # that is blur, since a change of scale keeps the contrast
+            skipped += ["pitch", "peaks"]
+        return max(
+            (beyond[name] / (steady + self.variability * (other - steady)), reason)
+            for name, steady, other, reason in _RULES
+            if name not in skipped
+        )
+
+    def _weave_mismatch(self, beyond: dict[str, float], signature: np.ndarray) -> tuple[float, str]:
+        """A score that is over 1 for another weave, or a stretched one; and the reason."""
+        shift = beyond["pitch"]
+        change = max(abs(shift), _CONTRAST_WEIGHT * abs(beyond["contrast"]))
+        excess = self.weaves.dissimilarity(signature, change)
+        if abs(shift) > _PITCH_SHIFT and self.weaves.stretched(signature, shift < 0):
+            return max(excess, _STRETCHED), "another scale"
+        return excess, "another weave"
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        weaves = self.weaves
+        """The settings and the arrays to store."""
         settings = {
             "ranges": self.ranges,
-            "doubt": self.doubt,
-            "alike": [weaves.least, weaves.most],
+            "doubt": self.variability,
+            "alike": [self.weaves.least, self.weaves.most],
         }
-        return settings, {"weaves": weaves.known}
+        return settings, {"weaves": self.weaves.known}
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Condition:
-        return cls(
-            settings["ranges"], settings["doubt"], Weaves(arrays["weaves"], *settings["alike"])
-        )
+        weaves = KnownWeaves(arrays["weaves"], *settings["alike"])
+        return cls(settings["ranges"], settings["doubt"], weaves)

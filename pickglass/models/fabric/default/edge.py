@@ -1,4 +1,4 @@
-"""One edge of the cloth, followed line by line, and how its selvedge departs from its own run."""
+"""One edge of the cloth: followed line by line, straightened, and measured for damage."""
 
 from __future__ import annotations
 
@@ -19,14 +19,32 @@ _FRINGE = 5  # pixels within the edge that may be ragged
 _RIM = 12  # pixels within the edge that its fringe, shadow and glint may take up
 _PLAY = np.ones((1, 7), np.uint8)  # the selvedge's stripes may lie this far off their place
 _ROUGHNESS = 0.4  # a change in the log of the texture counts as this much change of brightness
+_PEDESTAL = 0.25  # this share of the cloth's level is added before the log, as in `frame`
+_TEXTURE_FLOOR = 0.004  # added before the log of the texture, which a blank background lacks
+_CLOTH = 16  # pixels at the inner end of the strip, which are taken for ordinary cloth
+# The search for the edge reaches this many pixels, and one more for every so many lines, which
+# allows for a slant of 2 degrees; but no more than the last.
+_WANDER, _LINES_PER_PIXEL, _MOST_WANDER = 16, 28, 128
+_STEP_COST, _OFFSET_COST = 0.05, 0.003  # of a sideways step, and of a pixel's offset; against noise
+_SMOOTHER, _ROUGHER = 2, 0.5  # the weights of lost texture, as in a tear, and of added texture
+_PATCH_BLUR, _SLIT_BLUR = (4, 7), (10, 1.5)  # sigmas inwards and along, for two shapes of damage
+_SLIT_WEIGHT = 0.85  # the narrower blur averages less noise away
+_LIKE_CLOTH = 0.45  # background is cloth if within this share of their usual difference
+_LIKE_BACKGROUND = 0.2  # and the rim is background if within this share of theirs
+_DISTINCT_QUANTILE = 0.6  # so that a single line does not make a selvedge distinct
 
 
 @dataclass(frozen=True)
 class Edge(Memoised):
+    """A strip along one edge, straightened. A line runs inwards, and depth counts from the edge.
+
+    Its measures are differences of natural logs.
+    """
+
     side: int
     """0 to 3 for the left, top, right and bottom."""
     path: np.ndarray
-    """For each line along it, how far the edge lies from that side of the view."""
+    """Shape (lines,): how many pixels the edge lies from that side of the view."""
     planes: np.ndarray
     """Shape (2, lines, depth): log brightness and log texture, from the edge inwards.
 
@@ -35,19 +53,28 @@ class Edge(Memoised):
     outside: np.ndarray
     """Shape (2, lines): the same, of the background just beside the edge."""
     repeat: int
+    """A motif's side in pixels; 0 for plain cloth."""
     start: int = 0
     """Where its first line lies in the view."""
 
     @classmethod
     def follow(cls, grey: np.ndarray, side: int, near: int, selvedge: int, repeat: int) -> Edge:
-        """The left edge of the cloth in `grey`, which is `near` some column in most lines."""
-        wander = min(16 + len(grey) // 28, 128)
-        depth = max(selvedge + 2 * wander, _INSIDE + wander) + 16
+        """Follow an edge from line to line.
+
+        Args:
+            grey: uint8 (lines, width), turned or flipped so that the edge is at the left.
+            side: Which side of the scan that is.
+            near: The edge's column, roughly.
+            selvedge: The selvedge's width in pixels.
+            repeat: A motif's side in pixels; 0 for plain cloth.
+        """
+        wander = min(_WANDER + len(grey) // _LINES_PER_PIXEL, _MOST_WANDER)
+        depth = max(selvedge + 2 * wander, _INSIDE + wander) + _CLOTH
         first = near - wander - _BEYOND
         strip = grey.take(np.arange(first, near + depth + wander), axis=1, mode="clip")
-        level = np.log(strip + np.float32(0.25 * np.median(strip[::4, -depth::4]) + 1))
+        level = np.log(strip + np.float32(_PEDESTAL * np.median(strip[::4, -depth::4]) + 1))
         ripple = cv2.absdiff(level, cv2.blur(level, (3, 1)))  # a roller's streaks run across
-        planes = np.stack([level, _ROUGHNESS * np.log(cv2.blur(ripple, (5, 9)) + 0.004)])
+        planes = np.stack([level, _ROUGHNESS * np.log(cv2.blur(ripple, (5, 9)) + _TEXTURE_FLOOR)])
         count = max(len(grey) // _BAND, 1)
         bands = np.stack(
             [
@@ -59,14 +86,23 @@ class Edge(Memoised):
         usual = np.median(bands[:, :, wander : wander + _OUTSIDE + _INSIDE], axis=1)
         shifts = _best_path(bands, usual, 2 * wander + 1)
         shifts = shifts[np.arange(len(grey)) * count // len(grey)]
-        straight = _shifted(planes, shifts + _BEYOND, selvedge + int(np.ptp(shifts)) + 16)
+        straight = _shifted(planes, shifts + _BEYOND, selvedge + int(np.ptp(shifts)) + _CLOTH)
         outside = _shifted(planes, shifts, _BEYOND - _OUTSIDE - 4).mean(axis=2)
         return cls(side, near - wander + shifts, straight, outside, repeat)
 
     def places(
         self, view: Box, lines: np.ndarray, depths: np.ndarray | int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The scan's x and y of what lies these `depths` within the edge, at these `lines`."""
+        """Convert places in the straightened strip to the scan's pixels.
+
+        Args:
+            view: The part of the scan in which the edge was found.
+            lines: int (N,), along the edge.
+            depths: int (N,), or one for all: pixels inwards from the edge.
+
+        Returns:
+            The x and the y, each int (N,).
+        """
         extent = view.height if self.side % 2 else view.width
         across = (depths + self.path[lines]).clip(0, extent - 1)
         across, along = across if self.side < 2 else extent - 1 - across, lines + self.start
@@ -80,6 +116,7 @@ class Edge(Memoised):
 
     @cached_property
     def _profiles(self) -> np.ndarray:
+        """Shape (2, depth): the median of `planes` along the edge."""
         return np.median(self._smooth[:, ::4], axis=1)
 
     @cached_property
@@ -88,12 +125,16 @@ class Edge(Memoised):
         low, high = cv2.erode(self._profiles, _PLAY), cv2.dilate(self._profiles, _PLAY)
         beyond = np.maximum(low[:, None] - self._smooth, self._smooth - high[:, None]).clip(0)
         # A tear may show a belt of the cloth's own shade, and is then told by its smoothness.
-        beyond[1] *= np.where(self._smooth[1] < low[1], np.float32(2), np.float32(0.5))
+        smoother = self._smooth[1] < low[1]
+        beyond[1] *= np.where(smoother, np.float32(_SMOOTHER), np.float32(_ROUGHER))
         beyond[..., :_FRINGE] = 0
         damage = np.hypot(*beyond)
         damage[:, : 3 * _FRINGE] = np.maximum(damage[:, : 3 * _FRINGE], self._breaks[:, None])
-        slits = cv2.GaussianBlur(damage, (0, 0), 10, sigmaY=1.5)  # cuts that run into the cloth
-        return np.maximum(cv2.GaussianBlur(damage, (0, 0), 4, sigmaY=7), 0.85 * slits)
+        patches, slits = (
+            cv2.GaussianBlur(damage, (0, 0), inwards, sigmaY=along)
+            for inwards, along in (_PATCH_BLUR, _SLIT_BLUR)
+        )
+        return np.maximum(patches, _SLIT_WEIGHT * slits)
 
     @property
     def _breaks(self) -> np.ndarray:
@@ -104,30 +145,30 @@ class Edge(Memoised):
         outside = cv2.blur(self.outside, (max(self.repeat, 9), 1))
         cloth = self._profiles[:, _OUTSIDE:].mean(axis=1, keepdims=True)
         apart = np.linalg.norm(cloth - np.median(outside, axis=1, keepdims=True))
-        stubs = apart * (np.linalg.norm(outside - cloth, axis=0) < 0.45 * apart)
+        stubs = apart * (np.linalg.norm(outside - cloth, axis=0) < _LIKE_CLOTH * apart)
         rim = np.hypot(*(self._smooth[..., : 3 * _FRINGE] - outside[..., None])).max(axis=1)
         usual = np.median(rim)
-        return np.maximum(2 * stubs, usual * (rim < 0.2 * usual))
+        return np.maximum(2 * stubs, usual * (rim < _LIKE_BACKGROUND * usual))
 
     @cached_property
     def distinctness(self) -> float:
         """How unlike the cloth beyond it the selvedge is. A cut edge has none."""
-        beyond = np.median(self._profiles[:, -16:], axis=1, keepdims=True)
-        unlike = np.hypot(*(self._profiles - beyond))[_INSIDE:-16]
-        return float(np.quantile(unlike, 0.6)) if len(unlike) > _INSIDE else 0.0
+        beyond = np.median(self._profiles[:, -_CLOTH:], axis=1, keepdims=True)
+        unlike = np.hypot(*(self._profiles - beyond))[_INSIDE:-_CLOTH]
+        return float(np.quantile(unlike, _DISTINCT_QUANTILE)) if len(unlike) > _INSIDE else 0.0
 
     @cached_property
     def contrast(self) -> float:
         """How far the shade of the background, or of the very rim, is from the cloth's."""
         level = self._profiles[0]
         shades = np.append(level[: 2 * _FRINGE], np.median(self.outside[0]))
-        return float(np.abs(shades - np.median(level[-16:])).max())
+        return float(np.abs(shades - np.median(level[-_CLOTH:])).max())
 
     @cached_property
     def stripes(self) -> np.ndarray:
         """For each depth, how much darker or lighter than the cloth it is all along the edge."""
         level = self._profiles[0]
-        return (level - np.median(level[-16:])) * (np.arange(len(level)) >= _INSIDE)
+        return (level - np.median(level[-_CLOTH:])) * (np.arange(len(level)) >= _INSIDE)
 
     @cached_property
     def _ridges(self) -> np.ndarray:
@@ -148,7 +189,7 @@ class Edge(Memoised):
         So is a line that is lighter than the cloth where the background is darker, or the reverse.
         """
         level, found = self._profiles[0], np.zeros_like(self._profiles[0])
-        cloth = np.median(level[-16:])
+        cloth = np.median(level[-_CLOTH:])
         dark = bool(np.median(self.outside[0]) < cloth)
         unlike = (cloth - level if dark else level - cloth)[_RIM:_INSIDE]
         found[_RIM:_INSIDE] = np.minimum(self._ridges[int(dark), _RIM:_INSIDE], unlike)
@@ -160,7 +201,7 @@ class Edge(Memoised):
 
         That is the only sign of a slit that shows a background of the cloth's own shade.
         """
-        texture, cloth = self._profiles[1], np.median(self._profiles[1, -16:])
+        texture, cloth = self._profiles[1], np.median(self._profiles[1, -_CLOTH:])
         like_background = texture < (cloth + np.median(self.outside[1])) / 2
         found = np.minimum(_prominence(-texture), cloth - texture) * like_background
         found[:_RIM] = 0
@@ -182,9 +223,11 @@ def _best_path(bands: np.ndarray, usual: np.ndarray, choices: int) -> np.ndarray
         for shift in range(choices):
             best = shift
             for before in range(max(shift - 1, 0), min(shift + 2, choices)):
-                if totals[band, before] + 0.05 < totals[band, best]:
+                if totals[band, before] + _STEP_COST < totals[band, best]:
                     best = before
-            cost = np.float32(0.05 * (best != shift) + 0.003 * abs(shift - choices // 2))
+            cost = np.float32(
+                _STEP_COST * (best != shift) + _OFFSET_COST * abs(shift - choices // 2)
+            )
             for plane in range(2):
                 for x in range(usual.shape[1]):
                     cost += abs(bands[plane, band, shift + x] - usual[plane, x])
@@ -198,6 +241,7 @@ def _best_path(bands: np.ndarray, usual: np.ndarray, choices: int) -> np.ndarray
 
 @kernel()
 def _shifted(planes: np.ndarray, starts: np.ndarray, depth: int) -> np.ndarray:
+    """Shape (planes, lines, depth): each line of `planes`, from its own column in `starts`."""
     straight = np.empty((len(planes), len(starts), depth), np.float32)
     for plane in range(len(planes)):
         for y in range(len(starts)):

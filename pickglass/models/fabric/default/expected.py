@@ -8,7 +8,11 @@ from pickglass.schemas import Box
 
 
 def draw_expected(frame: Frame, residual: Residual, box: Box) -> np.ndarray:
-    """uint8, the size of `box`, which is in the scan's pixels. What is not cloth is left white."""
+    """Draw the expected cloth within a `box` of the scan.
+
+    Returns:
+        uint8, (box.height, box.width) or with 3 channels. What is not cloth is left white.
+    """
     picture = np.full((box.height, box.width, *frame.cloth.shape[2:]), 255, np.uint8)
     x, y = box.x - frame.box.x, box.y - frame.box.y
     left, top = max(x, 0), max(y, 0)

@@ -22,10 +22,12 @@ from pickglass.models.fabric.regions import regions
 from pickglass.models.levels import to_bytes, to_grey
 from pickglass.schemas import Box, Pixels, Step, Thresholds
 
-_MOST_SHOWN = 48
+_MOST_SHOWN = 48  # pictures of marks
+_TYPICAL = 0.34  # the share trimmed from each end of a range, to leave the typical references
 
 
 def cloth_step(pixels: Pixels, frame: Frame, camera: Camera) -> Step:
+    """Draw the cloth's box, its edges and what is ignored on the scan."""
     box, picture = frame.box, drawing.boxed(to_bytes(pixels), [frame.box], drawing.GREEN)
     if frame.ignored is not None:
         picture[box.slices][frame.ignored] = drawing.BLUE
@@ -42,6 +44,7 @@ def cloth_step(pixels: Pixels, frame: Frame, camera: Camera) -> Step:
 
 
 def lattice_step(frame: Frame, lattice: Lattice) -> Step:
+    """Draw the lattice's vectors on a corner of the cloth."""
     side = min(*frame.cloth.shape[:2], max(48, round(4 * lattice.period)))
     zoom = max(1, 480 // side)
     picture = cv2.resize(drawing.rgb(frame.cloth[:side, :side]), None, fx=zoom, fy=zoom)
@@ -59,6 +62,7 @@ def lattice_step(frame: Frame, lattice: Lattice) -> Step:
 
 
 def motifs_step(pattern: Pattern | None) -> Step:
+    """Draw some of the motifs, or say that there are none."""
     if not pattern:
         return Step(
             "Motifs", "None: the cloth is a plain weave, and each frame's own weave is subtracted."
@@ -83,7 +87,13 @@ class Mark:
 
 
 def marks_in(frame: Frame, scores: np.ndarray, camera: np.ndarray) -> list[Mark]:
-    """From the `scores` of a reference's cells, and the usual ones of the `camera`'s marks."""
+    """List the marks in one reference.
+
+    Args:
+        frame: Its cloth.
+        scores: Shape (rows, columns): the highest score in each cell.
+        camera: The same shape, from `calibration.recurring`.
+    """
     found = []
     for place in regions((scores > NOTABLE).view(np.uint8), scores, 1.0):
         kind = "camera" if place.score < 2 * camera[place.slices].max() else "flaw"
@@ -107,8 +117,8 @@ def unlike_steps(references: dict[str, Appearance], patterned: bool) -> list[Ste
     """Names the references that the others alone would reject whole."""
     if len(references) < 3:
         return []
-    style = Style.of(list(references.values()), trimmed=0.34)
-    reasons = {name: style.objection(each, patterned) for name, each in references.items()}
+    style = Style.of(list(references.values()), trimmed=_TYPICAL)
+    reasons = {name: style.mismatch(each, patterned) for name, each in references.items()}
     listed = ", ".join(f"{name} ({reason})" for name, reason in reasons.items() if reason)
     text = f"{listed}. Frames like these will pass too. If they should not, fit again without them."
     return [Step("Unlike the other references", text)] if listed else []
@@ -117,7 +127,13 @@ def unlike_steps(references: dict[str, Appearance], patterned: bool) -> list[Ste
 def marks_steps(
     places: dict[str, list[Mark]], frame: Frame, camera: np.ndarray | None
 ) -> list[Step]:
-    """The `camera`'s marks, drawn on one `frame`; then each reference's own, by its name."""
+    """Show the camera's marks, and then each reference's own.
+
+    Args:
+        places: The marks of each reference, by its name.
+        frame: The frame from which the camera's marks are pictured.
+        camera: From `calibration.recurring`, for frames of that size.
+    """
     steps = []
     if camera is not None and camera.any():
         cells = regions((camera > 0).view(np.uint8), camera, 0)[:_MOST_SHOWN]
@@ -167,6 +183,7 @@ def _listed(boxes: list[Box]) -> str:
 def explain(
     model: DefaultFabricDetector, pixels: Pixels, thresholds: Thresholds, at: tuple[int, int] | None
 ) -> list[Step]:
+    """Draw each stage of inspecting a scan. `at` is an x, y in it to account for, or None."""
     frame = model.normalize(pixels)
     scored = model.score(frame)
     inspection = model.segment(scored)

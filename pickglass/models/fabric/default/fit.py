@@ -11,14 +11,14 @@ from pickglass.models.detector import Fitted, Samples, spread_over
 from pickglass.models.fabric.default import DefaultFabricDetector, calibration, explain
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
 from pickglass.models.fabric.default.camera import Camera
-from pickglass.models.fabric.default.condition import Condition, Look
+from pickglass.models.fabric.default.condition import Condition, Measurements
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice, find_lattice
-from pickglass.models.fabric.default.learning import Learned, Survey, learn
-from pickglass.models.fabric.default.marks import NOTABLE, Marks, cells_of, grown
+from pickglass.models.fabric.default.learning import CleanCloth, FrameStats, learn
+from pickglass.models.fabric.default.marks import NOTABLE, Marks, cells_of, dilated
 from pickglass.models.fabric.default.production import clean_among, most_typical
 from pickglass.models.fabric.default.residual import residual
-from pickglass.models.fabric.default.selvedge import Outline, Selvedge
+from pickglass.models.fabric.default.selvedge import EdgeSummary, Selvedge
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.shade import to_lab
 from pickglass.models.levels import white_level
@@ -29,10 +29,13 @@ _FINEST = 12  # a shorter period is the weave itself, which needs no motifs
 _PATCH = 1.15  # periods; smaller patches would reproduce a defect
 _RARER = 1e4  # false rejects are this many times rarer than false alarms
 _MOST_MEASURED = 2000  # frames of production; more would not move the limits
+_FEW_FRAMES = 4  # with fewer references, a mark of the camera cannot be told from a flaw
+_MARK_QUANTILE = 0.7  # of a mark's heights over the frames; a defect on it in a few is left out
+_LEAST_RANGE = 3  # grey levels; a frame with a smaller range is blank
 
 CameraCells = dict[tuple[int, ...], np.ndarray]
 """For each size of scan, the camera's marks: see `calibration.recurring`."""
-Surveyor = Callable[[Pixels], tuple[Frame, Survey]]
+StatsOf = Callable[[Pixels], tuple[Frame, FrameStats]]
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,14 @@ class Measured:
     tails: Tails
     area: int
     thirds: np.ndarray
-    look: Look
-    outline: Outline
+    quality: Measurements
+    edges: EdgeSummary
 
 
 @dataclass(frozen=True)
 class DefaultFabricRecipe:
+    """The settings and steps by which a `DefaultFabricDetector` is fitted."""
+
     most_frames: ClassVar[int] = 24
 
     false_alarms: float = FALSE_ALARMS
@@ -65,6 +70,7 @@ class DefaultFabricRecipe:
         return pixels, _not_blank(camera.frame(pixels))
 
     def detect_period(self, frame: tuple[Pixels, Frame]) -> Lattice:
+        """The repeat of the cloth in one result of `normalize`."""
         pixels, cloth = frame
         whole = Camera(white_level(pixels), False, [0] * 4, [False] * 2, self.ignore).frame(pixels)
         # A wide plain stripe at the edge looks like background until the period is known.
@@ -78,25 +84,34 @@ class DefaultFabricRecipe:
         samples: Samples,
         progress: Progress = quietly,
     ) -> Fitted:
-        """`frames` and `periods` are of the first few of `samples`, which show the cloth."""
+        """Fit a model.
+
+        Args:
+            frames: `normalize` of the first few of `samples`. Motifs are learned from these.
+            periods: `detect_period` of each of those.
+            samples: All the scans, with their labels. They set the limits.
+            progress: Not used, since `samples` reports its own.
+        """
         lattice = sorted(periods, key=lambda each: each.period)[len(periods) // 2]
         camera, cloths, side = self._frame(frames, lattice)
-        believed = [
+        is_reference = [
             label == 0 or (label is None and not self.unlabelled) for label in samples.labels
         ]
         shown = list(range(len(cloths)))
-        if not all(believed[n] for n in shown):
+        if not all(is_reference[n] for n in shown):
             # Motifs from one typical frame, or a frame of another style would match its own.
             learned = learn(cloths, side, self.seed, most_typical(cloths, periods))
-            shown = self._clean(_measure_all(dict(enumerate(cloths)), learned), believed, learned)
+            shown = self._clean(
+                _measure_all(dict(enumerate(cloths)), learned), is_reference, learned
+            )
         learned = learn([cloths[n] for n in shown], side, self.seed)
-        pattern, cells = learned.pattern, _camera_cells(learned.surveys)
-        survey = partial(_survey, camera, learned)
+        pattern, cells = learned.pattern, _camera_cells(learned.stats)
+        stats_of = partial(_frame_stats, camera, learned)
 
         measured = _measure_all({n: cloths[n] for n in shown}, learned)
-        measured |= _measure_rest(samples, survey, cells, believed, measured)
+        measured |= _measure_rest(samples, stats_of, cells, is_reference, measured)
         defects = [measured.pop(n) for n in list(measured) if samples.labels[n] == 1]
-        sure = {n: believed[n] for n in self._clean(measured, believed, learned)}
+        sure = {n: is_reference[n] for n in self._clean(measured, is_reference, learned)}
         clean, first = [measured[n] for n in sure], cloths[shown[0]]
         tails = [each.tails for each in clean]
         limits = usual = calibration.calibrate(tails, pattern, self.false_alarms)
@@ -105,11 +120,13 @@ class DefaultFabricRecipe:
         rarer = calibration.calibrate(tails, pattern, self.false_alarms / _RARER)
         thresholds = Thresholds(1.0, float((rarer / usual).max()))
 
-        references = [n for n, trusted in enumerate(believed) if trusted]
+        references = [n for n, trusted in enumerate(is_reference) if trusted]
         marked = samples.map(
-            "Finding marks", partial(_mark, survey, cells, limits, len(shown) < 4), references
+            "Finding marks",
+            partial(_marks_in, stats_of, cells, limits, len(shown) < _FEW_FRAMES),
+            references,
         )
-        marks = [*(own for own, _ in marked), *_camera_marks(learned.surveys, cells, limits)]
+        marks = [*(own for own, _ in marked), *_camera_marks(learned.stats, cells, limits)]
         places = {samples.names[n]: each for n, (_, each) in zip(references, marked, strict=True)}
         model = DefaultFabricDetector(
             camera,
@@ -119,8 +136,10 @@ class DefaultFabricRecipe:
             Style.of([each.appearance for each in clean]),
             Marks.joined(marks),
             np.median([to_lab(each.thirds) for each in clean], axis=0).tolist(),
-            Selvedge.learn([each.outline for each in clean], list(sure.values())),
-            Condition.learn([each.look for each in clean], [*sure.values()], first, bool(pattern)),
+            Selvedge.learn([each.edges for each in clean], list(sure.values())),
+            Condition.learn(
+                [each.quality for each in clean], [*sure.values()], first, bool(pattern)
+            ),
         )
         steps = [
             explain.cloth_step(frames[shown[0]][0], first, camera),
@@ -152,10 +171,10 @@ class DefaultFabricRecipe:
         return camera, cloths, min(side, *(min(min(size) // 2, max(size) // 3) for size in sizes))
 
     def _clean(
-        self, measured: dict[int, Measured], believed: list[bool], learned: Learned
+        self, measured: dict[int, Measured], is_reference: list[bool], learned: CleanCloth
     ) -> list[int]:
         """The numbers of the references, and of the frames of production that seem clean."""
-        if all(believed[n] for n in measured):
+        if all(is_reference[n] for n in measured):
             return list(measured)
         found = clean_among(
             [each.appearance for each in measured.values()],
@@ -163,7 +182,7 @@ class DefaultFabricRecipe:
             learned.pattern,
         )
         passed = set(np.array(list(measured))[found].tolist())
-        return [n for n in measured if believed[n] or n in passed]
+        return [n for n in measured if is_reference[n] or n in passed]
 
     def _thresholds_step(self, thresholds: Thresholds, frames: int, lowered: int) -> Step:
         text = (
@@ -176,58 +195,65 @@ class DefaultFabricRecipe:
 
 
 def _not_blank(frame: Frame) -> Frame:
-    if np.ptp(frame.cloth[::2, ::2], axis=(0, 1)).max() < 3:
+    if np.ptp(frame.cloth[::2, ::2], axis=(0, 1)).max() < _LEAST_RANGE:
         raise ScanError("blank: it shows no cloth")
     return frame
 
 
-def _camera_cells(surveys: Sequence[Survey]) -> CameraCells:
+def _camera_cells(stats: Sequence[FrameStats]) -> CameraCells:
     return {
-        shape: calibration.recurring([each.peaks for each in surveys if each.shape == shape])
-        for shape in {each.shape for each in surveys}
+        shape: calibration.recurring([each.peaks for each in stats if each.shape == shape])
+        for shape in {each.shape for each in stats}
     }
 
 
-def _camera_marks(surveys: Sequence[Survey], cells: CameraCells, limits: np.ndarray) -> list[Marks]:
-    """At the height that they have in most frames, lest a defect that lies on one be learned."""
+def _camera_marks(
+    stats: Sequence[FrameStats], cells: CameraCells, limits: np.ndarray
+) -> list[Marks]:
+    """The camera's marks, at the strength that they have in most frames."""
     marks = []
     for shape, places in cells.items():
-        peaks = np.quantile([each.peaks for each in surveys if each.shape == shape], 0.7, axis=0)
-        units = np.median([each.units for each in surveys], axis=0)
+        peaks = np.quantile(
+            [each.peaks for each in stats if each.shape == shape], _MARK_QUANTILE, axis=0
+        )
+        units = np.median([each.units for each in stats], axis=0)
         marks.append(Marks.of(shape, (places > 0) * peaks, units, limits, places > 0))
     return marks
 
 
-def _measured(frame: Frame, survey: Survey, cells: CameraCells) -> Measured:
-    tails = Tails.of(survey.peaks, survey.units, survey.area, cells.get(survey.shape))
+def _measured(frame: Frame, stats: FrameStats, cells: CameraCells) -> Measured:
+    tails = Tails.of(stats.peaks, stats.units, stats.area, cells.get(stats.shape))
     return Measured(
-        survey.appearance, tails, survey.area, frame.thirds, survey.look, Outline.of(frame)
+        stats.appearance, tails, stats.area, frame.thirds, stats.quality, EdgeSummary.of(frame)
     )
 
 
-def _measure_all(frames: dict[int, Frame], learned: Learned) -> dict[int, Measured]:
-    """The frames that `learned` is from, by their numbers."""
-    cells = _camera_cells(learned.surveys)
-    pairs = zip(frames.items(), learned.surveys, strict=True)
-    return {n: _measured(frame, survey, cells) for (n, frame), survey in pairs}
+def _measure_all(frames: dict[int, Frame], learned: CleanCloth) -> dict[int, Measured]:
+    """Measure the frames that `learned` was learned from, keyed by their numbers."""
+    cells = _camera_cells(learned.stats)
+    pairs = zip(frames.items(), learned.stats, strict=True)
+    return {n: _measured(frame, stats, cells) for (n, frame), stats in pairs}
 
 
-def _survey(camera: Camera, learned: Learned, pixels: Pixels) -> tuple[Frame, Survey]:
+def _frame_stats(camera: Camera, learned: CleanCloth, pixels: Pixels) -> tuple[Frame, FrameStats]:
     frame = _not_blank(camera.frame(pixels, learned.pattern.bank.span if learned.pattern else 0))
-    return frame, Survey.of(frame, residual(frame, learned.pattern), learned.spreads)
+    return frame, FrameStats.of(frame, residual(frame, learned.pattern), learned.spreads)
 
 
 def _measure_rest(
     samples: Samples,
-    survey: Surveyor,
+    stats_of: StatsOf,
     cells: CameraCells,
-    believed: list[bool],
+    is_reference: list[bool],
     done: Container[int],
 ) -> dict[int, Measured]:
-    """The other references and defects, and production from all over. Boxes narrow a scan down."""
+    """Measure the scans that are not `done`: references, defects, and a sample of production.
+
+    Of a defective scan with boxes, only what lies within them counts.
+    """
 
     def measure(_: int, sample: Sample) -> Measured:
-        frame, found = survey(sample.pixels)
+        frame, found = stats_of(sample.pixels)
         if sample.boxes:
             inside = np.zeros(found.peaks.shape[2:], bool)
             for box in sample.boxes:
@@ -235,7 +261,7 @@ def _measure_rest(
             found = replace(found, peaks=found.peaks * inside)
         return _measured(frame, found, cells)
 
-    known = [n for n, label in enumerate(samples.labels) if believed[n] or label == 1]
+    known = [n for n, label in enumerate(samples.labels) if is_reference[n] or label == 1]
     production = sorted(set(range(len(samples))) - set(known))
     some = [production[n] for n in spread_over(len(production), _MOST_MEASURED)]
     rest = [n for n in known + some if n not in done]
@@ -246,15 +272,15 @@ def _measure_rest(
     }
 
 
-def _mark(
-    survey: Surveyor, cells: CameraCells, limits: np.ndarray, few: bool, _: int, sample: Sample
+def _marks_in(
+    stats_of: StatsOf, cells: CameraCells, limits: np.ndarray, few: bool, _: int, sample: Sample
 ) -> tuple[Marks, list[explain.Mark]]:
     """A reference's marks, as the model keeps them and as a person is shown them."""
-    frame, found = survey(sample.pixels)
+    frame, found = stats_of(sample.pixels)
     camera = cells.get(found.shape, np.zeros(found.peaks.shape[2:]))
     scores, steady = (found.peaks / limits[..., None, None]).max(axis=(0, 1)), camera > 0
     if few:  # too few to tell the camera's marks from flaws
         flaws = calibration.flaws(found.prominence)
-        steady |= grown(scores > NOTABLE) | flaws.top | flaws.likely
+        steady |= dilated(scores > NOTABLE) | flaws.top | flaws.likely
     marks = Marks.of(found.shape, found.peaks, found.units, limits, steady)
     return marks, explain.marks_in(frame, scores, camera)

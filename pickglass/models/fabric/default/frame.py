@@ -17,7 +17,12 @@ from pickglass.schemas import Box
 Window: TypeAlias = tuple[slice, slice]
 
 PEDESTAL = 0.25
-"""This share of the cloth's highlights is added before the log, lest its blacks outweigh them."""
+"""This share of the cloth's highlights is added before the log, so that blacks do not dominate."""
+COLOUR_FLOOR = 0.03
+"""This share of full scale is added to a mean colour before a ratio, since black has no hue."""
+
+_LEVEL_SAMPLES = 41  # about this many pixels each way are enough to find the highlights
+_LEAST_HIGHLIGHTS = 8.0  # grey levels; a black frame is not amplified further
 
 # From log red, green and blue to brightness, red against green, and blue against both.
 TO_PLANES = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [-0.5, -0.5, 1]], np.float32)
@@ -25,8 +30,10 @@ TO_PLANES = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [-0.5, -0.5, 1]], np.fl
 
 @dataclass(frozen=True)
 class Frame(Memoised):
+    """The cloth in one scan. Its planes are log brightness and, in colour, two log hues."""
+
     cloth: np.ndarray
-    """uint8, grey or RGB."""
+    """uint8, (H, W) grey or (H, W, 3) RGB."""
     box: Box
     """Where the cloth lies in the scan."""
     shape: tuple[int, ...]
@@ -54,10 +61,10 @@ class Frame(Memoised):
     @cached_property
     def highlights(self) -> float:
         """The grey level that a tenth of the cloth is brighter than."""
-        down, across = (1 + side // 41 for side in self.cloth.shape[:2])
+        down, across = (1 + side // _LEVEL_SAMPLES for side in self.cloth.shape[:2])
         sample = self.cloth[::down, ::across]
         grey = np.sort(sample if sample.ndim == 2 else sample @ TO_PLANES[0], axis=None)
-        return max(float(grey[len(grey) * 9 // 10]), 8.0)
+        return max(float(grey[len(grey) * 9 // 10]), _LEAST_HIGHLIGHTS)
 
     @cached_property
     def thirds(self) -> np.ndarray:
@@ -78,9 +85,16 @@ class Frame(Memoised):
     def planes(
         self, window: Window = np.s_[:, :], shrink: int = 1, most: int = 3
     ) -> list[np.ndarray]:
-        """float32 log brightness of part of the cloth; and, in colour, two planes of hue.
+        """Convert part of the cloth to planes.
 
-        Only the first `most` are worked out.
+        Args:
+            window: The rows and columns of `cloth`.
+            shrink: How many times smaller the planes are.
+            most: How many planes to work out, at most.
+
+        Returns:
+            float32 (rows, columns) each, rounded up after shrinking: log brightness, and in colour
+            red against green, and blue against both.
         """
         part = self.cloth[window]
         if shrink > 1:

@@ -17,6 +17,15 @@ _STARK = 1.6  # a hole is at least this many times darker or brighter than the c
 _KEPT = 0.75  # through a stain, at least this share of the cloth's texture shows
 _TORN = 0.1  # in log brightness, the least by which a tear is both darker and lighter
 _WIDEST = 512  # pixels; of a larger finding, only the middle is looked at
+_SURROUND = 12  # pixels of cloth around a finding, with which it is compared
+_CROSSING = 0.9  # a finding over this share of the cloth's width or height crosses it
+_SOLID = 0.7  # a compact finding fills this share of its ellipse
+_BLACK = 0.55  # a small spot this dark shows no texture, whether or not it is a hole
+_LEAST_CORE = 12  # pixels; if a finding's core is smaller, all of it is measured
+_EXTREMES = (0.03, 0.97)  # the quantiles that stand for its darkest and lightest, without noise
+_BALANCE = 0.4  # in a tear, the lesser of those is at least this share of the greater
+_LEAST_CHANGE = 0.02  # in logs; a smaller even change is no stain
+_LEAST_TEXTURE = 0.2  # cloth around that shows less of the expected texture is no standard
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class _Effect:
     """What a finding does to the cloth."""
 
     brightness: float
-    """Over the expected."""
+    """Its brightness, over that of the expected cloth."""
     even: bool
     """Whether a change of tone or hue goes one way throughout."""
     torn: bool
@@ -34,7 +43,7 @@ class _Effect:
 
 
 def with_kinds(findings: list[Finding], frame: Frame, residual: Residual) -> list[Finding]:
-    """Each labelled hole, stain, knot, warp line, weft bar, slanted line or unknown."""
+    """Label each finding: hole, stain, knot, warp line, weft bar, slanted line or unknown."""
 
     def tile(finding: Finding) -> int:
         x, y = finding.centre
@@ -46,10 +55,12 @@ def with_kinds(findings: list[Finding], frame: Frame, residual: Residual) -> lis
 
 
 def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
-    """The warp runs down the first reference, and turns with the pattern."""
+    """One finding's kind. The warp runs down the first reference, and turns with the pattern."""
     assert finding.mask is not None
     length, width, degrees = _axes(finding.mask)
-    crosses = finding.width > 0.9 * frame.box.width or finding.height > 0.9 * frame.box.height
+    crosses = (
+        finding.width > _CROSSING * frame.box.width or finding.height > _CROSSING * frame.box.height
+    )
     if length >= max((_LONG if width <= _SMALL or crosses else _LONGER) * width, 2 * _SMALL):
         degrees -= residual.pose.warp_turn if residual.pose else 0
         from_weft = abs((degrees + 90) % 180 - 90)
@@ -57,11 +68,10 @@ def _kind(finding: Finding, frame: Frame, residual: Residual) -> str:
             return "weft bar"
         return "warp line" if from_weft >= 90 - _ALONG else "slanted line"
     effect = _effect(finding, frame, residual)
-    solid = finding.area > 0.7 * np.pi / 4 * length * width
+    solid = finding.area > _SOLID * np.pi / 4 * length * width
     if length <= _SMALL and effect.brightness > 1 / _STARK:
         return "knot"
-    # A black spot this small shows no texture either way.
-    empty = effect.kept < _KEPT or (length < 2 * _SMALL and effect.brightness < 0.55)
+    empty = effect.kept < _KEPT or (length < 2 * _SMALL and effect.brightness < _BLACK)
     if solid and (effect.torn or (empty and not 1 / _STARK < effect.brightness < _STARK)):
         return "hole"
     soaked = effect.kept >= _KEPT and effect.brightness < 1
@@ -83,15 +93,15 @@ def _axes(mask: np.ndarray) -> tuple[float, float, float]:
 def _effect(finding: Finding, frame: Frame, residual: Residual) -> _Effect:
     window, mask = _surroundings(finding, frame)
     inner = cv2.erode(mask, None, iterations=3)
-    inner = inner if cv2.countNonZero(inner) >= 12 else mask
+    inner = inner if cv2.countNonZero(inner) >= _LEAST_CORE else mask
     outer = 1 - cv2.dilate(mask, None, iterations=3)
     seen, expected = frame.planes(window), residual.tiles.expected(window)
     changes = [cv2.blur(a - b, (5, 5)) for a, b in zip(seen, expected, strict=True)]
     tones = changes[0][mask > 0] if mask.any() else changes[0]
-    darkest, lightest = quantile(tones, 0.03), quantile(tones, 0.97)
-    torn = min(-darkest, lightest) > max(_TORN, 0.4 * max(-darkest, lightest))
+    darkest, lightest = (quantile(tones, share) for share in _EXTREMES)
+    torn = min(-darkest, lightest) > max(_TORN, _BALANCE * max(-darkest, lightest))
     even = any(
-        abs(mean.item()) > max(spread.item(), 0.02)
+        abs(mean.item()) > max(spread.item(), _LEAST_CHANGE)
         for mean, spread in (cv2.meanStdDev(change, mask=inner) for change in changes)
     )
     own, due = (frame.levels(planes[0]) for planes in (seen, expected))
@@ -101,14 +111,16 @@ def _effect(finding: Finding, frame: Frame, residual: Residual) -> _Effect:
         cv2.mean(own * due, where)[0] / (cv2.mean(due * due, where)[0] + 1e-6)
         for where in (inner, outer)
     )
-    return _Effect(brightness, even, torn, inside / brightness / (outside if outside > 0.2 else 1))
+    return _Effect(
+        brightness, even, torn, inside / brightness / (outside if outside > _LEAST_TEXTURE else 1)
+    )
 
 
 def _surroundings(finding: Finding, frame: Frame) -> tuple[Window, np.ndarray]:
     """A window of the cloth around the finding, and the finding's uint8 mask within it."""
     x, y = finding.x - frame.box.x, finding.y - frame.box.y
     rows, columns = (
-        slice(max(start + cut - 12, 0), min(start + side - cut + 12, end))
+        slice(max(start + cut - _SURROUND, 0), min(start + side - cut + _SURROUND, end))
         for start, side, end in zip(
             (y, x), (finding.height, finding.width), frame.cloth.shape, strict=False
         )

@@ -10,21 +10,27 @@ from scipy import fft
 
 from pickglass.models.fabric.default.frame import PEDESTAL
 
-_WINDOW = 640  # pixels a side that one look at the cloth takes in
+_WINDOW = 640  # pixels a side that are examined at each scale
 _WEAKEST = 0.3  # the correlation that a repeat must reach, and rise by from the valley before it
 _ECHO = 0.8  # a peak below this share of the best is an echo within the repeat
+_SHRINKS, _LEAST_SIDE = (1, 4, 16), 128  # the scales that are tried, if this many pixels are left
+_PATTERN_BLUR, _WEAVE_BLUR = 1.5, 0.3  # sigmas; the first hides the weave, and the second keeps it
+_SHORTEST_SHRUNK = 10  # pixels; a shorter repeat is measured better at the scale before
+_LEAST_SINE = 0.4  # of the angle between two vectors, so that the second points another way
 
 
 @dataclass(frozen=True)
 class Lattice:
+    """How a cloth repeats."""
+
     vectors: tuple[tuple[float, float], ...] = ()
-    """The x, y shifts that map the cloth onto itself: two, one for stripes, or none."""
+    """The x, y shifts, in pixels, that map the cloth onto itself: two, one for stripes, or none."""
     strength: float = 0.0
     """The correlation at the first."""
 
     @property
     def period(self) -> float:
-        """The longest vector's length; 0 if there is none."""
+        """The longest vector's length in pixels; 0 if there is none."""
         return max((float(np.hypot(*vector)) for vector in self.vectors), default=0.0)
 
     def __str__(self) -> str:
@@ -38,21 +44,22 @@ class Lattice:
 
 
 def find_lattice(grey: np.ndarray) -> Lattice:
-    """The lattice of a pattern if there is one, or else of the weave itself."""
-    looks = [
-        _look(grey, shrink, 1.5)
-        for shrink in (1, 4, 16)
-        if min(grey.shape) >= 128 * shrink or shrink == 1
+    """Find the lattice of a pattern if there is one, or else of the weave itself.
+
+    Args:
+        grey: uint8 (H, W) of cloth.
+    """
+    lattices = [
+        _lattice_at_scale(grey, shrink, _PATTERN_BLUR)
+        for shrink in _SHRINKS
+        if min(grey.shape) >= _LEAST_SIDE * shrink or shrink == 1
     ]
-    best = max(look.strength for look in looks)
-    return (
-        next(look for look in looks if look.strength >= _ECHO * best)
-        if best
-        else _look(grey, 1, 0.3)
-    )
+    if best := max(each.strength for each in lattices):
+        return next(each for each in lattices if each.strength >= _ECHO * best)
+    return _lattice_at_scale(grey, 1, _WEAVE_BLUR)
 
 
-def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
+def _lattice_at_scale(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
     """The lattice in the middle of the cloth, seen `shrink` times smaller."""
     top, left = (max(side - _WINDOW * shrink, 0) // 2 for side in grey.shape)
     window = grey[top : top + _WINDOW * shrink, left : left + _WINDOW * shrink]
@@ -65,13 +72,13 @@ def _look(grey: np.ndarray, shrink: int, blur: float) -> Lattice:
         correlation, (reach, 360), (reach, reach), reach, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
     )[:180]
     vectors, strength = _stripes(rays) or _grid(correlation, rays)
-    if shrink > 1 and vectors and np.hypot(*vectors[0]) < 10:  # a closer look sees it better
+    if shrink > 1 and vectors and np.hypot(*vectors[0]) < _SHORTEST_SHRUNK:
         return Lattice()
     return Lattice(tuple((float(x * shrink), float(y * shrink)) for x, y in vectors), strength)
 
 
 def _autocorrelation(image: np.ndarray) -> np.ndarray:
-    """For shifts of up to half the shorter side, centred on no shift, without the lighting."""
+    """The autocorrelation without the lighting, to half the shorter side, centred on no shift."""
     coarse = cv2.resize(image, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     image = image - cv2.resize(
         cv2.GaussianBlur(coarse, (0, 0), min(coarse.shape) / 10), image.shape[::-1]
@@ -87,7 +94,10 @@ def _autocorrelation(image: np.ndarray) -> np.ndarray:
 
 
 def _stripes(rays: np.ndarray) -> tuple[list[tuple[float, float]], float] | None:
-    """Stripes stay correlated along one direction, and repeat across it."""
+    """The vector and strength of stripes, which stay correlated one way and repeat across it.
+
+    `rays` has shape (180, reach): the autocorrelation at each degree and distance.
+    """
     along = int(rays[:, : rays.shape[1] * 2 // 3].mean(axis=1).argmax())
     ray = rays[(along + 90) % 180]
     rise = ray - np.minimum.accumulate(ray)
@@ -104,13 +114,15 @@ def _stripes(rays: np.ndarray) -> tuple[list[tuple[float, float]], float] | None
 
 
 def _grid(correlation: np.ndarray, rays: np.ndarray) -> tuple[list[tuple[float, float]], float]:
-    """The shortest strong peak, and the shortest that points another way."""
+    """The shortest strong peak and the shortest that points another way; and the strength."""
+    from skimage.feature import peak_local_max  # slow to import, and an audit has no use for it
+
     reach = len(correlation) // 2
-    summits = (correlation == cv2.dilate(correlation, np.ones((3, 3)))) & (correlation >= _WEAKEST)
-    y, x = np.nonzero(summits[reach:-1, 1:-1])
-    shifts = x + 1 - reach + 1j * y
+    # The autocorrelation is symmetric, so its lower half is enough.
+    y, x = peak_local_max(correlation[reach - 1 :], threshold_abs=_WEAKEST).T
+    shifts = x - reach + 1j * (y - 1)
     shifts = shifts[np.abs(shifts) < reach - 1]
-    shifts = shifts[np.argsort(np.abs(shifts), kind="stable")]
+    shifts = shifts[np.lexsort((shifts.real, shifts.imag, np.abs(shifts)))]
     rows, columns = reach + shifts.imag.astype(int), reach + shifts.real.astype(int)
     heights = correlation[rows, columns]
     valleys = np.minimum.accumulate(rays, axis=1)[
@@ -124,7 +136,7 @@ def _grid(correlation: np.ndarray, rays: np.ndarray) -> tuple[list[tuple[float, 
             (shifts[n].real + _vertex(around[1]), shifts[n].imag + _vertex(around[:, 1]))
         )
         strength = strength or float(heights[n])
-        free &= np.abs(np.sin(np.angle(shifts) - np.angle(shifts[n]))) > 0.4
+        free &= np.abs(np.sin(np.angle(shifts) - np.angle(shifts[n]))) > _LEAST_SINE
     return vectors, strength
 
 

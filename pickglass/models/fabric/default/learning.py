@@ -11,14 +11,14 @@ import numpy as np
 
 from pickglass.models.detector import spread_over
 from pickglass.models.fabric.default import calibration, marks
-from pickglass.models.fabric.default.condition import Look
+from pickglass.models.fabric.default.condition import Measurements
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.pose import UPRIGHT, Pose, find_pose
 from pickglass.models.fabric.default.residual import Residual, residual
 from pickglass.models.fabric.default.scoring import Responses
-from pickglass.models.fabric.default.selection import Selected, select_motifs
+from pickglass.models.fabric.default.selection import MotifHalves, select_motifs
 from pickglass.models.fabric.default.style import Appearance
 from pickglass.models.fabric.default.tiles import TILE
 from pickglass.models.fabric.default.tolerance import Tolerance
@@ -26,53 +26,65 @@ from pickglass.schemas import Box
 
 # Motifs are used if they leave less than this share of the cloth's unevenness. Some motif
 # resembles any patch, so they leave about two thirds even of cloth that has no pattern.
-_WORTH = 0.56
+_USEFUL_SHARE = 0.56
 _MOST_FRAMES = 8  # that motifs are drawn from
+_LEAST_MOTIFS = 8  # the part that they are drawn from spans at least this many motifs each way
 
 
 @dataclass(frozen=True)
-class Survey:
-    """One frame, measured without limits."""
+class FrameStats:
+    """What fitting measures of one frame, before there are any limits."""
 
     shape: tuple[int, ...]
+    """The scan's height and width."""
     area: int
+    """The pixels that are inspected."""
     appearance: Appearance
     peaks: np.ndarray
     """See `marks.peaks`."""
     units: np.ndarray
     """See `Responses.units`."""
-    look: Look
+    quality: Measurements
 
     @classmethod
-    def of(cls, frame: Frame, left: Residual, spreads: Sequence[float]) -> Survey:
-        responses = Responses.of(left)
+    def of(cls, frame: Frame, remainder: Residual, spreads: Sequence[float]) -> FrameStats:
+        responses = Responses.of(remainder)
         deviations = responses.deviations(spreads)
-        appearance = Appearance.of(frame, left, responses)
-        peaks, look = marks.peaks(frame, deviations), Look.of(frame, left)
-        return cls(frame.shape, frame.area, appearance, peaks, responses.units, look)
+        appearance = Appearance.of(frame, remainder, responses)
+        peaks, quality = marks.peaks(frame, deviations), Measurements.of(frame, remainder)
+        return cls(frame.shape, frame.area, appearance, peaks, responses.units, quality)
 
     @property
     def prominence(self) -> np.ndarray:
+        """See `calibration.prominence`."""
         return calibration.prominence(self.peaks, self.area)
 
 
 @dataclass(frozen=True)
-class Learned:
+class CleanCloth:
+    """What clean cloth of one style is like."""
+
     pattern: Pattern | None
+    """None for plain cloth."""
     spreads: list[float]
-    surveys: list[Survey]
-    """Of the frames, each part of which was matched only to motifs drawn from elsewhere."""
+    """Each filter's usual absolute response."""
+    stats: list[FrameStats]
+    """One for each frame. No part of a frame was matched to motifs drawn from that part."""
 
 
-def learn(frames: Sequence[Frame], side: int, seed: int, source: int | None = None) -> Learned:
-    """With motifs `side` pixels wide if they help, and none if `side` is 0.
+def learn(frames: Sequence[Frame], side: int, seed: int, source: int | None = None) -> CleanCloth:
+    """Learn the pattern, if motifs explain the cloth better than its weave alone, and the spreads.
 
-    They are drawn from several frames, or only from the frame numbered `source`.
+    Args:
+        frames: Clean cloth.
+        side: A motif's side in the scan's pixels; 0 for no motifs.
+        seed: For the random choice of patches.
+        source: The number of the one frame to draw motifs from. By default, several are used.
     """
     chosen = spread_over(len(frames), _MOST_FRAMES) if source is None else [source]
     learned = _learn(frames, chosen, [None] * len(frames), side, seed)
     if learned.pattern:  # a flaw must not become a motif, or it would pass anywhere
-        flaws = [calibration.flaws(survey.prominence).likely for survey in learned.surveys]
+        flaws = [calibration.flaws(each.prominence).likely for each in learned.stats]
         if any(cells.any() for cells in flaws):
             return _learn(frames, chosen, flaws, side, seed)
     return learned
@@ -84,7 +96,7 @@ def _learn(
     flaws: Sequence[np.ndarray | None],
     side: int,
     seed: int,
-) -> Learned:
+) -> CleanCloth:
     parts = [_middle(frames[n], side) for n in chosen]
     pattern, halves = None, list[Pattern]()
     if side:
@@ -92,28 +104,28 @@ def _learn(
         selected, poses = _select(parts, unwanted, side, np.random.default_rng(seed))
         pattern, halves = _patterns(selected, parts, poses)
 
-    def left_of(number: int) -> Residual:
+    def residual_of(number: int) -> Residual:
         if pattern and number in chosen:
             return _held_out(frames[number], halves, poses[chosen.index(number)])
         return residual(frames[number], pattern)
 
-    residuals = {number: left_of(number) for number in spread_over(len(frames), _MOST_FRAMES)}
+    residuals = {number: residual_of(number) for number in spread_over(len(frames), _MOST_FRAMES)}
     spreads = np.median(
-        [Responses.of(left).spreads for left in residuals.values()], axis=0
+        [Responses.of(remainder).spreads for remainder in residuals.values()], axis=0
     ).tolist()
     spreads = [
         max(each, matched.least_spread) for each, matched in zip(spreads, FILTERS, strict=False)
     ]
-    surveys = [
-        Survey.of(frame, residuals.get(number) or left_of(number), spreads)
+    stats = [
+        FrameStats.of(frame, residuals.get(number) or residual_of(number), spreads)
         for number, frame in enumerate(frames)
     ]
-    return Learned(pattern, spreads, surveys)
+    return CleanCloth(pattern, spreads, stats)
 
 
 def _middle(frame: Frame, side: int) -> Frame:
-    """As much of the middle as one tile holds, or eight motifs each way if that is more."""
-    pixels = max(TILE, (8 * side) ** 2)
+    """The middle of a frame: one tile's worth, or more if the motifs are large."""
+    pixels = max(TILE, (_LEAST_MOTIFS * side) ** 2)
     height = min(frame.box.height, max(math.isqrt(pixels), pixels // frame.box.width))
     width = min(frame.box.width, pixels // height)
     part = Box((frame.box.width - width) // 2, (frame.box.height - height) // 2, width, height)
@@ -138,7 +150,7 @@ def _unwanted(frame: Frame, flaws: np.ndarray | None) -> np.ndarray:
 
 def _select(
     frames: list[Frame], unwanted: list[np.ndarray], side: int, rng: np.random.Generator
-) -> tuple[Selected, list[Pose]]:
+) -> tuple[MotifHalves, list[Pose]]:
     """Motifs from all frames, once the first one's have shown how each of the others lies."""
     selected, poses = select_motifs(frames[:1], unwanted[:1], [UPRIGHT], side, rng), [UPRIGHT]
     if len(frames) > 1:
@@ -149,22 +161,22 @@ def _select(
 
 
 def _patterns(
-    selected: Selected, frames: list[Frame], poses: list[Pose]
+    selected: MotifHalves, frames: list[Frame], poses: list[Pose]
 ) -> tuple[Pattern | None, list[Pattern]]:
     """The pattern, if motifs explain the cloth better than its weave does; and each half of it."""
     halves = [Pattern(selected.bank(half)) for half in (0, 1)]
-    left = [_held_out(frame, halves, pose) for frame, pose in zip(frames, poses, strict=True)]
+    residuals = [_held_out(frame, halves, pose) for frame, pose in zip(frames, poses, strict=True)]
     gains = [
         _unevenness(each) / _unevenness(residual(frame, None))
-        for each, frame in zip(left, frames, strict=True)
+        for each, frame in zip(residuals, frames, strict=True)
     ]
-    if np.median(gains) >= _WORTH:
+    if np.median(gains) >= _USEFUL_SHARE:
         return None, []
-    pattern = Pattern(selected.bank(), float(np.median([each.misfit for each in left])))
+    pattern = Pattern(selected.bank(), float(np.median([each.misfit for each in residuals])))
     typical = int(np.argsort(gains)[(len(gains) - 1) // 2])
     expected = pattern.render(frames[typical], np.s_[:, :], poses[typical]).expected[0]
     tolerance = Tolerance.learn(
-        left[typical].planes["grain"][::2, ::2].ravel(),
+        residuals[typical].planes["grain"][::2, ::2].ravel(),
         expected[::4, ::4].ravel(),
         pattern.bank.shrink,
     )
@@ -173,7 +185,7 @@ def _patterns(
 
 
 def _held_out(frame: Frame, halves: list[Pattern], pose: Pose) -> Residual:
-    """Each half of a frame set against the motifs of the other half, which never saw it."""
+    """The residual of a frame, with each half matched to the motifs drawn from the other half."""
     by_first, by_second = (residual(frame, half, pose=pose) for half in halves)
     height, width = by_first.planes["tone"].shape
     first = np.s_[: height // 2] if frame.longer_axis else np.s_[:, : width // 2]
@@ -182,7 +194,7 @@ def _held_out(frame: Frame, halves: list[Pattern], pose: Pose) -> Residual:
     return by_first
 
 
-def _unevenness(left: Residual) -> float:
-    """What is left of the tone and hues once the yarn is blurred away."""
-    planes = (plane for name, plane in left.planes.items() if name != "grain")
+def _unevenness(remainder: Residual) -> float:
+    """What remains of the tone and hues once the yarn is blurred away."""
+    planes = (plane for name, plane in remainder.planes.items() if name != "grain")
     return 1e-9 + sum(float(np.abs(cv2.GaussianBlur(each, (0, 0), 1)).mean()) for each in planes)

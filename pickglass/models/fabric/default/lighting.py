@@ -1,4 +1,4 @@
-"""The slow changes of brightness over a frame, unmoved by the defects in it."""
+"""Estimating a frame's lighting: its slow changes of brightness, without its defects."""
 
 import cv2
 import numpy as np
@@ -8,12 +8,20 @@ from pickglass.models.kernels import kernel
 # In log brightness: the most that lighting may depart from the lens's smooth surface over a few
 # hundred pixels, and over a few dozen. More than that is left in, as a stain would be.
 _UNEVEN, _SHADING = 0.08, 0.05
+_REWEIGHTINGS = 6  # rounds of iteratively reweighted least squares
+_LEAST_SCALE = 0.01  # in log brightness; keeps the weights finite on perfectly even cloth
 
 
 def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
-    """A smooth surface for the lens, a running median over five `reach`es, and a little shading.
+    """Fit the lighting: a smooth surface for the lens, plus limited local shading.
 
-    A pattern of period `cell` is averaged out first.
+    Args:
+        plane: float32 (H, W), in logs.
+        reach: In pixels of `plane`. Local shading is a running median over five times this.
+        cell: The period of a pattern, in those pixels, which is averaged out first.
+
+    Returns:
+        float32 (H, W), to be subtracted from `plane`.
     """
     if cell > 1:
         plane = cv2.blur(cv2.blur(plane, (cell, cell)), (cell, cell))
@@ -29,7 +37,7 @@ def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
 
 
 def _running_median(values: np.ndarray) -> np.ndarray:
-    """Over five by five, mirrored at the edges."""
+    """The median of each 5x5 neighbourhood, mirrored at the edges."""
     return cv2.medianBlur(cv2.copyMakeBorder(values, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[
         2:-2, 2:-2
     ].copy()
@@ -45,9 +53,9 @@ def _robust_surface(blocks: np.ndarray) -> np.ndarray:
         for k, term in enumerate((1.0, x, y, x * x, y * y, x * y, (x * x + y * y) ** 2)):
             terms[k, n] = term
     fitted, weighted = np.full(blocks.size, np.median(values)), np.empty_like(terms)
-    for _ in range(6):
+    for _ in range(_REWEIGHTINGS):
         misfit = np.abs(values - fitted)
-        weights = 1 / (1 + (misfit / (2 * np.median(misfit[::3]) + 0.01)) ** 2) ** 2
+        weights = 1 / (1 + (misfit / (2 * np.median(misfit[::3]) + _LEAST_SCALE)) ** 2) ** 2
         for k in range(7):
             np.multiply(terms[k], weights, weighted[k])
         fitted = np.linalg.solve(weighted @ terms.T + 1e-9 * np.eye(7), weighted @ values) @ terms

@@ -26,48 +26,56 @@ NOTABLE = 0.8
 _MOVED = 0.35  # at a mark, a filter is moved by it if it reaches this share of its limit
 # It may then reach this many times its height in the reference, plus this share of its limit.
 _GROWTH, _NOISE = 1.2, 0.4
+_BESIDE_FLAW = 0.5  # the same share as `_MOVED`, beside a flaw that is not the camera's
+# A mark runs down the frame if it moves a filter in over the first share of a column's cells, and
+# under the second share of the columns are like that.
+_RUNNING, _MOST_COLUMNS = 0.5, 0.4
+_MOST_CALMER = 2  # in a calmer frame, a mark may stand out up to this many times as far
 _ANY = -1  # in place of a row and a frame's height, for a mark that runs down the whole frame
 
 
 def peaks(frame: Frame, deviations: Iterable[np.ndarray]) -> np.ndarray:
-    """Shape (filters, 2, rows, columns): the furthest below and above zero in each cell."""
+    """Pool each filter's response into the cells of the scan.
+
+    Args:
+        frame: The cloth.
+        deviations: See `Responses.deviations`.
+
+    Returns:
+        float32 (filters, 2, rows, columns): how far each goes below zero in each cell, and above.
+    """
+    from skimage.measure import block_reduce  # only fitting needs it
+
     grids = []
     for matched, values in zip(FILTERS, deviations, strict=False):
-        grids.append(np.zeros((2, *(-(-side // CELL) for side in frame.shape)), np.float32))
-        _pool(values, 1 << matched.octave, frame.box.x, frame.box.y, grids[-1])
+        step = 1 << matched.octave
+        per_cell, (rows, columns) = CELL // step, (-(-side // CELL) for side in frame.shape)
+        signed = np.zeros((2, rows * per_cell, columns * per_cell), np.float32)
+        cloth = signed[:, frame.box.y // step :, frame.box.x // step :]
+        cloth[:, : values.shape[0], : values.shape[1]] = -values, values
+        for _ in range(2):  # rows, then columns: NumPy reduces whole rows far faster
+            signed = block_reduce(signed, (1, per_cell, 1), np.max).swapaxes(1, 2).copy()
+        grids.append(signed.clip(0))
     return np.stack(grids)
 
 
-@kernel(fastmath=True)
-def _pool(values: np.ndarray, step: int, left: int, top: int, grid: np.ndarray) -> None:
-    height, width = values.shape
-    low, high = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    for y in range(height):
-        for x in range(width):
-            low[x], high[x] = max(low[x], -values[y, x]), max(high[x], values[y, x])
-        row = (top + y * step) // CELL
-        if y == height - 1 or (top + (y + 1) * step) // CELL > row:
-            for x in range(width):
-                column = (left + x * step) // CELL
-                grid[0, row, column] = max(grid[0, row, column], low[x])
-                grid[1, row, column] = max(grid[1, row, column], high[x])
-            low[:], high[:] = 0, 0
-
-
 def cells_of(box: Box) -> tuple[slice, slice]:
+    """The rows and columns of the cells that a box of the scan touches."""
     rows, columns = (
         slice(max(span.start, 0) // CELL, -(-span.stop // CELL)) for span in box.slices
     )
     return rows, columns
 
 
-def grown(cells: np.ndarray) -> np.ndarray:
-    """A bool grid with each cell's neighbours."""
+def dilated(cells: np.ndarray) -> np.ndarray:
+    """A bool grid, with the eight neighbours of each true cell set too."""
     return cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
 
 
 @dataclass(frozen=True)
 class Marks:
+    """The places at which a filter may exceed its limit, and by how much."""
+
     places: np.ndarray = field(default_factory=lambda: np.empty((0, 7), np.int32))
     """Shape (N, 7): the filter; the sign, 0 for below and 1 for above; the scan's height and width;
     the cell's row and column; and how many half cells the mark may wander by."""
@@ -86,17 +94,24 @@ class Marks:
         limits: np.ndarray,
         steady: np.ndarray,
     ) -> Marks:
-        """From a reference's `peaks` and `units`. The `steady` cells may show the camera's marks.
+        """Find the marks in one reference.
 
-        Those will come again with other cloth behind them, so they are given more room. A flaw
-        elsewhere gets only what it needs, or many references would leave no place in view.
+        The camera's marks will come again with other cloth behind them, so they get more room.
+        A flaw gets only what it needs, or many references would leave no place in view.
+
+        Args:
+            shape: The scan's height and width.
+            peaks: Shape (filters, 2, rows, columns): see `peaks`.
+            units: Shape (filters,): see `Responses.units`.
+            limits: Shape (filters, 2), in deviations.
+            steady: bool (rows, columns): the cells that may show the camera's marks.
         """
         scores = peaks / limits[..., None, None]
-        near = grown(scores.max(axis=(0, 1)) > 1)
-        moved = scores > np.where(steady, _MOVED, np.where(near, 0.5, NOTABLE))
+        near = dilated(scores.max(axis=(0, 1)) > 1)
+        moved = scores > np.where(steady, _MOVED, np.where(near, _BESIDE_FLAW, NOTABLE))
         # A line camera's marks are a few columns, and show unevenly along their length.
-        running = (moved & steady).mean(axis=2) > 0.5
-        running &= running.mean(axis=2, keepdims=True) < 0.4
+        running = (moved & steady).mean(axis=2) > _RUNNING
+        running &= running.mean(axis=2, keepdims=True) < _MOST_COLUMNS
         matched, sign, row, column = np.nonzero(moved & ~running[:, :, None])
         spots = np.broadcast_arrays(matched, sign, *shape, row, column, steady[row, column])
         matched, sign, column = np.nonzero(running)
@@ -109,7 +124,7 @@ class Marks:
 
     @classmethod
     def joined(cls, parts: Iterable[Marks]) -> Marks:
-        """Each place once, at its greatest height."""
+        """Merge sets of marks, keeping each place once at its greatest height."""
         parts = [cls(), *parts]
         places, which = np.unique(
             np.concatenate([part.places for part in parts]), axis=0, return_inverse=True
@@ -126,17 +141,25 @@ class Marks:
             for own in [self.places[:, 0] == matched]
         }
 
-    def forgive(
+    def suppress(
         self, frame: Frame, matched: int, values: np.ndarray, unit: float, limits: np.ndarray
     ) -> None:
-        """Scale a filter's deviations in place, so that its `limits` hold at the marks too."""
+        """Scale one filter's response down at the marks, so that they stay within its limits.
+
+        Args:
+            frame: The cloth.
+            matched: The filter's number in `FILTERS`.
+            values: float32: its response in deviations, which is changed in place.
+            unit: Its entry in this frame's `Responses.units`.
+            limits: Shape (2,), in deviations: below zero, and above.
+        """
         if marks := self._by_matched.get(matched):
             step, box = 1 << FILTERS[matched].octave, frame.box
-            _forgive(values, step, box.x, box.y, *frame.shape, *marks, unit, limits)
+            _suppress(values, step, box.x, box.y, *frame.shape, *marks, unit, limits)
 
 
 @kernel()
-def _forgive(
+def _suppress(
     values: np.ndarray,
     step: int,
     left: int,
@@ -155,7 +178,7 @@ def _forgive(
         _, sign, own_height, own_width, row, column, room = places[n]
         if own_width != width or (own_height != height and own_height != _ANY):
             continue
-        reached = max(heights[n, 0], min(heights[n, 1] / unit, 2 * heights[n, 0]))
+        reached = max(heights[n, 0], min(heights[n, 1] / unit, _MOST_CALMER * heights[n, 0]))
         share = limits[sign] / (_GROWTH * reached + _NOISE * limits[sign])
         for y in range(
             max(2 * row - room, 0), rows if row == _ANY else min(2 * row + 2 + room, rows)

@@ -13,6 +13,15 @@ from pickglass.models.kernels import kernel
 _REACH = 7  # samples, either way along a line at any angle
 _DIRECTIONS = np.array([[np.sin(angle), np.cos(angle)] for angle in np.arange(8) * np.pi / 8])
 _LINES = np.round(_DIRECTIONS[:, None] * np.arange(-_REACH, _REACH + 1)[:, None]).astype(int)
+# The mean absolute value of a response to Gaussian noise, in deviations: for the best of several
+# directions; for a filter whose `cell` is so broad that a block holds one value; and otherwise.
+_ANY_ANGLE_SIZE, _BROAD_SIZE, _NARROW_SIZE = 1.7, 0.7, 0.77
+_BROAD_CELL = 300
+# Floors on a filter's spread, for references without noise. Hue must change by about 3%.
+_LEAST_SPREADS = {"tone": 3e-4, "grain": 2e-3, "red": 4e-3, "blue": 4e-3}
+_PYRAMID_VARIANCE = 0.3  # the blur that halving the image has given it already, in its own pixels
+_WIDEST_GAUSSIAN = 3  # sigma; a wider blur is done by a box, for speed
+_BOX_PER_SIGMA = 1.73  # half the width of a box with a deviation of 1: the root of 3
 
 
 @dataclass(frozen=True)
@@ -21,40 +30,43 @@ class MatchedFilter:
 
     name: str
     plane: str
+    """Which of `Residual.planes` it reads."""
     octave: int
     """It works at the scan's size over 2 to this power."""
     size: tuple[float, float]
     """The Gaussian's deviation across and down."""
     surround: tuple[float, float] | None = None
+    """The same for the wider blur, if there is one."""
     any_angle: bool = False
     """Whether it is then averaged along a line, in whichever direction gives most."""
 
     @property
     def cell(self) -> float:
-        """The area over which its response is about one independent value."""
+        """The area, in pixels, over which its response is about one independent value."""
         return 2 * np.pi * self.size[0] * self.size[1]
 
     @property
     def mean_size(self) -> float:
-        """Its usual mean size over a block of Gaussian noise, in deviations.
-
-        A broad filter has only one value in a block, so for it this is a median.
-        """
-        return 1.7 if self.any_angle else 0.7 if self.cell > 300 else 0.77
+        """Its usual absolute value over a block of Gaussian noise, in deviations."""
+        if self.any_angle:
+            return _ANY_ANGLE_SIZE
+        return _BROAD_SIZE if self.cell > _BROAD_CELL else _NARROW_SIZE
 
     @property
     def least_spread(self) -> float:
-        """For references without noise. Hue must change by about 3%, which the eye just sees."""
-        return {"tone": 3e-4, "grain": 2e-3}.get(self.plane, 4e-3)
+        """The floor on its spread, in the units of its plane."""
+        return _LEAST_SPREADS[self.plane]
 
     @cached_property
     def _blurs(self) -> tuple[_Blur, _Blur | None]:
         scale = 1 << self.octave
-        own = _Blur.of([max((side / scale) ** 2 - 0.3, 0) ** 0.5 for side in self.size])
+        own = _Blur.of(
+            [max((side / scale) ** 2 - _PYRAMID_VARIANCE, 0) ** 0.5 for side in self.size]
+        )
         return own, _Blur.of([side / scale for side in self.surround]) if self.surround else None
 
     def respond(self, image: np.ndarray) -> np.ndarray:
-        """Its signed response to `image`, which is its plane at its octave."""
+        """Filter a float32 (h, w) `image`, which is its plane at its octave, to the same shape."""
         own, surround = self._blurs
         response = own(image)
         if surround:
@@ -71,8 +83,13 @@ class _Blur:
 
     @classmethod
     def of(cls, sigmas: list[float]) -> _Blur:
-        box = [2 * round(sigma * 1.73 - 0.5) + 1 if sigma > 3 else 1 for sigma in sigmas]
-        sizes = [1 if sigma > 3 else 2 * int(2.5 * sigma + 0.5) + 1 for sigma in sigmas]
+        box = [
+            2 * round(sigma * _BOX_PER_SIGMA - 0.5) + 1 if sigma > _WIDEST_GAUSSIAN else 1
+            for sigma in sigmas
+        ]
+        sizes = [
+            1 if sigma > _WIDEST_GAUSSIAN else 2 * int(2.5 * sigma + 0.5) + 1 for sigma in sigmas
+        ]
         taps = [
             cv2.getGaussianKernel(*each, cv2.CV_32F) for each in zip(sizes, sigmas, strict=True)
         ]

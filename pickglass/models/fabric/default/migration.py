@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pickglass.models.fabric.default import DefaultFabricDetector
-from pickglass.models.fabric.default.bank import Bank
+from pickglass.models.fabric.default.bank import MotifBank
 from pickglass.models.fabric.default.calibration import prior_limits
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.frame import PEDESTAL, TO_PLANES
@@ -17,15 +17,20 @@ from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.selection import principal_components
 from pickglass.models.fabric.default.selvedge import Selvedge
-from pickglass.models.fabric.default.style import Appearance, Style, light
-from pickglass.models.fabric.default.tolerance import SHADES, Tolerance
+from pickglass.models.fabric.default.style import Appearance, Style, brightness_and_hues
+from pickglass.models.fabric.default.tolerance import SHADES, WEIGHT_RANGE, Tolerance
 
-_DARK = 8.0
+_DARK = 8.0  # grey levels that format 1 added before its logs
+_NOISELESS = 0.004  # cloth with less grain than this is drawn, and so repeats exactly
+# Format 1 kept only the share of the scan that was cloth. Below the first of these there is
+# background. Below the second there is an edge, and a frame must have the third times as much.
+_WITH_BACKGROUND, _WITH_EDGE, _REQUIRED_SHARE = 0.9, 0.97, 0.88
 # For each filter that format 1 lacks: the most alike that it has, and the ratio of their spreads.
 _STAND_INS = {"rough line": ("rough patch", 1.6), "line": ("blob", 0.9), "patch": ("blotch", 0.3)}
 
 
 def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> DefaultFabricDetector:
+    """Build a detector from the `model.json` and the arrays of a model of format 1."""
     settings, style = card["settings"], card["settings"]["style"]
     planes = len(style["light"])
     mixing = TO_PLANES if planes == 3 else np.ones((1, 1), np.float32)
@@ -50,9 +55,9 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Defaul
             old["tolerance"]["shades"] / slopes * slope,
         )
         tolerance = Tolerance(
-            old["tolerance"]["slack"] / slope, tuple(weights.clip(0.3, 2).tolist())
+            old["tolerance"]["slack"] / slope, tuple(weights.clip(*WEIGHT_RANGE).tolist())
         )
-        pattern = Pattern(Bank(motifs, basis, old["shrink"]), style["misfit"], tolerance)
+        pattern = Pattern(MotifBank(motifs, basis, old["shrink"]), style["misfit"], tolerance)
 
     filters = [each for each in FILTERS if planes == 3 or each.plane in ("grain", "tone")]
     spreads, limits = [], prior_limits(len(filters), card["fit"]["recipe"]["false_alarms"])
@@ -64,17 +69,19 @@ def from_format_1(card: dict[str, Any], arrays: dict[str, np.ndarray]) -> Defaul
     colour = np.broadcast_to(levels.mean(axis=(0, 1, 2)) / 255, 3)
     appearance = Appearance(
         style["share"],
-        *light(colour),
+        *brightness_and_hues(colour),
         slope * style["grain"],
         slope * style["spot"],
         slope * max(settings["spreads"][name] for name in ("warp line", "weft line")),
         style["misfit"],
         1,
-        float(style["grain"] < 0.004),  # drawn cloth has no noise, and so repeats exactly
+        float(style["grain"] < _NOISELESS),
     )
-    margins = [style["share"] < 0.9, False]
+    margins = [style["share"] < _WITH_BACKGROUND, False]
     camera = Camera(settings["white"], settings["colour"], settings["border"], margins)
-    selvedge = Selvedge(least_share=0.88 * style["share"] * (style["share"] < 0.97))
+    selvedge = Selvedge(
+        least_share=_REQUIRED_SHARE * style["share"] * (style["share"] < _WITH_EDGE)
+    )
     return DefaultFabricDetector(
         camera, pattern, spreads, limits, Style(appearance, appearance), selvedge=selvedge
     )

@@ -23,17 +23,29 @@ _FAINT = 0.7  # or for a faint defect, at this share of that;
 _HEIGHT = 0.36  # and no lower than this share of the misfit nearby,
 _HALO = 0.22  # nor than this share of its highest, below which a strong defect has a halo
 _BLURS = (0.6, 1.8, 4.5)  # the views of tone and hue, at half size
-_PRICE = 2.0  # of a pixel of edge, in the variance of the sound cloth's tone
+_PERIMETER_COST = 2.0  # of a pixel of edge, in the variance of the clean cloth's tone
 _SPECK = 0.06  # a part of an outline with less than this share of the largest's area is dropped
-_CREST = 0.7  # what no view shows is outlined at this share of its score
+_FALLBACK = 0.7  # what no view shows is outlined at this share of its score
 _APART = np.ones((15, 15), np.uint8)  # outlines closer than this, at half size, are one finding
-_NEAR = np.ones((5, 5), np.uint8)
+_NEAR = np.ones((5, 5), np.uint8)  # what counts as nearby, at half size
+_SURROUND = (24, 64)  # half-size pixels of cloth around a candidate, by its size, to compare with
+_ECHO = 2  # a candidate beside a finding that scores this many times more is its filters' echo
+_LEAST_RUN = 11  # half-size pixels over which a line is averaged along itself
+_GAPS = (3, 15)  # the least and most half-size pixels of a gap that is closed
+_SAMPLED_SIDE, _LEAST_SAMPLES = 40, 50  # clean cloth is sampled on such a grid, if enough is left
 
 
 def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -> list[Finding]:
-    """The candidates in a `frame`, worst first, from its half-size `scores`.
+    """Outline what scores highly.
 
-    `repeat` is the size of a motif in the scan's pixels, or 0 for plain cloth.
+    Args:
+        scores: float32, at half the cloth's size.
+        residual: The frame less its expected cloth, in which outlines are traced.
+        repeat: A motif's side in the scan's pixels; 0 for plain cloth.
+        frame: The cloth.
+
+    Returns:
+        Unlabelled findings with masks, in the scan's pixels, worst first.
     """
     if scores.max() < FABRIC.lowest_kept:
         return []
@@ -42,7 +54,10 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
     # `heights` is above 1 within an outline, and `within` holds the scores there.
     heights, within = np.zeros_like(scores), np.zeros_like(scores)
     for seed in seeds:
-        around = [max(24, min(side, 64), repeat // 2) for side in (seed.height, seed.width)]
+        around = [
+            max(_SURROUND[0], min(side, _SURROUND[1]), repeat // 2)
+            for side in (seed.height, seed.width)
+        ]
         rows, columns = (
             slice(max(span.start - more, 0), span.stop + more)
             for span, more in zip(seed.slices, around, strict=True)
@@ -52,7 +67,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         region[top : top + seed.height, left : left + seed.width] = seed.pixels
         # What falls short, or is far weaker, beside a finding is the filters' echo of that finding.
         beside = float((within[window] * cv2.dilate(region, _APART, iterations=3)).max())
-        if beside > (2 * seed.score if seed.score >= 1 else 0):
+        if beside > (_ECHO * seed.score if seed.score >= 1 else 0):
             continue
         height = _trace(residual.unweighted(window), scores[window] * region, repeat)
         own = np.maximum(scores[window], 1e-3) * (height >= 1)
@@ -65,25 +80,25 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
 
 
 def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarray:
-    """The height of the defect under the scores in `seed`, in the view that fits it best.
+    """A map that is 1 or more within the defect under the scores in `seed`.
 
-    `planes` are the grain, the tone and any hues.
+    It comes from whichever view of `planes`, the grain, the tone and any hues, fits it best.
     """
     region, peak = seed > 0, float(seed.max())
-    core = seed >= min(max(1, peak / 3), _CREST * peak)
+    core = seed >= min(max(1, peak / 3), _FALLBACK * peak)
     clean = cv2.dilate(region.view(np.uint8), _NEAR) == 0
     excess = [planes[0] - quantile(planes[0][::3, ::3], 0.5), *planes[1:]]
     noise = cv2.meanStdDev(planes[1], mask=clean.view(np.uint8))[1].item() ** 2
 
     runs, (*_, width, length) = [(1, 1)], cv2.boundingRect(core.view(np.uint8))
     if max(width, length) > 2 * min(width, length):
-        run = max(repeat // 2, 11) | 1
+        run = max(repeat // 2, _LEAST_RUN) | 1
         along = (run, 1) if width > length else (1, run)
         runs = [along] if repeat else [(1, 1), along]
     views = (view for run in runs for view in _views(planes, clean, repeat, run))
     heights = [_height(view, core, region) for view in views if view.max() >= _FAINT]
-    heights = [each for each in heights if each.max() >= 1] + [seed / (_CREST * peak)]
-    return max(heights, key=lambda height: _merit(height >= 1, excess, noise))
+    heights = [each for each in heights if each.max() >= 1] + [seed / (_FALLBACK * peak)]
+    return max(heights, key=lambda height: _explained_energy(height >= 1, excess, noise))
 
 
 def _views(
@@ -94,34 +109,37 @@ def _views(
     A defect vanishes where it crosses threads of its own shade, so such gaps are closed: narrow
     ones all round, and those of up to a repeat along a line or a bar.
     """
-    gap = min(max(repeat // 4, 3), 15) | 1
+    gap = min(max(repeat // 4, _GAPS[0]), _GAPS[1]) | 1
     closings = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))]
     closings += [np.ones(run[::-1], np.uint8)] * (max(run) > 1)
-    yield _misfit(cv2.blur(reduce(_closed, closings, planes[0]), run), clean, _GRAIN_LEVEL)
+    yield _standardised(cv2.blur(reduce(_closed, closings, planes[0]), run), clean, _GRAIN_LEVEL)
     signed = [cv2.blur(plane, run) for plane in planes[1:]]
     for blur in _BLURS:
         sizes = (np.abs(cv2.GaussianBlur(plane, (0, 0), blur)) for plane in signed)
-        furthest = reduce(cv2.max, (_misfit(size, clean, _TONE_LEVEL) for size in sizes))
+        furthest = reduce(cv2.max, (_standardised(size, clean, _TONE_LEVEL) for size in sizes))
         yield reduce(_closed, closings, furthest)
 
 
-def _merit(inside: np.ndarray, planes: list[np.ndarray], noise: float) -> float:
+def _explained_energy(inside: np.ndarray, planes: list[np.ndarray], noise: float) -> float:
     """How much of the planes' energy an even patch of this shape would explain.
 
-    It falls both when an outline leaves part of a defect out, and when it takes in sound cloth.
+    It falls both when an outline leaves part of a defect out, and when it takes in clean cloth.
     A ragged outline gains by following the noise, so each pixel of its edge has a price.
     """
     mask = inside.view(np.uint8)
     area = cv2.countNonZero(mask)
     edge = area - cv2.countNonZero(cv2.erode(mask, None))
-    return area * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes) - _PRICE * noise * edge
+    return (
+        area * sum(cv2.mean(plane, mask)[0] ** 2 for plane in planes)
+        - _PERIMETER_COST * noise * edge
+    )
 
 
-def _misfit(size: np.ndarray, clean: np.ndarray, level: float) -> np.ndarray:
+def _standardised(size: np.ndarray, clean: np.ndarray, level: float) -> np.ndarray:
     """0 at the median `size` of the `clean` cloth, and 1 at `level` interquartile ranges above."""
-    step = 1 + int(size.size**0.5 / 40)
+    step = 1 + int(size.size**0.5 / _SAMPLED_SIDE)
     sample = size[::step, ::step][clean[::step, ::step]]
-    sample = np.sort(sample if len(sample) > 50 else size, axis=None)
+    sample = np.sort(sample if len(sample) > _LEAST_SAMPLES else size, axis=None)
     low, median, high = sample[len(sample) // 4 :: len(sample) // 4][:3].tolist()
     return (size - median) / (level * max(high - low, 1e-3))
 
@@ -145,7 +163,7 @@ def _height(misfit: np.ndarray, core: np.ndarray, region: np.ndarray) -> np.ndar
 
 
 def _closed(image: np.ndarray, element: np.ndarray) -> np.ndarray:
-    """The gap between a defect and the frame's edge is left open."""
+    """A morphological closing that leaves open the gap between a defect and the frame's edge."""
     down, across = (side // 2 for side in element.shape)
     padded = cv2.copyMakeBorder(image, down, down, across, across, cv2.BORDER_CONSTANT)
     closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, element)

@@ -9,18 +9,22 @@ import cv2
 import numpy as np
 from scipy import sparse
 
-from pickglass.models.fabric.default.bank import COMPONENTS, Bank
+from pickglass.models.fabric.default.bank import COMPONENTS, MotifBank
 
 _TURN, _STRETCH = 5, 0.06  # the steps between poses: degrees, and shares of a length
 _MOST_STRETCHED = 8  # steps
 _ACCEPTED = 2  # steps of stretch; the motifs themselves allow for one more
 _OTHER_SCALE = 0.5  # a further stretch counts only if it leaves this share of the misfit
 _GAIN = 0.85  # a step is taken if it leaves less than this share of the misfit
+_ROUGH_PATCHES, _PATCHES = 8, 32  # that are matched to rank every turn, and to compare the best
+_BEST_TURNS = 4  # are kept from the ranking
+_INSET = 0.75  # motifs from the frame's edge; a patch then lies within it at any angle
+_R2_STEPS = np.array([0.7548777, 0.5698403])  # of the R2 low-discrepancy sequence
 
 
 @dataclass(frozen=True)
 class Pose:
-    """In steps from the first reference's. Stretches and shear are along the cloth's own axes."""
+    """A turn, stretch and shear from the first reference, in steps, along the cloth's own axes."""
 
     turn: int = 0
     across: int = 0
@@ -29,7 +33,7 @@ class Pose:
 
     @property
     def degrees(self) -> int:
-        """Clockwise in the picture."""
+        """The turn, from 0 to 355, clockwise in the picture."""
         return self.turn * _TURN % 360
 
     @property
@@ -39,7 +43,7 @@ class Pose:
 
     @property
     def warp_turn(self) -> int:
-        """Degrees, within 45 either way: many patterns look the same after a quarter turn."""
+        """The turn in degrees, within 45 either way, as many patterns repeat each quarter turn."""
         return (self.degrees + 45) % 90 - 45
 
     @property
@@ -50,6 +54,7 @@ class Pose:
         return np.array([[cos, -sin], [sin, cos]]) @ (np.eye(2) + strain)
 
     def neighbours(self) -> list[Pose]:
+        """The poses one step away."""
         steps = [(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 1, 1, 0), (0, 0, 0, 1)]
         here = np.array([self.turn, self.across, self.down, self.shear])
         poses = [here + sign * np.array(step) for step in steps for sign in (1, -1)]
@@ -60,15 +65,20 @@ UPRIGHT = Pose()
 _TURNS = tuple(Pose(turn) for turn in range(0, 360 // _TURN, 2))
 
 
-def find_pose(bank: Bank, planes: list[np.ndarray]) -> Pose:
-    """The pose in which patches from all over the shrunk `planes` best match the motifs."""
+def find_pose(bank: MotifBank, planes: list[np.ndarray]) -> Pose:
+    """Find the pose in which patches from all over a frame best match the motifs.
+
+    Args:
+        bank: The upright motifs.
+        planes: The frame's, each float32 (H, W), shrunk as the motifs are.
+    """
     planes = planes[: bank.matched]
-    upright = _misfits(bank, planes, (UPRIGHT,), 32)[0]
-    rough = _misfits(bank, planes, _TURNS, 8)
+    upright = _misfits(bank, planes, (UPRIGHT,), _PATCHES)[0]
+    rough = _misfits(bank, planes, _TURNS, _ROUGH_PATCHES)
     tried = {UPRIGHT: upright}
-    candidates = [_TURNS[n] for n in np.argsort(rough, kind="stable")[:4]]
+    candidates = [_TURNS[n] for n in np.argsort(rough, kind="stable")[:_BEST_TURNS]]
     while new := tuple(each for each in candidates if each not in tried):
-        tried |= zip(new, _misfits(bank, planes, new, 32), strict=True)
+        tried |= zip(new, _misfits(bank, planes, new, _PATCHES), strict=True)
         candidates = min(tried, key=tried.__getitem__).neighbours()
     best = min(tried, key=tried.__getitem__)
     accepted = min((each for each in tried if each.accepted), key=tried.__getitem__)
@@ -78,12 +88,12 @@ def find_pose(bank: Bank, planes: list[np.ndarray]) -> Pose:
 
 
 def _misfits(
-    bank: Bank, planes: list[np.ndarray], poses: tuple[Pose, ...], count: int
+    bank: MotifBank, planes: list[np.ndarray], poses: tuple[Pose, ...], count: int
 ) -> np.ndarray:
     """For each pose, the mean misfit of `count` patches. The worst quarter may be defective."""
     size = np.array(planes[0].shape[::-1])
-    inset = np.minimum(0.75 * bank.side, size / 2)
-    centres = np.round(inset + _scattered(count) * (size - 2 * inset)) + (bank.side - 1) / 2 % 1
+    inset = np.minimum(_INSET * bank.side, size / 2)
+    centres = np.round(inset + scattered(count) * (size - 2 * inset)) + (bank.side - 1) / 2 % 1
     offsets = np.stack([_offsets(bank.side, pose) for pose in poses], axis=1)
     x, y = (
         (along[:, None] + places[:, None]).reshape(-1, bank.side**2)
@@ -97,38 +107,38 @@ def _misfits(
 
 
 @cache
-def _scattered(count: int) -> np.ndarray:
+def scattered(count: int) -> np.ndarray:
     """Shape (count, 2): points spread evenly over the unit square, on no grid."""
-    return (0.5 + np.arange(count)[:, None] * np.array([0.7548777, 0.5698403])) % 1
+    return (0.5 + np.arange(count)[:, None] * _R2_STEPS) % 1
 
 
 @lru_cache(maxsize=512)
 def _offsets(side: int, pose: Pose) -> np.ndarray:
     """Shape (2, side * side): where each pixel of a motif lies, from its patch's centre."""
-    return (pose.matrix @ square(side)).astype(np.float32)
+    return (pose.matrix @ square_offsets(side)).astype(np.float32)
 
 
-def square(side: int) -> np.ndarray:
+def square_offsets(side: int) -> np.ndarray:
     """Shape (2, side * side): the x and y of each pixel of a square, from its centre."""
     return np.indices((side, side), np.float32)[::-1].reshape(2, -1) - (side - 1) / 2
 
 
-def posed(bank: Bank, pose: Pose) -> Bank:
+def posed(bank: MotifBank, pose: Pose) -> MotifBank:
     """The bank as the cloth would give it in `pose`."""
     return bank if pose == UPRIGHT else _posed(bank, pose)
 
 
 @lru_cache(maxsize=8)
-def _posed(bank: Bank, pose: Pose) -> Bank:
+def _posed(bank: MotifBank, pose: Pose) -> MotifBank:
     wide = _widened(bank)
     planes, reach, count = len(wide), wide.shape[1], len(bank.motifs)
-    places = np.linalg.inv(pose.matrix) @ square(bank.side) + (reach - 1) / 2
+    places = np.linalg.inv(pose.matrix) @ square_offsets(bank.side) + (reach - 1) / 2
     sampling = _bilinear(places.clip(0, reach - 1.001), reach)
     turned = np.concatenate([sampling @ plane.reshape(reach**2, -1) for plane in wide])
     basis = turned[: len(bank.basis), count:].reshape(bank.matched, -1, COMPONENTS)
     basis = (basis - basis.mean(axis=1, keepdims=True)).reshape(-1, COMPONENTS)
     motifs = cv2.transpose(turned[:, :count]).reshape(count, planes, bank.side, bank.side)
-    return Bank(motifs, np.linalg.qr(basis)[0], bank.shrink)
+    return MotifBank(motifs, np.linalg.qr(basis)[0], bank.shrink)
 
 
 def _bilinear(places: np.ndarray, side: int) -> sparse.csr_array:
@@ -141,7 +151,7 @@ def _bilinear(places: np.ndarray, side: int) -> sparse.csr_array:
 
 
 @lru_cache(maxsize=8)
-def _widened(bank: Bank) -> np.ndarray:
+def _widened(bank: MotifBank) -> np.ndarray:
     """Shape (planes, reach, reach, motifs + COMPONENTS): the motifs, then the basis, made larger.
 
     The corners of a turned patch lie outside its motif. So each motif is carried on past each of

@@ -13,19 +13,21 @@ from pickglass.models.fabric.default.matched_filters import FILTERS
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.kernels import kernel
 
-_BLOCK = 24  # pixels of the scan
-_BROAD = 20  # a response's spread is its median over a square of this many blocks a side,
-_ROUGHER = 0.85  # or this share of that over five by five, where the cloth is rougher
-_SPREADS = (0.7, 2.5)  # as a share of the references', whatever the frame's own
+_BLOCK = 24  # pixels of the scan; a response's size is averaged in blocks this wide
+_BROAD = 20  # its spread is the median over a square of this many blocks a side,
+_ROUGHER = 0.85  # or this share of the median over 5x5 blocks, where the cloth is rougher
+_SPREADS = (0.7, 2.5)  # the spread is held within these multiples of the references'
+_RIM_WEIGHT, _RIM_RISE = 0.45, 0.55  # the outermost line's weight, and its rise to 1 inwards
+_BISECTIONS = 9  # give a median to within 1%
 _ROUGH = np.array([matched.plane == "grain" for matched in FILTERS])
 
 
 @dataclass(frozen=True)
 class Responses:
-    """Of the filters that apply to a residual, in the order of `FILTERS`."""
+    """The matched filters' responses to one residual, in the order of `FILTERS`."""
 
     values: list[np.ndarray]
-    """Signed, each at its filter's octave."""
+    """float32 and signed. Each is the cloth's size over 2 to the power of its filter's octave."""
     blocks: np.ndarray
     """Shape (filters, rows, columns): their mean absolute value in each block."""
     grain: np.ndarray
@@ -33,6 +35,7 @@ class Responses:
 
     @classmethod
     def of(cls, residual: Residual) -> Responses:
+        """Run every filter whose plane the residual has."""
         shape, visible = residual.planes["tone"].shape, residual.visible
         grid = tuple(max(round(2 * side / _BLOCK), 1) for side in shape)
         if visible is not None:  # beside what is ignored, as at the frame's edge, less can be seen
@@ -52,7 +55,7 @@ class Responses:
                     image, octave = cv2.pyrDown(padded)[1:-1, 1:-1], octave + 1
                 values.append(matched.respond(image))
         blocks = np.array([_means(each, *grid) for each in values])
-        return cls(values, blocks if visible is None else _seen(blocks, visible), grain)
+        return cls(values, blocks if visible is None else _without_ignored(blocks, visible), grain)
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -61,14 +64,20 @@ class Responses:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """What one deviation of each filter is in the scan, but for a constant."""
+        """Shape (filters,): proportional to the size in the scan of each filter's deviation."""
         rough = _ROUGH[: len(self.values)]
         return self.spreads * np.where(rough, _median(self.grain.ravel()), 1) + 1e-6
 
     def deviations(self, usual: Sequence[float]) -> Iterator[np.ndarray]:
-        """The values over their spread nearby, given each filter's `usual` one in the references.
+        """Divide each response by its spread nearby in this frame.
 
-        The frame is its own reference, within bounds: a frame that is bad all over must still show.
+        The spread is held near the references', so that a frame that is bad all over still shows.
+
+        Args:
+            usual: Each filter's spread in the references.
+
+        Yields:
+            Each of `values`, in standard deviations.
         """
         count, rows, columns = self.blocks.shape
         padded = self.blocks[:, _mirrored(rows)][:, :, _mirrored(columns)]
@@ -95,17 +104,17 @@ def _deviations(
     usual: float,
     mean_size: float,
 ) -> np.ndarray:
-    """`local` holds the medians of five by five `blocks`, with two more at each edge."""
-    broad = _times(np.ones_like(blocks), _square_medians(blocks))
+    """One response in deviations. `local` is the 5x5 median of `blocks`, padded by 2."""
+    broad = _multiply_by_grid(np.ones_like(blocks), _square_medians(blocks))
     for y in range(blocks.shape[0]):
         for x in range(blocks.shape[1]):
             spread = max(broad[y, x], rougher * local[y + 2, x + 2], _SPREADS[0] * usual)
             broad[y, x] = mean_size / min(spread, _SPREADS[1] * usual)
-    return _times(values, broad)
+    return _multiply_by_grid(values, broad)
 
 
 @kernel(fastmath=True, error_model="numpy")
-def _times(values: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+def _multiply_by_grid(values: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """`values` times a `coarse` grid over them, which is interpolated as by `cv2.resize`."""
     (height, width), (rows, columns) = values.shape, coarse.shape
     wide, product = np.empty((rows, width), np.float32), np.empty((height, width), np.float32)
@@ -124,8 +133,8 @@ def _times(values: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     return product
 
 
-def _seen(blocks: np.ndarray, visible: np.ndarray) -> np.ndarray:
-    """Block means as if nothing were ignored."""
+def _without_ignored(blocks: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    """Correct block means for their ignored pixels. Mostly ignored blocks take the median."""
     shares = _means(visible, *blocks.shape[1:])
     enough = shares >= shares.max() / 2
     blocks = blocks / np.maximum(shares, 1e-3)
@@ -134,7 +143,7 @@ def _seen(blocks: np.ndarray, visible: np.ndarray) -> np.ndarray:
 
 @kernel()
 def _square_medians(blocks: np.ndarray) -> np.ndarray:
-    """Over broad squares that overlap by half, and are moved inwards at the edges."""
+    """The medians of broad squares, which overlap by half and are moved inwards at the edges."""
     (height, width), side = blocks.shape, _BROAD
     rows, columns = (
         1 if height <= side else -(-2 * height // side),
@@ -152,9 +161,9 @@ def _square_medians(blocks: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath=True)
 def _median(values: np.ndarray) -> float:
-    """Of values that are not negative, to within 1%. Counting is far quicker than sorting."""
+    """The median of values that are not negative, by bisection, which is quicker than sorting."""
     low, high = np.float32(0), np.float32(2 * values.mean())
-    for _ in range(9):
+    for _ in range(_BISECTIONS):
         middle, below = (low + high) / np.float32(2), np.float32(0)
         for n in range(len(values)):
             below += np.float32(values[n] <= middle)
@@ -184,13 +193,13 @@ def _means(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 @kernel()
 def _faded(image: np.ndarray, rim: int) -> np.ndarray:
-    """The outermost `rim` lines count for less, since only one side of them can be seen."""
+    """Weight the outermost `rim` lines down, since only one side of them can be seen."""
     height, width = image.shape
     down, across = np.ones(height, np.float32), np.ones(width, np.float32)
     for ramp in (down, across):
         for line in range(min(rim, len(ramp))):
-            ramp[line] *= 0.45 + 0.55 * line / rim
-            ramp[-1 - line] *= 0.45 + 0.55 * line / rim
+            ramp[line] *= _RIM_WEIGHT + _RIM_RISE * line / rim
+            ramp[-1 - line] *= _RIM_WEIGHT + _RIM_RISE * line / rim
     faded = np.empty((height, width), np.float32)
     for y in range(height):
         for x in range(width):
@@ -201,27 +210,39 @@ def _faded(image: np.ndarray, rim: int) -> np.ndarray:
 def enlarge(
     image: np.ndarray, factor: int, shape: tuple[int, ...], out: np.ndarray | None = None
 ) -> np.ndarray:
-    """Undo `pyrDown`s: sample i comes back to `factor * i`."""
+    """Enlarge an image that `cv2.pyrDown` shrank, so that sample i returns to `factor * i`.
+
+    Args:
+        image: Shape (h, w).
+        factor: 2 for each `pyrDown`.
+        shape: The height and width of the result.
+        out: An array of that shape to write into.
+    """
     mapping = np.array([[factor, 0, 0], [0, factor, 0]], np.float32)
     return cv2.warpAffine(image, mapping, shape[::-1], out, borderMode=cv2.BORDER_REPLICATE)
 
 
 def score_map(deviations: Iterator[np.ndarray], limits: np.ndarray) -> np.ndarray:
-    """At half size, the highest of the filters' `deviations` over their limits.
+    """At each place, the highest ratio of a filter's response to its limit.
 
-    `limits` has shape (filters, 2): for responses below zero, and above.
+    Args:
+        deviations: See `Responses.deviations`.
+        limits: Shape (filters, 2), in deviations: for responses below zero, and above.
+
+    Returns:
+        float32, at half the cloth's size.
     """
     best: dict[int, np.ndarray] = {}
     for matched, values, (below, above) in zip(FILTERS, deviations, limits.tolist(), strict=False):
         if matched.octave not in best:
             best[matched.octave] = np.zeros_like(values)
-        _raise(best[matched.octave].ravel(), values.ravel(), -1 / below, 1 / above)
+        _keep_highest(best[matched.octave].ravel(), values.ravel(), -1 / below, 1 / above)
     for octave in (2, 1):
         cv2.max(best[octave], enlarge(best[octave + 1], 2, best[octave].shape), dst=best[octave])
     return best[1]
 
 
 @kernel(fastmath=True)
-def _raise(best: np.ndarray, values: np.ndarray, below: float, above: float) -> None:
+def _keep_highest(best: np.ndarray, values: np.ndarray, below: float, above: float) -> None:
     for k in range(len(best)):
         best[k] = max(best[k], values[k] * np.float32(below), values[k] * np.float32(above))

@@ -12,33 +12,48 @@ from pickglass.schemas import Finding
 STEP = 32
 """Pixels between the samples of a frame's lighting."""
 
+_UNSTAINED = 0.9  # the quantile of brightness that is taken for unstained cloth
+_FALL_OFF_ERROR = 0.25  # a real lens departs from the fitted fall-off by up to this share of it
+_BROAD = 0.97  # darkness is capped at this quantile, so that a mere corner is not a broad stain
+
 
 def shadows(light: np.ndarray) -> np.ndarray:
-    """How much darker each sample of the log `light` is than lamps and a lens could make it.
+    """How much darker each place is than lamps and a lens could make it.
 
     Those give a slope, and corners darker than the middle.
+
+    Args:
+        light: Shape (rows, columns): log brightness at every `STEP` pixels.
+
+    Returns:
+        The same shape, in log brightness. Above 0 is darker.
     """
     terms, solvers = _surfaces(light.shape)
     shares = solvers[0] @ light.ravel()
     if shares[3] > 0:  # no lens is darker in the middle
         shares = np.append(solvers[1] @ light.ravel(), 0)
     surface = (terms @ shares).reshape(light.shape)
-    left = light - surface
-    # A strong fall-off has its own shape, which departs from the fit most where it is darkest.
-    darkness = quantile(left, 0.9) - left - 0.25 * (surface.max() - surface)
-    return np.minimum(darkness, quantile(darkness, 0.97))  # a mere corner is not broad
+    rest = light - surface
+    darkness = quantile(rest, _UNSTAINED) - rest - _FALL_OFF_ERROR * (surface.max() - surface)
+    return np.minimum(darkness, quantile(darkness, _BROAD))
 
 
 @lru_cache(maxsize=64)
 def _surfaces(shape: tuple[int, int]) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """The terms of a slope and a fall-off; and what fits them all, and the slope alone."""
+    """The design matrix of a slope and a fall-off; its pseudo-inverse, and the slope's alone."""
     y, x = (np.indices(shape).reshape(2, -1) - np.array(shape)[:, None] / 2 + 0.5) / max(shape)
     terms = np.column_stack([np.ones_like(x), x, y, x * x + y * y])
     return terms, (np.linalg.pinv(terms), np.linalg.pinv(terms[:, :3]))
 
 
 def broad_stain(frame: Frame, darkness: np.ndarray, limit: float) -> Finding:
-    """The deeper half of the `shadows`."""
+    """Outline a stain where a frame's shadow is over half its greatest depth.
+
+    Args:
+        frame: The cloth.
+        darkness: Its `shadows`.
+        limit: The depth that scores 1, in log brightness.
+    """
     box, deepest = frame.box, float(darkness.max())
     mask = cv2.resize(darkness.astype(np.float32), (box.width, box.height)) > deepest / 2
     if frame.ignored is not None and (mask & ~frame.ignored).any():

@@ -19,10 +19,13 @@ TILE = 1_100_000
 """About the most pixels in a tile. Each has its own lighting, pose, contrast and focus."""
 _KEPT = 12  # a frame of up to this many tiles keeps them; a larger one works them out again
 _LIGHT_REACH = 48  # pixels; defects over about twice this wide are seen by their edges
+_HALO = 32  # pixels by which a tile reaches into its neighbours, or a motif if that is more
 
 
 @dataclass(frozen=True)
 class Tile:
+    """One window of a frame, less its expected cloth. All planes are float32, in logs."""
+
     rendering: Rendering
     difference: np.ndarray
     """The tone, less the expected cloth and the lighting."""
@@ -38,24 +41,31 @@ class Tiles:
     def __init__(
         self, frame: Frame, pattern: Pattern | None, pixels: int = TILE, pose: Pose | None = None
     ) -> None:
-        """The pattern's `pose` is searched for unless it is given."""
+        """Divide a frame into tiles.
+
+        Args:
+            frame: The cloth.
+            pattern: None for plain cloth.
+            pixels: About the most pixels in a tile.
+            pose: How the pattern lies. By default it is searched for in each tile.
+        """
         self.frame, self._pattern, self._pose = frame, pattern, pose
-        halo = max(32, pattern.bank.span // 2 * 2 if pattern else 0)
+        halo = max(_HALO, pattern.bank.span // 2 * 2 if pattern else 0)
         height, width = frame.cloth.shape[:2]
         side = max(pixels**0.5, 4 * halo)
         tall = max(side, pixels / width)
         wide = max(side, pixels / min(height, tall))
-        self.owned = [(y, x) for y in _split(height, tall) for x in _split(width, wide)]
-        """The part of the cloth that each tile answers for."""
+        self.cores = [(y, x) for y in _split(height, tall) for x in _split(width, wide)]
+        """The core of each tile. The cores cover the cloth, and do not overlap."""
         self.windows = [
             (_widened(rows, halo, height), _widened(columns, halo, width))
-            for rows, columns in self.owned
+            for rows, columns in self.cores
         ]
         self._kept: dict[int, Tile] = {}
 
     def number_at(self, x: float, y: float) -> int:
-        """Which tile answers for this point of the cloth."""
-        return next(n for n, (ys, xs) in enumerate(self.owned) if y <= ys.stop and x <= xs.stop)
+        """The number of the tile whose core holds this point of the cloth."""
+        return next(n for n, (ys, xs) in enumerate(self.cores) if y <= ys.stop and x <= xs.stop)
 
     def __getitem__(self, number: int) -> Tile:
         kept = number in self._kept
@@ -104,11 +114,11 @@ class Tiles:
         return planes
 
     def _parts(self, window: Window) -> Iterator[tuple[Tile, Window, Window]]:
-        """Each tile that answers for part of `window`; and that part, within each of the two."""
-        for number, owned in enumerate(self.owned):
+        """Each tile whose core meets `window`; and the overlap, in the tile and in `window`."""
+        for number, core in enumerate(self.cores):
             rows, columns = (
                 slice(max(a.start, b.start), min(a.stop, b.stop))
-                for a, b in zip(owned, window, strict=True)
+                for a, b in zip(core, window, strict=True)
             )
             if rows.start < rows.stop and columns.start < columns.stop:
                 part = rows, columns
@@ -122,6 +132,7 @@ def within(part: Window, whole: Window) -> Window:
 
 
 def halved(window: Window) -> Window:
+    """The same window at half size, rounded outwards."""
     rows, columns = (slice(span.start // 2, -(-span.stop // 2)) for span in window)
     return rows, columns
 

@@ -11,13 +11,21 @@ import numpy as np
 
 from pickglass.models.kernels import kernel
 
-_BLOCK, _OVERLAP = 160, 16
+_BLOCK, _OVERLAP = 160, 16  # pixels; within a block the weave is taken to be regular
 _HOP = _BLOCK - _OVERLAP
 _SLOWEST = 1 / 14  # cycles a pixel; slower changes are not the weave, and are left in
+_PEAK = 2  # times the median power of the low frequencies; what exceeds this is weave
 
 
 def regular_weave(tone: np.ndarray) -> np.ndarray:
-    """The weave in a plane of log brightness."""
+    """Extract the regular weave.
+
+    Args:
+        tone: float32 (H, W), log brightness.
+
+    Returns:
+        float32 (H, W), about 0: the part of `tone` that lies in sharp peaks of the spectrum.
+    """
     height, width = tone.shape
     down, across = (-(-(side + _OVERLAP) // _HOP) for side in tone.shape)
     weave = np.zeros((down * _HOP + _OVERLAP, across * _HOP + _OVERLAP), np.float32)
@@ -28,6 +36,7 @@ def regular_weave(tone: np.ndarray) -> np.ndarray:
 
 
 def _block(tone: np.ndarray, top: int, left: int) -> np.ndarray:
+    """The tapered weave of the block at `top`, `left`, which may reach past the frame."""
     taper, fast = _tables()
     seen = tone[max(top, 0) : top + _BLOCK, max(left, 0) : left + _BLOCK]
     block = np.zeros((_BLOCK, _BLOCK), np.float32)
@@ -37,7 +46,7 @@ def _block(tone: np.ndarray, top: int, left: int) -> np.ndarray:
     packed = cv2.dft(block * taper)
     power = cv2.blur(_power(packed), (3, 3))
     slow = np.sort(power[: _BLOCK // 7, : _BLOCK // 6], axis=None)
-    _keep_peaks(packed, power, fast, 2 * slow[len(slow) // 2] + np.float32(1e-12))
+    _keep_peaks(packed, power, fast, _PEAK * slow[len(slow) // 2] + np.float32(1e-12))
     return cv2.idft(packed, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE) * taper
 
 

@@ -17,23 +17,30 @@ from pickglass.models.fabric.regions import MOST_FINDINGS, regions
 from pickglass.models.levels import to_bytes, to_grey
 from pickglass.schemas import Finding, Inspection, Pixels, ScanError
 
-_BLACK = 8  # of 255
+_BLACK = 8  # grey levels of 255; a frame with a lower mean is an error
 _SHORT = 0.9999  # the score of what reaches the anomaly threshold without passing it
 
 
 @dataclass(frozen=True)
 class Maps:
+    """A frame's scores. Each is float32 (H, W)."""
+
     distance: np.ndarray
-    """Over the anomaly threshold, in the layer where that is highest."""
+    """The distance to the nearest motif over the anomaly threshold, in the worst layer."""
     probability: np.ndarray
+    """The sum of each layer's `Layer.probability`."""
 
 
 @dataclass(frozen=True)
 class PublishedFabricDetector(FabricDetector):
+    """A model of one style. `fit.PublishedFabricRecipe` makes it."""
+
     method = "published"
 
     white: int
+    """The value that means full scale."""
     stride: int
+    """The downsampling from one layer to the next."""
     layers: list[Layer]
     frozen: float | None = None
     """The references' greatest `frozen_share`. A model of format 1 does not know it."""
@@ -43,7 +50,11 @@ class PublishedFabricDetector(FabricDetector):
         return self.white
 
     def normalize(self, pixels: Pixels) -> np.ndarray:
-        """Equalising would hide what the camera lost, so that is looked for first."""
+        """The scan in grey and equalised: float32 (H, W), of mean 0 and deviation 1.
+
+        Raises:
+            ScanError: If it is blank, nearly black or has frozen lines, which equalising hides.
+        """
         grey = to_bytes(to_grey(pixels), self.white)
         frame = equalise(grey)
         if cv2.mean(grey)[0] < _BLACK:

@@ -8,18 +8,23 @@ from pickglass.models.kernels import kernel
 LEVELS = 56.0
 """Bytes to a standard deviation. An equalised image spans 3.5 of them, and a byte holds 4.5."""
 
-_LANES = 64
+_LANES = 64  # motifs are padded to a multiple of this many bytes, for whole SIMD registers
 
 
 def quantise(values: np.ndarray) -> np.ndarray:
-    """Standardised values as uint8."""
+    """Values of mean 0 and deviation 1 as uint8, with 0 at 128."""
     return np.clip(np.rint(values * LEVELS + 128), 0, 255).astype(np.uint8)
 
 
 def nearest_distances(image: np.ndarray, motifs: np.ndarray) -> np.ndarray:
-    """The mean absolute difference, 0 to 1, at each patch's centre; 0 where no patch fits.
+    """Each patch's mean absolute difference from its nearest motif.
 
-    `image` is uint8 (H, W), and `motifs` uint8 (M, side, side).
+    Args:
+        image: uint8 (H, W).
+        motifs: uint8 (M, side, side), with an odd side.
+
+    Returns:
+        float32 (H, W), from 0 to 1, at each patch's centre; 0 where no patch fits.
     """
     count, side, _ = motifs.shape
     padded = np.zeros((count, -(-(side**2) // _LANES) * _LANES), np.uint8)

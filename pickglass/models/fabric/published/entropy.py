@@ -6,7 +6,14 @@ from scipy.special import xlogy
 
 
 def entropy_mask(probability: np.ndarray) -> np.ndarray:
-    """uint8 mask of the pixels that, and whose 3x3 mean, lie above the best pair of thresholds."""
+    """Threshold a map by each pixel's level and by the mean of its 3x3 neighbourhood.
+
+    Args:
+        probability: float32 (H, W), not all 0.
+
+    Returns:
+        uint8 (H, W): 1 where both reach their thresholds, and otherwise 0.
+    """
     levels = cv2.convertScaleAbs(probability, alpha=255 / probability.max())
     means = cv2.blur(levels, (3, 3))
     s, t = max_entropy(cv2.calcHist([levels, means], [0, 1], None, [256, 256], [0, 256, 0, 256]))

@@ -9,7 +9,7 @@ from pickglass.models.fabric.published.preprocess import detect_period
 from pickglass.models.levels import to_bytes
 from pickglass.schemas import Pixels, Step, Thresholds
 
-_SHOWN = 72
+_SHOWN = 72  # motifs of each layer
 
 
 def learned(model: PublishedFabricDetector) -> list[Step]:
@@ -38,6 +38,7 @@ def explain(
     thresholds: Thresholds,
     at: tuple[int, int] | None,
 ) -> list[Step]:
+    """Draw each stage of inspecting a scan. `at` is an x, y in it to account for, or None."""
     frame = model.normalize(pixels)
     maps = model.score(frame)
     return [

@@ -9,7 +9,6 @@ import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.fabric.lines import frozen_share
-from pickglass.models.fabric.patches import gather
 from pickglass.models.fabric.published import PublishedFabricDetector
 from pickglass.models.fabric.published.distance import quantise
 from pickglass.models.fabric.published.explain import learned
@@ -21,19 +20,27 @@ from pickglass.schemas import InputError, Pixels, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 _SIDES = (3, 63)  # the period is held to these, since time grows with its square
-_CHUNK = 960
+_CHUNK = 960  # patches that are cut out at once
+_MOTIF_RANGE = (64, 20_000)  # the limit on motifs is held to these, whatever the scan's size
 _MOST_WORK = 4e11  # pixel comparisons to score a scan the size of the reference: several seconds
 
 
 @dataclass(frozen=True)
 class Reference:
+    """One clean scan, ready to be learned from."""
+
     image: np.ndarray
+    """float32 (H, W), equalised."""
     white: int
+    """The value that means full scale."""
     frozen: float
+    """Its `frozen_share`."""
 
 
 @dataclass(frozen=True)
 class PublishedFabricRecipe:
+    """The settings and steps by which a `PublishedFabricDetector` is fitted."""
+
     most_frames: ClassVar[int] = 200
 
     similarity: float = 0.7
@@ -61,6 +68,14 @@ class PublishedFabricRecipe:
         samples: Samples,
         progress: Progress = quietly,
     ) -> Fitted:
+        """Fit a model.
+
+        Args:
+            frames: `normalize` of each reference.
+            periods: `detect_period` of each: its repeat across and down, in pixels.
+            samples: Not used, since the method learns from `frames` alone.
+            progress: Told how many patches have been taken in.
+        """
         across, down = np.median(periods, axis=0).astype(int).tolist()
         side = (self.patch_size or int(np.clip(max(across, down), *_SIDES))) | 1
         images, layers = [frame.image for frame in frames], list[Layer]()
@@ -88,13 +103,17 @@ class PublishedFabricRecipe:
         return Fitted(model, Thresholds(), steps, figures)
 
     def _train_layer(self, images: list[np.ndarray], side: int, progress: Progress) -> Layer:
+        from skimage.util import view_as_windows  # only fitting needs it
+
         rng = np.random.default_rng(self.seed)
         selection = Selection(side**2, self.similarity, _most_motifs(images[0], side))
         for image in images:
             corners = self._useful_corners(image, side)
             corners = corners[rng.permutation(len(corners))]
+            patches = view_as_windows(image, side)
             for start in range(0, len(corners), _CHUNK):
-                selection.add(gather(image, corners[start : start + _CHUNK], side))
+                x, y = corners[start : start + _CHUNK].T
+                selection.add(patches[y, x].reshape(len(x), -1))
                 progress("Selecting motifs", min(start + _CHUNK, len(corners)), len(corners))
         layer = Layer(
             quantise(selection.motifs).reshape(-1, side, side), selection.supporters, np.inf
@@ -127,4 +146,4 @@ class PublishedFabricRecipe:
 
 def _most_motifs(image: np.ndarray, side: int) -> int:
     """The paper has no limit, but a long strip of fine weave gives tens of thousands."""
-    return int(np.clip(_MOST_WORK / (image.size * side**2), 64, 20_000))
+    return int(np.clip(_MOST_WORK / (image.size * side**2), *_MOTIF_RANGE))

@@ -12,9 +12,12 @@ from pickglass.schemas import ScanError
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer's motifs. Its images are float32 (H, W), of mean 0 and deviation 1."""
+
     motifs: np.ndarray
     """uint8 (M, side, side); see `distance.quantise`."""
     supporters: np.ndarray
+    """int (M,): how many patches were averaged into each motif."""
     threshold: float
     """The largest distance on the reference."""
 
@@ -23,6 +26,7 @@ class Layer:
         return self.motifs.shape[1]
 
     def distances(self, image: np.ndarray) -> np.ndarray:
+        """float32 (H, W), from 0 to 1: each patch's distance from its nearest motif."""
         if min(image.shape) < self.side:
             raise ScanError(
                 "too small: a layer sees "

@@ -4,14 +4,20 @@ import numpy as np
 
 from pickglass.models.kernels import kernel
 
-_BLOCK = 96
+_BLOCK = 96  # patches whose dot products with the motifs come from one matrix product
 
 
 class Selection:
     """Each patch joins the most similar motif, or starts its own (the paper's figure 5)."""
 
     def __init__(self, size: int, similarity: float, most: int) -> None:
-        """Once there are `most` motifs, every patch joins one."""
+        """Start with no motifs.
+
+        Args:
+            size: The pixels in a patch.
+            similarity: The cosine at which a patch joins a motif.
+            most: Once there are this many motifs, every patch joins one.
+        """
         self._similarity = similarity
         self._motifs = np.zeros((most, size), np.float32)
         self._norms = np.zeros(len(self._motifs), np.float32)
@@ -20,10 +26,12 @@ class Selection:
 
     @property
     def motifs(self) -> np.ndarray:
+        """float32 (M, size): each is the mean of its patches."""
         return self._motifs[: self._count].copy()
 
     @property
     def supporters(self) -> np.ndarray:
+        """int (M,): how many patches each motif has."""
         return self._supporters[: self._count].copy()
 
     def add(self, patches: np.ndarray) -> None:
@@ -55,7 +63,10 @@ def _absorb(
     count: int,
     similarity: float,
 ) -> int:
-    """A motif moves linearly, so its dot products with the rest of the block follow from `gram`."""
+    """Take in a block of patches, and return the new count of motifs.
+
+    A motif moves linearly, so its dot products with the rest of the block follow from `gram`.
+    """
     for n in range(len(block)):
         best, highest = 0, np.float32(-1e30)
         for m in range(count):

@@ -14,6 +14,7 @@ def equalise(grey: np.ndarray) -> np.ndarray:
 
 
 def standardise(image: np.ndarray) -> np.ndarray:
+    """An image as float32 of mean 0 and deviation 1. A blank one raises `ScanError`."""
     mean, deviation = (value.item() for value in cv2.meanStdDev(image))
     if deviation == 0:
         raise ScanError("blank: every pixel has the same value")
@@ -21,7 +22,7 @@ def standardise(image: np.ndarray) -> np.ndarray:
 
 
 def detect_period(image: np.ndarray) -> tuple[int, int]:
-    """The repeat across and down, from the column and row means; 0 where there is none."""
+    """The repeat of an (H, W) image across and down, in pixels; 0 where there is none."""
     return _period(image.mean(axis=0)), _period(image.mean(axis=1))
 
 

@@ -41,7 +41,7 @@ _STRETCHED = 1.5  # the excess that is given to such a stretch
 _SHADOW, _SHADOW_MARGIN = 0.15, 0.6
 # A stain also darkens the frame. Where a third of it is this much darker than any in the
 # references, half the usual shadow is enough.
-_DARKENED = 0.15
+_DARKENED = 0.2
 
 # Each rule has a measure; how far it may lie outside the references' range, under a steady camera
 # and under any other; and the reason that is reported. A negative limit is below the range.

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-flink lint bench
+.PHONY: demo test test-flink test-installs lint bench
 
 demo: .venv/.app
 	$(BIN)/pickglass demo
@@ -12,6 +12,12 @@ test: .venv/.dev
 
 test-flink: .venv/.dev
 	$(BIN)/pytest -m flink
+
+test-installs: .venv/.dev .tools/bin/prism
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -m installs
+
+.tools/bin/prism:
+	GOBIN=$(CURDIR)/.tools/bin go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.77.0
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -11,6 +11,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import fsspec.config
 import google_crc32c
 
+# For a process of its own, since an audit hook cannot be taken away again.
+FORBID_SOCKETS = """
+import sys
+
+def forbid(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        attempts.append(arguments)
+        raise OSError("sockets are forbidden")
+
+attempts = []
+sys.addaudithook(forbid)
+"""
+
 
 @dataclass
 class Cloud:

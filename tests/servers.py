@@ -159,6 +159,8 @@ class Cluster:
             "rest.port": rest,
             "jobmanager.rpc.port": rpc,
             "io.tmp.dirs": folder,
+            "restart-strategy.type": "fixed-delay",
+            "restart-strategy.fixed-delay.attempts": 5,
             "heartbeat.interval": 1000,
             "heartbeat.timeout": 20_000,
             "taskmanager.numberOfTaskSlots": 1,
@@ -218,7 +220,7 @@ class Cluster:
 
     def kill_workers(self):
         """The Python workers that this process's pools have started."""
-        for child in psutil.Process().children():
+        for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 if any("SdkHarness" in word for word in child.cmdline()):
                     child.kill()

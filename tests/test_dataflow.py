@@ -11,22 +11,11 @@ from pickglass import InputError, RunError
 from pickglass.runners.dataflow import DataflowJob
 from pickglass.storage import files, scans
 from pickglass.storage.plan import Plan
-from tests.google_cloud import google_cloud
+from tests.google_cloud import FORBID_SOCKETS, google_cloud
 
 OPTIONS = ["--project=mill", "--region=europe-west1", "--temp_location=gs://mill-temp/beam"]
 
-# In a process of its own, since an audit hook cannot be taken away again.
 OFFLINE = """
-import sys
-
-def forbid(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
-        attempts.append(arguments)
-        raise OSError("sockets are forbidden")
-
-attempts = []
-sys.addaudithook(forbid)
-
 import fsspec, pickglass
 
 command, scans, model, *options = sys.argv[1:]
@@ -56,7 +45,15 @@ def test_the_job_is_built_offline(tmp_path, fabric_set, fabric_model, command, k
     (tmp_path / "setup.py").write_text("from setuptools import setup; setup(name='stages')")
     options += ["--setup_file", "setup.py"] * (command == "watch")
     done = subprocess.run(
-        [sys.executable, "-c", OFFLINE, command, fabric_set, fabric_model, *options],
+        [
+            sys.executable,
+            "-c",
+            FORBID_SOCKETS + OFFLINE,
+            command,
+            fabric_set,
+            fabric_model,
+            *options,
+        ],
         capture_output=True,
         text=True,
         check=False,

@@ -151,7 +151,6 @@ def test_a_job_server_of_ones_own(tmp_path, cluster, fabric_set, fabric_model):
         options = [
             f"--job_endpoint={endpoint}",
             *cluster.options,
-            "--environment_cache_millis=9999",
         ]
         settings = {"runner": "PortableRunner", "options": options, "detach": True}
         run = pickglass.audit(manifest, fabric_model, tmp_path / "run", **settings)
@@ -202,7 +201,7 @@ def test_a_detached_job_on_s3_survives_the_death_of_a_task_manager(
         row | {"image_path": rows[-1]["image_path"]} if n > 140 else row
         for n, row in enumerate(rows)
     ]
-    manifest, run = write_parquet(tmp_path / "m.parquet", rows), Run("s3://scans/run")
+    manifest, run = write_parquet(tmp_path / "m.parquet", rows), Run("s3://scans/detached")
     (tmp_path / "s3").mkdir()
     with seaweed(program("weed"), tmp_path / "s3") as environment:
         use_environment(monkeypatch, environment)

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, replace
 
+import apache_beam as beam
 import pyarrow.parquet as pq
 import pytest
 
@@ -14,7 +15,7 @@ from pickglass.runners.cluster import Cluster, Job
 from pickglass.storage import files, parts
 from pickglass.storage.manifests import tables
 from pickglass.storage.plan import Plan
-from pickglass.transforms import Stage
+from pickglass.transforms import ReadManifest, Stage
 from tests.helpers import ROOT, held, items, outcome, repeated, write_csv, write_parquet
 
 
@@ -145,6 +146,18 @@ def test_a_manifest_that_changes_after_it_was_checked_fails_the_job(
     assert list(held(tmp_path)) == ["a.png"]
 
 
+def test_a_job_that_loses_a_row_does_not_complete(
+    tmp_path, cluster, fabric_set, fabric_model, monkeypatch
+):
+    def all_but_one(self, begin):
+        return begin | beam.Create(list(self.manifest.rows())[1:])
+
+    monkeypatch.setattr(ReadManifest, "expand", all_but_one)
+    with pytest.raises(RunError, match="given 14 rows, and has 13"):
+        pickglass.audit(fabric_set, fabric_model, tmp_path, runner="cluster")
+    assert len(items(tmp_path).keys() | held(tmp_path).keys()) == 14
+
+
 @dataclass
 class BreakTheJob(Stage):
     unless: str
@@ -168,6 +181,17 @@ def test_a_failed_job_gives_its_cause_and_holds_what_it_never_reached(
         pickglass.finish(arguments[2])
     (tmp_path / "mended").touch()
     assert pickglass.audit(*arguments, **settings).summary["counts"]["total"] == 20
+
+
+def test_a_job_that_fails_is_tried_again_where_its_runner_would_not(
+    tmp_path, cluster, fabric_set, fabric_model
+):
+    turns = iter([lambda: None, (tmp_path / "mended").touch])
+    cluster.tries, cluster.before_running = 3, lambda: next(turns)()
+    manifest = repeated(tmp_path / "m.parquet", fabric_set, 20)
+    settings = {"runner": "cluster", "stages": [BreakTheJob(str(tmp_path / "mended"))]}
+    run = pickglass.audit(manifest, fabric_model, tmp_path / "run", **settings)
+    assert (run.summary["counts"]["total"], run.summary["counts"]["error"]) == (20, 0)
 
 
 def test_a_job_writes_nothing_once_the_run_is_taken_from_it(tmp_path, mixed_run):

@@ -116,7 +116,7 @@ def test_credentials_in_urls_are_taken_out(url):
 
 def lease(url, number, seconds):
     text = json.dumps({"machine": "other", "until": time.time() + seconds})
-    files.write_bytes(f"{url}/.pickglass.leases/{number}", text.encode())
+    files.write_bytes(f"{url}/_leases/{number}", text.encode())
 
 
 def test_another_machines_lease_is_respected_until_it_runs_out():
@@ -125,7 +125,7 @@ def test_another_machines_lease_is_respected_until_it_runs_out():
         pass
     lease(url, 1, -1)
     with exclusive(url):
-        assert files.names(f"{url}/.pickglass.leases") == ["2"]
+        assert files.names(f"{url}/_leases") == ["2"]
 
 
 def test_of_two_machines_that_start_at_once_one_gets_the_lease(s3, monkeypatch):
@@ -139,7 +139,7 @@ def test_of_two_machines_that_start_at_once_one_gets_the_lease(s3, monkeypatch):
     monkeypatch.setattr(files, "create", create_too_late)
     with pytest.raises(InputError, match="another process"), exclusive(url):
         pass
-    assert files.read_json(f"{url}/.pickglass.leases/1")["machine"] == "other"
+    assert files.read_json(f"{url}/_leases/1")["machine"] == "other"
 
 
 def test_nothing_is_written_once_the_lease_is_lost(monkeypatch):

@@ -138,7 +138,12 @@ def evaluate(
     slices: Sequence[str] = (),
     **settings: Any,
 ) -> Run | None:
-    """`audit`, and then `metrics.json`: overall, and by each of the columns `slices`."""
+    """`audit` a labelled source, and also write `metrics.json`.
+
+    Args:
+        slices: the manifest's columns by whose values to give the metrics, besides overall.
+        settings: the other keywords of `audit`.
+    """
     return audit(source, model, output, slices=slices, **settings)
 
 

@@ -39,6 +39,7 @@ class Comparison:
 
 
 def compare(before: files.PathLike, after: files.PathLike) -> Comparison:
+    """Set two run folders side by side: the items whose verdict, score, findings or scan differ."""
     runs = Run.open(before), Run.open(after)
     both = _items(runs[0]).join(
         _items(runs[1]), "id", join_type="full outer", left_suffix="_before", right_suffix="_after"

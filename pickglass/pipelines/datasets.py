@@ -31,9 +31,15 @@ _SIZES = {"fabric": (64, 16_000), "xray": (400, 8_000)}
 def write_manifest(
     folder: files.PathLike, output: files.PathLike, *, overwrite: bool = False
 ) -> tuple[pa.Table, list[str]]:
-    """List a folder or glob, with the labels that it holds.
+    """List a folder's scans, with the labels that it holds.
 
-    Returns the table, and the files skipped.
+    Args:
+        folder: a folder or a glob.
+        output: a path ending in `.parquet`. The paths in it are relative to its own folder.
+        overwrite: whether to replace a file that is there.
+
+    Returns:
+        The table, and the files that were skipped as not being scans.
     """
     url = files.absolute(output)
     if not url.endswith(".parquet"):
@@ -77,10 +83,19 @@ def simulate_scans(
     size: tuple[int, int] | None = None,
     progress: Progress = quietly,
 ) -> str:
-    """Write labelled scans of `size` (width, height), and return their manifest's URL.
+    """Write simulated scans with exact labels, and return their manifest's URL.
 
-    The share `defective` is spread evenly, and the first scan is clean unless all are defective.
-    An X-ray then has `objects` contaminants, or 1 to 3.
+    Args:
+        kind: "fabric" or "xray".
+        count: how many.
+        output: the folder to write them to.
+        defective: the share that is, from 0 to 1. They are spread evenly, and the first scan is
+            clean unless all are defective.
+        seed: the same one gives the same scans.
+        pattern: of fabric: "box", "star", "dot", "stripe" or "plain".
+        objects: the contaminants in each defective X-ray; by default 1 to 3.
+        size: (width, height) in pixels.
+        progress: told of each task, how much of it is done, and its total.
     """
     from pickglass.simulate import fabric, xray
 

@@ -15,7 +15,15 @@ def explain(
     at: tuple[int, int] | None = None,
     page: int | None = None,
 ) -> list[Step]:
-    """Every stage's picture and account, also written to `output`. `at` asks about one x, y."""
+    """Inspect one scan, and give a picture and an account of each stage.
+
+    Args:
+        image: the scan's file.
+        model: a model's folder.
+        output: a folder for the pictures and `index.html`. With none, nothing is written.
+        at: (x, y) in the scan's pixels. A last step then says what became of that spot.
+        page: of a file with several, from 1.
+    """
     loaded, url = load_model(model), files.absolute(image)
     detector = loaded.detector
     try:

@@ -39,9 +39,14 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
 def write_report(
     path: files.PathLike, *, slices: Sequence[str] = (), grading: Grading | None = None
 ) -> Run:
-    """Write a run's report again, with other slices or grading settings.
+    """Write a run's report and hold list again, from its stored results.
 
-    An unfinished run gets one too, unless a job is still writing it.
+    An unfinished run gets them too, unless a job is still writing it.
+
+    Args:
+        path: the run's folder.
+        slices: for an evaluated run, other columns to give the metrics by.
+        grading: other rules for rolls; by default, those that the run has.
     """
     run = Run.open(path)
     with exclusive(run.url):

@@ -53,15 +53,23 @@ def fit_fabric(
     progress: Progress = quietly,
     **settings: Any,
 ) -> list[Model]:
-    """Fit a style from clean images, or from folders or manifests of them.
+    """Fit a model for each style of cloth.
 
-    Scans labelled defective are ones that the model should flag. Scans with no label are clean
-    references or, with `unlabelled`, ordinary production, of which up to a fifth is defective.
-    `ignore` is a mask whose white is never inspected.
-
-    If there are several styles, named by a `model` column or by subfolders, each is fitted into
-    its own folder below `output`, unless `only` picks one. `settings` are the fields of the
-    method's recipe.
+    Args:
+        references: images, or folders or manifests of them. Scans with no label are clean
+            references, and those labelled defective are ones that the model should flag.
+        output: the model's folder. If there are several styles, named by a `model` column or by
+            subfolders, each gets its own folder below it.
+        method: "default", or "published" for the paper's.
+        unlabelled: take scans with no label as ordinary production, of which up to a fifth is
+            defective.
+        ignore: a mask whose white is never inspected.
+        split: keeps the rows of one split.
+        only: fits just the style of this name.
+        workers: how many scans to work on at once; by default, one a core.
+        overwrite: whether to replace a model that is there.
+        progress: told of each task, how much of it is done, and its total.
+        settings: the fields of the method's recipe.
     """
     settings |= {"unlabelled": unlabelled or None, "ignore": _read_ignore(ignore)}
     recipe, url = _recipe("fabric", method, settings), files.absolute(output)

@@ -2,17 +2,17 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from pickglass.pipelines.ending import Ending, report_unfinished
 from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit
-from pickglass.schemas import Row
-from pickglass.schemas.tables import Record
+from pickglass.schemas import Row, RunError
 from pickglass.storage import files, streams
 from pickglass.storage.manifests import Manifest
 from pickglass.storage.models import ModelStore
@@ -29,45 +29,48 @@ from pickglass.transforms import (
     WatchFolder,
     WriteRun,
 )
+from pickglass.transforms.run import MapParts
 
-Totals = tuple[Counter[str], Counter[str]]
-"""What `WriteRun` gives."""
+
+@dataclass
+class _Stored:
+    """For `Ending.complete`."""
+
+    counts: Counter[str]
+    counters: Counter[str]
+    copies: dict[str, Any]
 
 
 def audit(
     manifest: Manifest,
     resume: Resume,
+    count: int,
     batch: int,
     slices: tuple[str, ...] | None,
     ending: Ending,
     work: Audit,
     pipeline: beam.Pipeline,
 ) -> None:
-    """From a manifest to a complete run, with metrics unless `slices` is None."""
+    """From a manifest of `count` rows to a complete run, with metrics unless `slices` is None."""
     run = work.run
     rows = pipeline | ReadManifest(manifest) | "NameModels" >> beam.Map(_with_model, work.store)
     pending, parts = rows | SkipDone(replace(resume, run=run), batch, manifest.embedded)
-    reported = (
-        parts
-        | "CountPending" >> beam.Map(lambda expected: expected.counts["inspected"])
-        | beam.CombineGlobally(sum)
-        | "ReportPending" >> beam.Map(_report_pending, run, ending)
-    )
-    stored = (
-        parts
-        | WriteRun(run, after=[work.attach(pending), reported])
-        | "MarkStuck" >> beam.Map(lambda totals: (totals, mark_stuck(run)))
-    )
+    once = pipeline | "Once" >> beam.Impulse()
+    counts = AsIter(parts | "Counts" >> beam.Map(lambda expected: expected.counts))
+    reported = once | "ReportPending" >> beam.Map(_report_pending, counts, count, run, ending)
+    written = parts | WriteRun(run, after=[work.attach(pending), reported])
+    stored = once | "MarkStuck" >> beam.Map(_total, AsIter(written), run)
     metrics = []
     if slices is not None:
         measured = (
             stored
             | "StoredParts" >> beam.FlatMap(lambda _: run.parts())
             | beam.Reshuffle()
-            | "Records" >> beam.FlatMap(_records, run)
+            | "Read" >> MapParts(lambda part: Part(run, part).read(), run)
+            | "Records" >> beam.FlatMap(lambda records: records.to_pylist())
             | AggregateConfusion(slices)
         )
-        metrics = [beam.pvalue.AsSingleton(measured)]
+        metrics = [AsSingleton(measured)]
     stored | "Summary" >> beam.Map(_complete, run, ending, *metrics)
 
 
@@ -75,20 +78,28 @@ def _with_model(row: Row, store: ModelStore) -> Row:
     return replace(row, model=store.choose(row.model))
 
 
-def _report_pending(count: int, run: Run, ending: Ending) -> int:
+def _report_pending(
+    _: bytes, counts: Iterable[Counter[str]], rows: int, run: Run, ending: Ending
+) -> None:
     """So that a job which fails, with no command beside it, leaves a true hold list."""
-    if count:
+    total = sum(counts, Counter[str]())
+    if total["listed"] != rows:
+        raise RunError(f"the job was given {rows:,} rows, and has {total['listed']:,}")
+    if total["inspected"]:
         report_unfinished(run, ending.grading)
     Plan(run).note_listed()
-    return count
 
 
-def _records(part: int, run: Run) -> Iterator[Record]:
-    yield from Part(run, part).read().to_pylist()
+def _total(_: bytes, written: Iterable[tuple[Counter[str], Counter[str]]], run: Run) -> _Stored:
+    stored = _Stored(Counter(), Counter(), mark_stuck(run))
+    for counts, counters in written:
+        stored.counts.update(counts)
+        stored.counters.update(counters)
+    return stored
 
 
 def _complete(
-    stored: tuple[Totals, dict[str, Any]],
+    stored: _Stored,
     run: Run,
     ending: Ending,
     metrics: dict[str, Any] | None = None,
@@ -96,8 +107,7 @@ def _complete(
     if metrics is not None:
         run.check_writer()
         files.write_json(f"{run.url}/metrics.json", metrics)
-    (counts, counters), copies = stored
-    ending.complete(run, counts, counters, copies=copies)
+    ending.complete(run, stored.counts, stored.counters, copies=stored.copies)
     Plan(run).clear()
 
 

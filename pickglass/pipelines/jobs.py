@@ -108,7 +108,9 @@ def build_audit(
     if (manifest.sheet.listed or files.is_local(manifest.url)) and not engine.dry_run:
         manifest = staged(manifest, Plan(work.run).url)
     batch = min(math.ceil(rows / (16 * (engine.workers or 4))), _LARGEST_BATCH)
-    graph = partial(graphs.audit, manifest, intake.resume(work.run), batch, intake.slices, ending)
+    graph = partial(
+        graphs.audit, manifest, intake.resume(work.run), rows, batch, intake.slices, ending
+    )
     grading = ending.grading and asdict(ending.grading)
     card = {"facts": ending.facts, "grading": grading, "rows": rows, "detached": detach}
     return submit(engine, work, graph, card)
@@ -127,21 +129,25 @@ def audit_on(
     run, stop = work.run, Stop()
     if run.journal():  # of a local audit that was killed
         RunWriter(run)
-    try:
-        job = build_audit(engine, work, intake, ending, detach)
-    except (RunError, KeyboardInterrupt) as error:
-        raise _broken(run, intake, ending, str(error) or stop.reason) from error
-    with stop.on_signals():
+    for _ in range(engine.tries):
+        try:
+            job = build_audit(engine, work, intake, ending, detach)
+        except (RunError, KeyboardInterrupt) as error:
+            raise _broken(run, intake, ending, str(error) or stop.reason) from error
         if job.address:
             say(f"Submitted {job}")
             if detach:
                 return
-        follow(job, run, intake.index.count().total(), progress, stop)
-        if stop.signal == signal.SIGTERM and job.address and engine.can_detach and job.going():
-            raise RunError(f"{job} goes on: `pickglass finish` waits for it")
-        job.stop()
-    if not run.summary:
-        raise _broken(run, intake, ending, stop.reason if stop else job.ending())
+        with stop.on_signals():
+            follow(job, run, intake.index.count().total(), progress, stop)
+            if stop.signal == signal.SIGTERM and job.address and engine.can_detach and job.going():
+                raise RunError(f"{job} goes on: `pickglass finish` waits for it")
+            job.stop()
+        if run.summary:
+            return
+        if stop or detach or not job.failed:
+            break
+    raise _broken(run, intake, ending, stop.reason if stop else job.ending())
 
 
 def follow(

@@ -126,9 +126,13 @@ class Trial:
 def try_threshold(
     path: files.PathLike, review: float, reject: float | None = None, *, only: str | None = None
 ) -> Trial:
-    """For all the run's models, or `only` one.
+    """Decide a complete run's items again at other thresholds. Nothing is written yet.
 
-    Without `reject`, each keeps its own, if that is higher.
+    Args:
+        path: the run's folder.
+        review: the score to flag at. Fitting puts it at 1.
+        reject: the score to reject at; by default each model's own, or `review` if that is higher.
+        only: the name of the one model to change; by default, all.
     """
     run = Run.open(path)
     if not run.summary:

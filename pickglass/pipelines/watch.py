@@ -46,10 +46,20 @@ def watch(
     say: Callable[[str], None] = print,
     stop: threading.Event | None = None,
 ) -> Run | None:
-    """Inspect each scan that is in, or arrives in, `folder`, until Ctrl-C, SIGTERM or `stop`.
+    """Inspect each scan that is in, or arrives in, a folder, until Ctrl-C, SIGTERM or `stop`.
 
-    Each verdict is passed to `say` once it can be read in the run; so are the counts of every
-    `window` seconds. With a folder of models, a scan's first subfolder names its model.
+    The keywords not listed here are those of `audit`.
+
+    Args:
+        folder: where the scans arrive.
+        model: a model's folder; or a folder of them, from which a scan's first subfolder picks.
+        output: the run's folder. An earlier watch's is carried on.
+        window: the seconds over which verdicts are counted, for alerts.
+        say: is given each verdict once it can be read in the run, and each window's counts.
+        stop: set it, from another thread, to end the watch.
+
+    Returns:
+        The complete run; None only for Dataflow's `--dry_run`.
     """
     started, url, run = time.time(), files.absolute(folder), Run(files.absolute(output))
     engine = choose_runner(runner, workers, timeout, options)

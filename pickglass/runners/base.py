@@ -18,6 +18,8 @@ class Runner:
     """Whether the job is only to be built."""
     can_detach = False
     """Whether a job can go on without this process."""
+    tries = 1
+    """How many jobs a command may submit, if they fail."""
 
     def services(self) -> AbstractContextManager[None]:
         """What must be running for as long as it is used."""

@@ -69,9 +69,13 @@ class Job:
         while self.going():
             pass
 
+    @property
+    def failed(self) -> bool:
+        return self._known == PipelineState.FAILED
+
     def ending(self) -> str:
         """How a job that is no longer going ended, and why."""
-        if self._known != PipelineState.FAILED:
+        if not self.failed:
             words = {GONE: "is no longer on its cluster", PipelineState.DONE: "ended early"}
             return f"{self} " + words.get(self._known, f"was {self._known.lower()}")
         trace = self._ask(self.trace).strip() or "no cause was given"

@@ -4,13 +4,14 @@ Messages are pickles on its standard input and output, which only its parent hol
 """
 
 import gc
+import json
 import os
 import pickle
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pickglass import process
@@ -59,17 +60,38 @@ class _Rows:
         return iter(self._channel.value)
 
 
-def _follow_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
+def _follow(parent: int) -> None:
+    """End this process once its parent has gone."""
+
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def fork_on_request(serve: Callable[..., None]) -> None:
+    """For a pool: each line of input, in JSON, is a worker's arguments and its environment."""
+    parent = os.getpid()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that none lingers once it has ended
+    gc.freeze()
+    for arguments, environment in map(json.loads, sys.stdin):
+        if not os.fork():
+            try:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                os.environ.update(environment)
+                _follow(parent)
+                serve(*arguments)
+            finally:
+                os._exit(0)
 
 
 def main() -> None:
     process.take_over()
     for number in (signal.SIGINT, signal.SIGTERM):  # the supervisor decides how to stop
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+    _follow(os.getppid())
     channel = Channel()
     gc.disable()  # starting up makes many objects, and next to no garbage
 

@@ -1,4 +1,7 @@
-"""Noticing the scans that arrive in a folder, once each is whole."""
+"""Noticing the scans that arrive in a folder, once each is whole.
+
+It looks, rather than waits for the system's events, which network shares and buckets do not give.
+"""
 
 import heapq
 import itertools

@@ -31,13 +31,7 @@ _PROTOCOL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _SECRETS = re.compile(
     r"(?<=://)[^/\s]+@|(?<=[?&])[\w-]*(?:sig|token|key|credential)[\w-]*=[^&\s]*", re.I
 )
-_LASTING = (
-    FileNotFoundError,
-    FileExistsError,
-    IsADirectoryError,
-    NotADirectoryError,
-    PermissionError,
-)
+_LASTING = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 _RETRYING = tenacity.Retrying(
     # Each back end has its own classes of error.
     retry=tenacity.retry_if_exception_type() & tenacity.retry_if_not_exception_type(_LASTING),
@@ -152,7 +146,10 @@ def rewrite_pause(url: str, seconds: float) -> float:
 def create(url: str, data: bytes) -> None:
     """Write an object, by a conditional request. Raises FileExistsError if it is there."""
     fs, path = locate(url)
-    retrying(lambda: fs.pipe_file(path, data, mode="create"))
+    try:
+        fs.pipe_file(path, data, mode="create")
+    except OSError as error:  # each back end has its own word for a failed condition
+        raise FileExistsError(url) if exists(url) else error from None
 
 
 def names(url: str) -> list[str]:

@@ -60,7 +60,7 @@ def _lease(url: str, busy: InputError) -> Iterator[None]:
     Leases are numbered, and the highest counts. Of two machines, only one can create the next.
     """
     machine = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16]
-    folder, done = f"{url}/.pickglass.leases", threading.Event()
+    folder, done = f"{url}/_leases", threading.Event()
 
     def highest() -> int:
         return max(map(int, files.names(folder)), default=0)

@@ -99,6 +99,7 @@ def _damaged(url: str, cause: str) -> InputError:
 
 
 def load_model(path: files.PathLike) -> Model:
+    """Open a model's folder. Raises `InputError` if it is missing, damaged or of a newer format."""
     url = files.absolute(path)
     try:
         card = json.loads(files.read_bytes(f"{url}/{_CARD}"))

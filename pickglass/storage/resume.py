@@ -29,8 +29,8 @@ class Sifted(NamedTuple):
     new: list[Row]
     failed_before: list[Row]
     counts: Counter[str]
-    """Items to be `inspected`; `kept`; kept though their scan is `gone`; `dropped` from the
-    manifest; and dropped though they were `held`."""
+    """Rows that are `listed`. Items to be `inspected`; `kept`; kept though their scan is `gone`;
+    `dropped` from the manifest; and dropped though they were `held`."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Resume:
             self.run.publish(number, self._with_columns(among(records, kept), rows))
 
         gone = list(found.values()).count(Since.GONE)
-        counts.update(inspected=len(pending), kept=len(kept), gone=gone)
+        counts.update(listed=len(listed), inspected=len(pending), kept=len(kept), gone=gone)
         sifted = Sifted(list(rows), [], [], counts)
         for row in pending:
             failed = found.get(row.id, Since.CHANGED) is None

@@ -11,7 +11,7 @@ from pickglass.models.threads import use_one_thread
 from pickglass.schemas import InputError, Row, ScanError
 from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans
-from pickglass.storage.manifests.rows import loose_row
+from pickglass.storage.manifests.rows import as_columns, loose_row
 from pickglass.storage.models import ModelStore
 from pickglass.transforms.chain import Link
 from pickglass.transforms.counters import count
@@ -23,8 +23,8 @@ from pickglass.transforms.stage import attempt
 class LoadScans(beam.PTransform):
     """Reads and decodes each row's scan, and gives it its model: one `Scan` for each row.
 
-    An element is a dict with a manifest's columns, as `ReadFromParquet` gives it; a `Row`; or an
-    iterable of `Row`s. A bad row or file gives a scan with an `error`.
+    An element is a dict or named tuple with a manifest's columns, a path, a file's bytes, a `Row`,
+    or an iterable of `Row`s. A bad row or file gives a scan with an `error`.
 
     Args:
         models: a model's folder, or a folder of them, from which each row's `model` picks.
@@ -51,8 +51,8 @@ class LoadFn(beam.DoFn):
 
     def process(self, element: Any) -> Iterator[Scan]:
         rows: Iterable[Row] = element
-        if isinstance(element, Mapping):
-            element, problem = loose_row(element)
+        if (columns := as_columns(element)) or isinstance(element, Mapping):
+            element, problem = loose_row(columns)
             if problem:
                 yield Scan(element, error=f"bad row: {problem}")
                 return

@@ -24,6 +24,7 @@ POOL_PORT = 50000
 
 class Flink(Cluster):
     name = "flink"
+    tries = 3  # Flink restarts no batch job of Beam's, unless its cluster is set to
 
     def __init__(self, workers: int | None, options: Sequence[str]) -> None:
         logging.getLogger("apache_beam.options.pipeline_options").setLevel(logging.ERROR)
@@ -52,7 +53,6 @@ class Flink(Cluster):
                 self._options,
                 job_endpoint=endpoint,
                 environment_config=pool if external else None,
-                environment_cache_millis=60_000,  # or each step would start its workers anew
                 parallelism=self.workers,
                 sdk_worker_parallelism=self.workers if self._embedded else 0,  # 0 is one a core
                 execution_mode_for_batch="BATCH_FORCED",  # so that it can go on with fewer slots

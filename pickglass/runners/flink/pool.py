@@ -23,25 +23,31 @@ from pickglass.runners.supervisor import worker_environment
 from pickglass.schemas import RunError
 
 _PYTHON = (sys.executable, "-P", "-c")
-# The harness ends when Flink closes its control channel, as it does by dying too.
-_HARNESS = (
-    "import pickglass.process; pickglass.process.take_over()\n"
-    "import os, sys; from apache_beam.runners.worker.sdk_worker import SdkHarness\n"
-    "try: SdkHarness(sys.argv[1], worker_id=sys.argv[2], data_buffer_time_limit_ms=100).run()\n"
-    "finally: os._exit(0)"
-)
+# Flink asks for a new worker at each step of a job, so they are forked from one that is ready.
+# Never set `data_buffer_time_limit_ms`: its timer flushes halfway through elements, and loses some.
+_READY = """
+import pickglass.process; pickglass.process.take_over()
+from apache_beam.runners.worker.sdk_worker import SdkHarness
+from pickglass.runners.worker import fork_on_request
+import pickglass.pipelines.graphs
+fork_on_request(lambda url, name: SdkHarness(url, worker_id=name).run())
+"""
 
 
 class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
-        self.workers: set[subprocess.Popen[bytes]] = set()
+        self.parent = self._launch()
+
+    def _launch(self) -> subprocess.Popen[str]:
+        settings: dict[str, Any] = {"env": worker_environment(), "start_new_session": True}
+        return subprocess.Popen([*_PYTHON, _READY], stdin=subprocess.PIPE, text=True, **settings)
 
     def StartWorker(self, request: Any, _: Any) -> Any:
-        self.workers -= {worker for worker in list(self.workers) if worker.poll() is not None}
-        command = [*_PYTHON, _HARNESS, request.control_endpoint.url, request.worker_id]
-        self.workers.add(
-            subprocess.Popen(command, env=worker_environment(), start_new_session=True)
-        )
+        """It ends when Flink closes its control channel, as Flink does by dying too."""
+        if self.parent.poll() is not None:
+            self.parent = self._launch()
+        order = [request.control_endpoint.url, request.worker_id], worker_environment()
+        print(json.dumps(order), file=self.parent.stdin, flush=True)
         return beam_fn_api_pb2.StartWorkerResponse()
 
     def StopWorker(self, request: Any, _: Any) -> Any:
@@ -53,7 +59,7 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
 def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
     """Yields its address on loopback, for `--environment_config`."""
     bypass_proxies()
-    pool, server = _Pool(), grpc.server(ThreadPoolExecutor(4))
+    pool, server = _Pool(), grpc.server(ThreadPoolExecutor(1))
     beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
     port = server.add_insecure_port(f"{host}:{port}")
     server.start()
@@ -61,9 +67,8 @@ def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
         yield f"{host}:{port}"
     finally:
         server.stop(0)
-        for worker in list(pool.workers):
-            worker.kill()
-            worker.wait()
+        pool.parent.kill()
+        pool.parent.communicate()
 
 
 class OwnPool:

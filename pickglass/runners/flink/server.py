@@ -30,15 +30,11 @@ _OPENED = (
     "java.util.concurrent.atomic",
     "sun.nio.ch",
 )
-# Beam gives a batch job no restarts, whatever its options say, but a job takes these along.
 _CONFIGURATION = """
 jobmanager.bind-host: 127.0.0.1
 taskmanager.bind-host: 127.0.0.1
 taskmanager.host: 127.0.0.1
 rest.bind-address: 127.0.0.1
-restart-strategy.type: fixed-delay
-restart-strategy.fixed-delay.attempts: 3
-restart-strategy.fixed-delay.delay: 3 s
 """
 _OWN_JAR = (
     "download "

@@ -86,6 +86,13 @@ class Manifest:
 def open_manifest(
     source: files.PathLike, split: str | None = None, *, split_pages: bool = False
 ) -> Manifest:
+    """Open what `audit` would take as its source. Its rows are read as they are asked for.
+
+    Args:
+        source: a Parquet or CSV manifest, a folder, a glob or one image.
+        split: keeps the rows of one split.
+        split_pages: in a folder, whether a file of several pages gives a row for each.
+    """
     url = files.absolute(source)
     try:
         sheet = _sheet(url, split_pages)

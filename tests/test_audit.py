@@ -186,6 +186,9 @@ def test_a_run_is_never_mixed_into_or_overwritten(tmp_path, fabric_set, fabric_m
     assert (outcome(run), run.summary) == before
     with pytest.raises(InputError, match="would be overwritten"):
         pickglass.audit(fabric_set, fabric_model, fabric_set)
+    (tmp_path / "mine/plan").mkdir(parents=True)
+    with pytest.raises(InputError, match="its plan would be overwritten"):
+        pickglass.audit(fabric_set, fabric_model, tmp_path / "mine")
     with pytest.raises(InputError, match="already exists"):
         pickglass.fit_fabric(fabric_set / "good", other.url)
     assert (

@@ -32,7 +32,10 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
     if run.summary:
         return run if files.exists(f"{run.url}/report.html") else write_report(run.url)
     cause = job.ending() if job else f"{run} is not complete, and no job is working on it"
-    write_report(run.url)
+    try:
+        write_report(run.url)
+    except InputError as error:
+        raise RunError(f"{cause}. Its report could not be written: {error}") from error
     raise RunError(cause)
 
 

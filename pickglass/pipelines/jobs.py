@@ -140,9 +140,9 @@ def audit_on(
                 return
         with stop.on_signals():
             follow(job, run, intake.index.count().total(), progress, stop)
-            if stop.signal == signal.SIGTERM and job.address and engine.can_detach and job.going():
-                raise RunError(f"{job} goes on: `pickglass finish` waits for it")
-            job.stop()
+        if stop.signal == signal.SIGTERM and job.address and engine.can_detach and job.going():
+            raise RunError(f"{job} goes on: `pickglass finish` waits for it")
+        job.stop()
         if run.summary:
             return
         if stop or detach or not job.failed:

@@ -52,7 +52,9 @@ class Resume:
         part, rows = Part(self.run, number), {row.id: row for row in listed}
         part.compact()
         stored, counts = part.read(), Counter[str]()
-        carried = self._carried(stored, rows, counts) | self._carried(part.read("pending"), rows)
+        waiting = part.read("pending")
+        waiting = waiting.filter(pc.invert(pc.is_in(waiting["id"], stored["id"])))
+        carried = self._carried(stored, rows, counts) | self._carried(waiting, rows)
         rows |= carried
 
         def since(record: Record) -> Since | None:

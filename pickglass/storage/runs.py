@@ -24,7 +24,10 @@ from pickglass.storage import files, locks
 
 FORMAT = 2
 _CARD = "pickglass.json"
-_RESULTS = ("run.json", "metrics.json", "report.html", "hold.csv")
+_WRITTEN = {
+    *("items", "findings", "masks", "records", "journal", "pending", "plan", "windows"),
+    *("run.json", "metrics.json", "report.html", "hold.csv"),
+}
 
 
 def _file_name(item: str) -> str:
@@ -120,9 +123,7 @@ class Run:
         Its earlier ones must still be `available`.
         """
         earlier = Run.open(self.url).card if self.card else {"models": {}}
-        if not self.card and (
-            clash := {"items", "findings", "masks", *_RESULTS}.intersection(files.names(self.url))
-        ):
+        if not self.card and (clash := _WRITTEN.intersection(files.names(self.url))):
             raise InputError(
                 f"{self} is not a run folder, and its {min(clash)} "
                 "would be overwritten: choose another"

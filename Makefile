@@ -8,7 +8,7 @@ demo: .venv/.app
 	$(BIN)/pickglass demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 test-flink: .venv/.dev
 	$(BIN)/pytest -m flink

@@ -17,6 +17,21 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share slow fixtures go to one process, and the two longest groups start first."""
+
+    def group(item):
+        if item.get_closest_marker("flink"):
+            return "1-flink"
+        fitted = "xray_training" in item.fixturenames or "xray_model" in item.nodeid
+        return "0-xray" if fitted else item.path.stem
+
+    items.sort(key=group)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     return tmp_path_factory.mktemp("shared")

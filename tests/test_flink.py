@@ -14,6 +14,7 @@ from pickglass import Run
 from pickglass.runners.flink import rest, server
 from pickglass.storage import files
 from tests.helpers import (
+    ROOT,
     cli,
     held,
     inspected_by,
@@ -28,6 +29,8 @@ from tests.helpers import (
     write_parquet,
 )
 from tests.servers import flink_cluster, free_ports, listening, proxy, seaweed, use_environment
+
+STORED = ROOT / "tests/format-2"
 
 
 @pytest.mark.parametrize(
@@ -62,29 +65,30 @@ def test_a_missing_java_or_jar_says_what_to_do(tmp_path, environment, options, m
 
 
 @pytest.mark.flink
-def test_embedded_flink_equals_the_direct_runner_and_stays_on_loopback(tmp_path, mixed, mixed_run):
-    addresses = set()
-    with start(
-        "evaluate", mixed[0], "--model", mixed[1], "-o", tmp_path, "--runner", "flink"
-    ) as process:
+def test_embedded_flink_equals_the_direct_runner_and_stays_on_loopback(tmp_path):
+    """With a stored model of each method."""
+    addresses, manifest, models = set(), STORED / "manifest.csv", STORED / "models"
+    direct = pickglass.evaluate(manifest, models, tmp_path / "direct")
+    command = "evaluate", manifest, "--model", models, "-o", tmp_path / "run", "--runner", "flink"
+    with start(*command) as process:
         wait_for(
             lambda: addresses.update(listening(process.pid)) or process.poll() is not None, 400
         )
-        assert process.returncode == 3, process.stdout.read()
-    run = Run.open(tmp_path)
-    assert (outcome(run), run.metrics) == (outcome(mixed_run), mixed_run.metrics)
-    assert run.summary["counters"]["verdict/pass"] == run.summary["counts"]["pass"]
+        assert process.returncode == 0, process.stdout.read()
+    run = Run.open(tmp_path / "run")
+    assert (outcome(run), run.metrics) == (outcome(direct), direct.metrics)
+    assert run.summary["counters"]["bytes_read"] == direct.summary["counters"]["bytes_read"]
     assert run.summary["timings"]["stage_seconds"]["ScoreMotifs"] > 0
     assert addresses == {"127.0.0.1"}
 
 
 @pytest.mark.flink
-def test_a_misspelt_flink_option_is_an_error(tmp_path, mixed):
+def test_a_misspelt_flink_option_is_an_error(tmp_path):
     done = cli(
         "audit",
-        mixed[0],
+        STORED / "manifest.csv",
         "--model",
-        mixed[1],
+        STORED / "models",
         "-o",
         tmp_path,
         "--runner=FlinkRunner",

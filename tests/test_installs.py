@@ -42,7 +42,8 @@ def test_the_lowest_declared_versions(tmp_path, mixed, mixed_run, xray_training,
     run(command, "evaluate", mixed[0], "--model", mixed[1], "-o", tmp_path / "run")
     assert verdicts(tmp_path / "run") == verdicts(mixed_run)
     run(command, "fit", "fabric", shared / "reference.png", "-o", tmp_path / "box")
-    run(command, "fit", "xray", xray_training, "-o", tmp_path / "line", "--steps=10", "--folds=2")
+    fit = "import sys, pickglass; pickglass.fit_xray(*sys.argv[1:], steps=10, folds=2)"
+    run(tools / "python", "-P", "-c", fit, xray_training, tmp_path / "line")
 
 
 SUBMIT = """

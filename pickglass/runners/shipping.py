@@ -18,7 +18,8 @@ def source_package(*also: str) -> str:
         "name": "pickglass",
         "version": pickglass.__version__,
         "install_requires": [*needs, *also],
-        "package_data": {"pickglass": ["**/*.html", "**/*.css", "**/*.js"]},
+        "package_data": {"pickglass": ["**/*.*"]},
+        "entry_points": {"console_scripts": ["pickglass = pickglass.cli:main"]},
     }
     root = Path(tempfile.mkdtemp(prefix="pickglass-"), f"pickglass-{pickglass.__version__}")
     caches = shutil.ignore_patterns("__pycache__")

@@ -39,8 +39,14 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
         self.parent = self._launch()
 
     def _launch(self) -> subprocess.Popen[str]:
-        settings: dict[str, Any] = {"env": worker_environment(), "start_new_session": True}
-        return subprocess.Popen([*_PYTHON, _READY], stdin=subprocess.PIPE, text=True, **settings)
+        return subprocess.Popen(
+            [*_PYTHON, _READY],
+            stdin=subprocess.PIPE,
+            stdout=2,  # what a stage prints goes to the log
+            env=worker_environment(),
+            start_new_session=True,
+            text=True,
+        )
 
     def StartWorker(self, request: Any, _: Any) -> Any:
         """It ends when Flink closes its control channel, as Flink does by dying too."""
@@ -105,7 +111,6 @@ class OwnPool:
 def _serve(log: str) -> None:
     with worker_pool() as address:
         print(address, flush=True)
-        os.dup2(2, 1)  # for whatever a stage prints
         for line in sys.stdin.readlines():  # until the command ends
             job = FlinkJob(json.loads(line))
             while job.going():

@@ -17,6 +17,7 @@ from pickglass.storage.manifests import tables
 from pickglass.storage.plan import Plan
 from pickglass.transforms import ReadManifest, Stage
 from tests.helpers import ROOT, held, items, outcome, repeated, write_csv, write_parquet
+from tests.servers import free_ports
 
 
 @dataclass
@@ -156,6 +157,31 @@ def test_a_job_that_loses_a_row_does_not_complete(
     with pytest.raises(RunError, match="given 14 rows, and has 13"):
         pickglass.audit(fabric_set, fabric_model, tmp_path, runner="cluster")
     assert len(items(tmp_path).keys() | held(tmp_path).keys()) == 14
+
+
+@pytest.mark.parametrize("then", ["finish", "audit"])
+def test_rows_stay_held_if_a_detached_job_never_starts_and_their_scans_go(
+    tmp_path, cluster, fabric_set, fabric_model, monkeypatch, then
+):
+    scans = shutil.copytree(fabric_set / "good", tmp_path / "scans")
+    run = pickglass.audit(scans, fabric_model, tmp_path / "run")
+    for name in ("new.png", "fabric-00000.png"):
+        shutil.copy(fabric_set / "defect/fabric-00003.png", scans / name)
+    address = {"runner": "flink", "master": f"http://127.0.0.1:{free_ports(1)[0]}", "name": "x"}
+    monkeypatch.setattr(cluster, "submit", lambda *given: given[3](address) or Job(None, address))
+    pickglass.audit(scans, fabric_model, run.url, runner="cluster", detach=True)
+    assert (run.summary, (tmp_path / "run/hold.csv").exists()) == ({}, False)
+    (scans / "new.png").unlink()
+    if then == "finish":
+        with pytest.raises(RunError, match=r"(?s)cannot reach.*delete .*job\.json"):
+            pickglass.finish(run.url)
+    (tmp_path / "run/plan/job.json").unlink()
+    if then == "finish":
+        with pytest.raises(RunError, match="is not complete"):
+            pickglass.finish(run.url)
+    else:
+        pickglass.audit(scans, fabric_model, run.url)
+    assert held(run).keys() == {"new.png", "fabric-00000.png"}
 
 
 @dataclass

@@ -26,7 +26,7 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
     run = Run.open(path)
     card = Plan(run).card
     if job := None if run.summary else jobs.job_of(card):
-        if "facts" not in card and job.going():
+        if "rows" not in card and job.going():
             raise InputError(f"{job} is watching a folder, and does not end by itself")
         jobs.follow(job, run, card.get("rows", 0), progress)
     if run.summary:
@@ -54,8 +54,8 @@ def write_report(
     run = Run.open(path)
     with exclusive(run.url):
         card = Plan(run).card
-        if not run.summary and (job := jobs.job_of(card)) and job.going():
-            raise jobs.still_writing(job, run)
+        if not run.summary:
+            jobs.refuse_if_going(jobs.job_of(card), run)
         summary = run.summary
         if slices and not (summary and run.metrics):
             raise InputError(f"{run} was not evaluated, so there is nothing to slice")

@@ -14,6 +14,7 @@ from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit
 from pickglass.schemas import Row, RunError
 from pickglass.storage import files, streams
+from pickglass.storage.listing import LISTING
 from pickglass.storage.manifests import Manifest
 from pickglass.storage.models import ModelStore
 from pickglass.storage.parts import Part
@@ -87,7 +88,8 @@ def _report_pending(
         raise RunError(f"the job was given {rows:,} rows, and has {total['listed']:,}")
     if total["inspected"]:
         report_unfinished(run, ending.grading)
-    Plan(run).note_listed()
+    run.check_writer()
+    run.remove(LISTING)
 
 
 def _total(_: bytes, written: Iterable[tuple[Counter[str], Counter[str]]], run: Run) -> _Stored:

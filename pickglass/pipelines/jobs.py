@@ -21,6 +21,7 @@ from pickglass.runners import Runner, find_job
 from pickglass.schemas import InputError, RunError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
+from pickglass.storage.listing import sift_listing, write_listing
 from pickglass.storage.plan import Plan
 from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Run
@@ -36,8 +37,20 @@ def job_of(card: dict[str, Any]) -> Job | None:
     return find_job(card["address"]) if "address" in card else None
 
 
-def still_writing(job: Job, run: Run) -> InputError:
-    return InputError(f"{job} is still writing {run}: `pickglass finish` waits for it")
+def refuse_if_going(job: Job | None, run: Run) -> None:
+    """Raise `InputError` if the job is writing the run, and `RunError` if that is not known."""
+    with _asking(run):
+        if job and job.going():
+            raise InputError(f"{job} is still writing {run}: `pickglass finish` waits for it")
+
+
+@contextlib.contextmanager
+def _asking(run: Run) -> Iterator[None]:
+    """A job whose cluster does not answer may well be running."""
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"{error}\nIf it has gone for good, delete {run}/plan/job.json") from error
 
 
 @contextlib.contextmanager
@@ -45,12 +58,14 @@ def taking_over(run: Run) -> Iterator[None]:
     """Refuse a run that a detached job is writing. After the block, cancel one that a kill left."""
     card = Plan(run).card
     job = None if run.summary else job_of(card)
-    if job and card.get("detached") and job.going():
-        raise still_writing(job, run)
+    if card.get("detached"):
+        refuse_if_going(job, run)
     yield
     if job:
-        job.stop()
+        with contextlib.suppress(RunError):  # out of reach; but with no plan it can write nothing
+            job.stop()
     Plan(run).clear()
+    sift_listing(run)
 
 
 def submit(
@@ -112,7 +127,7 @@ def build_audit(
         graphs.audit, manifest, intake.resume(work.run), rows, batch, intake.slices, ending
     )
     grading = ending.grading and asdict(ending.grading)
-    card = {"facts": ending.facts, "grading": grading, "rows": rows, "detached": detach}
+    card = {"grading": grading, "rows": rows, "detached": detach}
     return submit(engine, work, graph, card)
 
 
@@ -129,11 +144,13 @@ def audit_on(
     run, stop = work.run, Stop()
     if run.journal():  # of a local audit that was killed
         RunWriter(run)
+    write_listing(intake.resume(run), map(intake.index.rows_in, sorted(intake.index.parts())))
+    run.remove("report.html", "hold.csv")  # they lack these rows, until the job writes them anew
     for _ in range(engine.tries):
         try:
             job = build_audit(engine, work, intake, ending, detach)
         except (RunError, KeyboardInterrupt) as error:
-            raise _broken(run, intake, ending, str(error) or stop.reason) from error
+            raise _broken(run, ending, str(error) or stop.reason) from error
         if job.address:
             say(f"Submitted {job}")
             if detach:
@@ -147,7 +164,7 @@ def audit_on(
             return
         if stop or detach or not job.failed:
             break
-    raise _broken(run, intake, ending, stop.reason if stop else job.ending())
+    raise _broken(run, ending, stop.reason if stop else job.ending())
 
 
 def follow(
@@ -155,17 +172,18 @@ def follow(
 ) -> None:
     """Wait until the job ends. Its progress is looked at ever more seldom, to spare requests."""
     began = next_look = time.monotonic()
-    while not stop and job.going():
-        if progress is not quietly and (now := time.monotonic()) > next_look:
-            with contextlib.suppress(OSError):
-                progress("Inspecting", min(Plan(run).progress(), rows), rows)
-            next_look = now + max(5, (now - began) / 4)
+    with _asking(run):
+        while not stop and job.going():
+            if progress is not quietly and (now := time.monotonic()) > next_look:
+                with contextlib.suppress(OSError):
+                    progress("Inspecting", min(Plan(run).progress(), rows), rows)
+                next_look = now + max(5, (now - began) / 4)
     if run.summary:
         progress("Inspecting", rows, rows)
 
 
-def _broken(run: Run, intake: Intake, ending: Ending, cause: str) -> RunError:
+def _broken(run: Run, ending: Ending, cause: str) -> RunError:
     with contextlib.suppress(Exception):  # the journal keeps the results if this fails too
-        recover(run, intake)
+        recover(run)
         report_unfinished(run, ending.grading)
     return RunError(cause)

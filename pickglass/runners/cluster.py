@@ -25,7 +25,7 @@ Address: TypeAlias = dict[str, str]
 
 LOOPBACK = ("localhost", "127.0.0.1")
 GONE = "GONE"
-"""The state of a job that its cluster does not know, or whose cluster has stopped."""
+"""The state of a job that its cluster does not know."""
 _PYTHON_ERROR = re.compile(r"(?:^|: )(?:pickglass[\w.]*Error: |(?=\w+Error: ))(.+)", re.M)
 
 
@@ -154,7 +154,7 @@ class PortableJob(Job):
         try:
             return super().state()
         except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.UNAVAILABLE):
+            if error.code() == grpc.StatusCode.NOT_FOUND:
                 return GONE
             raise
 

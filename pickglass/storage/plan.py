@@ -31,14 +31,6 @@ class Plan:
         files.remove(f"{self.url}/job.json")
         files.remove_all([f"{self.url}/{name}" for name in files.names(self.url)])
 
-    @property
-    def listed(self) -> bool:
-        """Whether the job got as far as listing its rows in `pending/`."""
-        return files.exists(f"{self.url}/listed")
-
-    def note_listed(self) -> None:
-        files.write_bytes(f"{self.url}/listed", b"")
-
     def note_progress(self, scans: int) -> None:
         """A worker's count is in a file's name, so that one listing reads those of all."""
         files.write_bytes(f"{self.url}/done-{self._worker}-{scans}", b"")

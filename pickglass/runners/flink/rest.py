@@ -27,13 +27,7 @@ class FlinkJob(Job):
         return sorted((j for j in jobs if j["name"] == self._name), key=lambda j: j["start-time"])
 
     def state(self) -> str:
-        try:
-            found = self.namesakes()
-        except requests.ConnectionError as error:
-            if "refused" not in str(error):
-                raise
-            found = []
-        if not found:
+        if not (found := self.namesakes()):
             return GONE
         self._id = found[-1]["jid"]
         self.link = f"{self._master}/#/job/running/{self._id}"

@@ -83,6 +83,16 @@ def _with_lost_lines(scan: np.ndarray, axis: int, middle: int) -> np.ndarray:
     return np.delete(scan, np.s_[middle - half : middle + half], axis)
 
 
+def _stalled_with_noise(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
+    stalled = spoilers.with_repeated_line(scan, axis, start, count)
+    noisy = spoilers.noisy(stalled, 1.5, np.random.default_rng(0))
+    return spoilers.with_band_of(scan, noisy, axis, start, count)
+
+
+def _with_blurred_band(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
+    return spoilers.with_band_of(scan, spoilers.blurred(scan, 4), axis, start, count)
+
+
 def _with_white_tile(scan: np.ndarray) -> np.ndarray:
     spoiled, half = scan.copy(), len(scan) // 8
     x, y = place(scan, "product", np.random.default_rng(0))
@@ -99,6 +109,14 @@ def faults() -> Iterator[tuple[str, Spoil]]:
         for count in (4, 12, 200):
             repeated = _through_product(spoilers.with_repeated_line, axis, count)
             yield f"{count} {line} repeated", repeated
+        for how, spoil in (
+            ("repeated with fresh noise", _stalled_with_noise),
+            ("filled in", spoilers.with_filled_lines),
+            ("blurred", _with_blurred_band),
+        ):
+            for count in (20, 60):
+                yield f"{count} {line} {how}", _through_product(spoil, axis, count)
+        yield f"a ghost 15 {line} on", partial(spoilers.ghosted, axis=axis, shift=15)
         yield (
             f"{line} black from the middle on",
             _through_product(spoilers.with_dead_lines, axis, 9999, 0),

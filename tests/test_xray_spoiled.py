@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import pickglass
 from pickglass.models.xray.places import conclude
+from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Scanner, Survey
 from pickglass.schemas import Finding, Sample, ScanError
 from pickglass.simulate import spoilers
@@ -42,6 +43,29 @@ def cause(scan, known=None):
     except ScanError as error:
         return str(error).partition(":")[0]
     return None
+
+
+def any_cause(scan, known=None):
+    """`cause`, or that of the error which is raised if no large object is flagged."""
+    known = known or scanner()
+    return cause(scan, known) or (known.check(scan).seam_error or "").partition(":")[0]
+
+
+@cache
+def carton(seed):
+    """Thick, uneven goods in a thin box, with little noise."""
+    rng, depths = np.random.default_rng(seed), np.zeros((320, 320))
+    uneven = cv2.GaussianBlur(rng.standard_normal((180, 180)), (0, 0), 4)
+    depths[50:270, 50:270] = 0.45
+    depths[70:250, 70:250] = 1.4 + 0.08 * uneven / uneven.std()
+    return (
+        rng.normal(240 * np.exp(-cv2.GaussianBlur(depths, (0, 0), 1.2)), 0.6).round().astype("u1")
+    )
+
+
+@cache
+def carton_scanner():
+    return learn(map(carton, range(60)))
 
 
 def test_sound_scans_are_not_stopped():
@@ -131,6 +155,58 @@ def test_goods_with_straight_hems_are_cut_off_only_if_short():
 def test_a_stalled_belt_with_fresh_noise():
     stalled = spoilers.with_repeated_line(cv2.blur(garment(100), (1, 5)), 0, 220, 160)
     assert cause(spoilers.noisy(stalled, 2.6, np.random.default_rng(0))) == "stalled"
+
+
+def test_sound_cartons_are_not_stopped():
+    checked = [carton_scanner().check(carton(seed)) for seed in range(100, 112)]
+    assert not any(each.opaque or each.seam_error for each in checked)
+
+
+@given(seeds, axes, st.integers(20, 60))
+def test_a_short_stall_with_fresh_noise(seed, axis, count):
+    stalled = spoilers.with_repeated_line(carton(seed), axis, 130, count)
+    stalled = spoilers.noisy(stalled, 1, np.random.default_rng(0))
+    scan = spoilers.with_band_of(carton(seed), stalled, axis, 130, count)
+    assert any_cause(scan, carton_scanner()) in ("stalled", "dead lines")
+
+
+@given(seeds, axes, shares, st.integers(20, 60), st.booleans())
+def test_a_band_that_is_filled_in_or_blurred(seed, axis, share, count, filled):
+    scan, band = garment(seed), (axis, int(share * SHAPE[axis]), count)
+    if filled:
+        scan = spoilers.with_filled_lines(scan, *band)
+    else:
+        scan = spoilers.with_band_of(scan, spoilers.blurred(scan, 4), *band)
+    assert any_cause(scan) in ("dead lines", "stalled", "out of focus")
+
+
+@given(seeds, axes, st.integers(6, 40))
+def test_a_ghost(seed, axis, shift):
+    scan = spoilers.ghosted(carton(seed), axis, shift)
+    assert any_cause(scan, carton_scanner()) in ("ghosted", "out of focus")
+
+
+@given(seeds, axes)
+def test_goods_that_keep_clear_of_the_frame_may_not_lose_a_thin_end(seed, axis):
+    assert cause(spoilers.cut_short(carton(seed), axis, 264), carton_scanner()) == "cut off"
+
+
+@given(seeds)
+def test_a_sheet_that_halves_the_beam_over_thick_goods(seed):
+    scan, _ = spoilers.with_object(
+        carton(seed), "coin", (160, 160), 140, 0.5, np.random.default_rng(0)
+    )
+    opacity = carton_scanner().opacity
+    # Only the sizes beyond any trim's are left to find it.
+    broad = replace(opacity, limits=[9.0, 9.0, *opacity.limits[2:]])
+    assert any(each.holds(160, 160) for each in broad.findings(Pyramid.of(scan, 255), 240))
+
+
+@given(seeds)
+def test_a_veil_over_thick_goods(seed):
+    assert (
+        cause(cv2.addWeighted(carton(seed), 0.6, carton(seed), 0, 96), carton_scanner()) == "faint"
+    )
 
 
 @given(seeds, axes, shares, st.booleans())

@@ -69,6 +69,29 @@ def with_repeated_line(scan: np.ndarray, axis: int, start: int, count: int) -> n
     return spoiled
 
 
+def with_filled_lines(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
+    """Replace `count` lines by interpolation, as a scanner does to hide that they are dead."""
+    spoiled = scan.copy()
+    lines = spoiled.swapaxes(0, axis)
+    ends = lines[[start - 1, start + count]].astype(np.float32)
+    lines[start : start + count] = _bytes(np.linspace(ends[0], ends[1], count + 2)[1:-1])
+    return spoiled
+
+
+def with_band_of(
+    scan: np.ndarray, other: np.ndarray, axis: int, start: int, count: int
+) -> np.ndarray:
+    """Take `count` lines from `other`, such as a blurred or a noisy copy of the scan."""
+    spoiled, band = scan.copy(), slice(start, start + count)
+    spoiled.swapaxes(0, axis)[band] = other.swapaxes(0, axis)[band]
+    return spoiled
+
+
+def ghosted(scan: np.ndarray, axis: int, shift: int) -> np.ndarray:
+    """Two exposures, `shift` lines apart, laid over one another."""
+    return cv2.addWeighted(scan, 0.5, np.roll(scan, shift, axis), 0.5, 0)
+
+
 def cut_short(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
     """Keep only the first `length` lines."""
     return scan.take(np.arange(length), axis)

@@ -27,9 +27,27 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
     "still": (0.05, 3.5),  # the share of the lines over which the product stands still
     "seam": (6, 1.6),  # samples along one line at which the picture steps
+    "stutter": (0.75, 1.5),  # a band's change in one line over that in ten, which is 1 in a stall
+    "smooth": (2.6, 1.5),  # the usual band's noise over the smoothest band's
+    "straight": (4.0, 2.2),  # the same for coarser detail, which varies more with the goods
+    "echo": (0.3, 2.0),  # fine detail's correlation with that further on, which is 1/2 in a ghost
 }
-_LIMITS = _LINE_LIMITS | {"softness": (2.15, 1.28), "streak": (2.5, 1.8)}
-_NEEDS_TRAINING = ("still", "seam", "blur", "smear", "softness", "streak", "noise")
+_LIMITS = _LINE_LIMITS | {
+    "softness": (2.15, 1.28),
+    "streak": (2.5, 1.8),
+    "veil": (0.4, 1.75),  # the share of the beam that passes the darkest parts
+}
+_BANDS = ("stutter", "smooth", "straight", "echo")  # measured where the product is broad enough
+_NEEDS_TRAINING = ("still", "seam", *_BANDS, "veil", "blur", "smear", "softness", "streak", "noise")
+
+LIKE_AN_OBJECT = ("seam", *_BANDS)
+"""The faults that a large object mimics: by a straight edge, a featureless inside or a mesh."""
+
+# Goods that keep clear of the frame are allowed less than the lowest limit for "edge": the first
+# of these, and the second times what training has there. On faint goods, that is the belt's noise.
+_FLAP, _FLAP_FACTOR = 0.3, 3
+_DARKEST = 0.02  # the share of a scan that is its darkest parts: more than trims cover
+_VEIL_SAMPLES = 64  # about how many pixels a side those are found from
 
 # What may be added, in quadrature, to the usual value. Blur, in both directions or in one, is a
 # Gaussian's deviation in pixels. Noise is a share of the belt's level.
@@ -63,7 +81,7 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     edges = [each for each in focus(pyramid) if each.width] or [Focus()]
     (blur, softness), smear = np.mean(edges, axis=0).tolist(), max(edges).width
-    noise = noise_level(pyramid, belt)
+    noise, passed = noise_level(pyramid, belt), _darkest_level(grey) / belt
     found |= {
         "noise": (noise, f"noisy: its noise is {noise:.1%} of the belt's level"),
         "blur": (blur, f"out of focus: its sharpest edges are blurred by {blur:.1f} px"),
@@ -73,10 +91,17 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
             noise_anisotropy(pyramid, belt),
             "out of focus: its noise is smeared in one direction",
         ),
+        "veil": (passed, f"faint: {passed:.0%} of the beam passes even its darkest parts"),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
     order = {"blur": -1 if min(edges).width > _VERY_SOFT else 0, "still": 1}
     return dict(sorted(found.items(), key=lambda item: order.get(item[0].split()[0], 0)))
+
+
+def _darkest_level(grey: np.ndarray) -> float:
+    down, across = (max(side // _VEIL_SAMPLES, 1) for side in grey.shape)
+    sample = np.sort(grey[::down, ::across], axis=None, kind="stable")
+    return float(sample[int(_DARKEST * len(sample))])
 
 
 def _line_faults(lines: Lines, line: str) -> Faults:
@@ -84,8 +109,12 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         total = int(np.count_nonzero(marked))
         return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
 
+    def band(worst: tuple[float, int], message: str) -> tuple[float, str]:
+        return worst[0], f"{message} around {line} {worst[1]}"
+
     still, standing = count(longest_run(lines.still), "stalled: the product stands still over {}")
     (overhang, side), breaks, seam = lines.overhang, lines.breaks, lines.seams.argmax() + 1
+    echo, lag = lines.echo
     place, abrupt = int(breaks.argmax()), float(breaks.max())
     broken = f"{'dead lines' if lines.resumes(place) else 'cut off'}: the product breaks off"
     # Goods with a straight hem always end abruptly. Then they are cut off only if they are short.
@@ -98,6 +127,10 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         "stub": (stub, f"{broken} at {line} {place}"),
         "still": (still / len(breaks), standing),
         "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
+        "echo": (echo, f"ghosted: the picture comes again {lag} {line}s on"),
+        "stutter": band(lines.stutter, "stalled: only the noise changes"),
+        "straight": band(lines.straightness, "dead lines: the picture is filled in or blurred"),
+        "smooth": band(lines.smoothness, "dead lines: the picture is filled in or blurred"),
     }
 
 
@@ -105,14 +138,16 @@ def _learned(name: str, values: list[float]) -> float:
     """A measure's limit, from its `values` on the training scans."""
     kind = name.partition(" ")[0]
     usual, most, high = np.quantile(values, [0.5, 0.9, 0.99], method="lower").tolist()
-    if kind in (*_ADDED, "softness") and not usual:  # these goods show too little to tell by
-        return _NO_LIMIT
+    if kind in (*_ADDED, *_BANDS, "softness") and not usual:
+        return _NO_LIMIT  # these goods show too little to tell by
     if kind in _ADDED:
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])
         return max(float(grown), high * (_HEADROOM + _FEW_SCANS / len(values)))
     least, margin = _LIMITS[kind]
     if kind in ("dead", "repeated") and not usual:  # tolerated only if most training scans have it
         return least
+    if kind == "edge":
+        least = min(least, _FLAP + _FLAP_FACTOR * high)
     return max(least, margin * high)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -30,11 +31,32 @@ _ABRUPT = 2.5  # a step has no blur if it is this many times the two steps besid
 _MASK_EDGE = 0.01  # the change in a line's ignored share at which the mask starts or ends
 _MASK_SPREAD = 2 * _NEAR + 1  # lines around an ignored one that are compared with it
 _RUN = 8  # further lines that must show the product, for its thickness at an end to count
+_BAND = 17  # lines that `Grain` judges together: a band of 20, without its rims
+_BOW, _DRIFT = 4, 5  # lines to either side that are compared, for those two fields of `Grain`
+_LEAST_GRAIN = 1e-3  # grey levels, added so that a band with none has a finite measure
+_ECHO_LAGS = 6, 40  # lines. Closer ones are alike through blur, and each further one takes time
+_ECHO_LINES = 256  # around the product's middle. A ghost is everywhere, so these are enough
+
+
+class Grain(NamedTuple):
+    """How each line differs from those around it: means over its product, in grey levels.
+
+    Every field has the shape (lines,).
+    """
+
+    step: np.ndarray
+    """From the next line."""
+    drift: np.ndarray
+    """Between the lines `_DRIFT` before and after it."""
+    kink: np.ndarray
+    """From the mean of its two neighbours. That is mostly noise."""
+    bow: np.ndarray
+    """From the mean of the lines `_BOW` before and after it."""
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Measures of each row of a scan, or of each column. Every field has the shape (lines,)."""
+    """Measures of each row of a scan, or of each column. Arrays are (lines,) unless stated."""
 
     attenuation: np.ndarray
     """Each line's mean attenuation, with the bare belt at 0."""
@@ -57,6 +79,9 @@ class Lines:
 
     Every real edge is blurred a little. Lines that were lost, or a tile that is dead, leave none.
     """
+    grain: Grain
+    depths: np.ndarray
+    """float32 (lines, samples): the attenuation at places along each line."""
 
     @classmethod
     def of(cls, grey: np.ndarray, belt: float, ignore: np.ndarray | None) -> Lines:
@@ -82,7 +107,10 @@ class Lines:
         blank = (lit == 0) | ((varies == 0) & (np.abs(depths[:, 0] + DARK) > _NOT_BELT))
         seams = _steps(depths) * ~ignored
         plain, jumping = flat > _PLAIN, jumps > _JUMPING
-        return cls(attenuation, near, far, blank, plain, jumping, copies(levels), ignored, seams)
+        copied, grain = copies(levels), Grain(*_grain(levels, depths))
+        return cls(
+            attenuation, near, far, blank, plain, jumping, copied, ignored, seams, grain, depths
+        )
 
     @cached_property
     def _relative(self) -> np.ndarray:
@@ -126,6 +154,58 @@ class Lines:
         near, far = (np.convolve(each, np.ones(_FAR), "same") for each in (self.near, self.far))
         return self._shown & (far <= _STILL * near)
 
+    @cached_property
+    def _bands(self) -> np.ndarray:
+        """The middle line of each `_BAND` lines that all show the product."""
+        return np.flatnonzero(np.convolve(self._shown, np.ones(_BAND), "same") == _BAND)
+
+    def _by_band(self, values: np.ndarray, reach: int) -> np.ndarray:
+        """Each band's mean of a field of `grain` that looks `reach` lines to either side."""
+        count = _BAND - 2 * reach
+        return np.convolve(values, np.full(count, 1 / count), "same")[self._bands] + _LEAST_GRAIN
+
+    def _worst(self, by_band: np.ndarray) -> tuple[float, int]:
+        """The highest of the bands' values, and that band's middle line; zeros if there is none."""
+        if not len(by_band):
+            return 0.0, 0
+        return float(by_band.max()), int(self._bands[by_band.argmax()])
+
+    def _loss(self, values: np.ndarray, reach: int) -> tuple[float, int]:
+        own = self._by_band(values, reach)
+        return self._worst(np.median(own) / own if len(own) else own)
+
+    @property
+    def stutter(self) -> tuple[float, int]:
+        """The most that a band changes in one line, as a share of its change in ten; and where.
+
+        It is 1 where only the noise changes, so it tells nothing of goods that are plain and noisy.
+        """
+        step, drift = (self._by_band(each, _DRIFT) for each in (self.grain.step, self.grain.drift))
+        return self._worst(step / drift)
+
+    @property
+    def smoothness(self) -> tuple[float, int]:
+        """How many times less noise the smoothest band has than the usual one; and where."""
+        return self._loss(self.grain.kink, 1)
+
+    @property
+    def straightness(self) -> tuple[float, int]:
+        """The same for coarser detail, which interpolation removes and rounding does not mimic."""
+        return self._loss(self.grain.bow, _BOW)
+
+    @property
+    def echo(self) -> tuple[float, int]:
+        """The highest correlation of fine detail with that some lines on; and how many lines.
+
+        It is near 1/2 where two exposures lie over one another.
+        """
+        if not len(self._bands):
+            return 0.0, 0
+        first = max(self._bands[len(self._bands) // 2] - _ECHO_LINES // 2, 0)
+        detail = np.diff(self.depths[first : first + _ECHO_LINES], 2, axis=0)
+        correlations = _correlations(detail.ravel(), detail.shape[1])
+        return float(correlations.max()), int(correlations.argmax())
+
     @property
     def extent(self) -> float:
         """The share of the lines that show the product."""
@@ -160,6 +240,42 @@ class Lines:
         ends = least(-_RUN, 0) * (least(1, 2) < _BARE_BELT)
         starts = least(0, _RUN) * (least(-2, -1) < _BARE_BELT)
         return np.maximum(starts, ends) * ~self.ignored
+
+
+@kernel(fastmath=True)
+def _grain(levels: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """`Grain`, float32 (4, rows), from each sample's grey level and attenuation (rows, samples)."""
+    found, half = np.zeros((4, len(levels)), np.float32), np.float32(0.5)
+    for y in range(_DRIFT, len(levels) - _DRIFT):
+        step = drift = kink = bow = shown = np.float32(0)
+        for x in range(levels.shape[1]):
+            inside = np.float32(depths[y, x] > np.float32(_PRODUCT))
+            own, after = np.float32(levels[y, x]), np.float32(levels[y + 1, x])
+            chord = np.float32(levels[y - _BOW, x]) + np.float32(levels[y + _BOW, x])
+            moved = np.float32(levels[y + _DRIFT, x]) - np.float32(levels[y - _DRIFT, x])
+            step += inside * abs(after - own)
+            drift += inside * abs(moved)
+            kink += inside * abs(half * (np.float32(levels[y - 1, x]) + after) - own)
+            bow += inside * abs(half * chord - own)
+            shown += inside
+        shown = max(shown, np.float32(1))
+        found[0, y], found[1, y] = step / shown, drift / shown
+        found[2, y], found[3, y] = kink / shown, bow / shown
+    return found
+
+
+@kernel(fastmath=True)
+def _correlations(detail: np.ndarray, width: int) -> np.ndarray:
+    """By lag, the correlation of rows that are laid end to end; 0 outside `_ECHO_LAGS`."""
+    found, energy = np.zeros(_ECHO_LAGS[1] + 1), np.float32(1e-6)
+    for value in detail:
+        energy += value * value
+    for lag in range(_ECHO_LAGS[0], len(found)):
+        later, total = detail[lag * width :], np.float32(0)
+        for n in range(len(later)):
+            total += detail[n] * later[n]
+        found[lag] = total / energy
+    return found
 
 
 @kernel(fastmath=True)

@@ -23,6 +23,10 @@ _SQUARE = np.ones((3, 3), np.uint8)
 _FACTOR, _MORE = 1.25, 0.15  # from the training scans' greatest attenuation to the limit
 _FEW = 3.0  # with N training scans, the factor is greater by this over N
 _HIGHEST = 0.995  # the quantile taken as the greatest: a few scans may hold unlabelled objects
+# A share of thick goods' attenuation is room enough to hide a sheet that stops half the beam. So
+# sizes beyond any trim's get at most half of what such a sheet adds.
+_MOST_ROOM = float(np.log(2)) / 2
+_TRIM_SIZES = 2  # octaves from the first: 16 and 32 pixels
 _SCORE_POWER = 4  # the score is the attenuation over its limit, to this power
 
 _BLANK_STEP, _BLANK_SIDE = 8, 5  # pixels between samples; samples a side that must be equal
@@ -87,7 +91,9 @@ class Opacity:
         table = np.array([scan + [0.0] * (octaves - len(scan)) for scan in scans])
         highest = np.quantile(table, _HIGHEST, axis=0, method="lower")
         highest = highest[: max(np.count_nonzero(highest > 0), 1)]
-        limits = highest * (_FACTOR + _FEW / len(scans)) + _MORE
+        room = highest * (_FACTOR - 1) + _MORE
+        room[_TRIM_SIZES:] = np.minimum(room[_TRIM_SIZES:], _MOST_ROOM)
+        limits = highest * (1 + _FEW / len(scans)) + room
         most_blanks = np.quantile(blanks, 0.99, method="lower")
         return cls(limits.tolist(), max(_BLANKS_FACTOR * most_blanks, _FEWEST_BLANKS))
 

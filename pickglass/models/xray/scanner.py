@@ -11,7 +11,7 @@ import numpy as np
 from pickglass.models.ignore import check_size, pack, unpack
 from pickglass.models.levels import scale_of, to_grey
 from pickglass.models.xray.exposure import Exposure, belt_of, check_extent, levels_of
-from pickglass.models.xray.integrity import Integrity, faults
+from pickglass.models.xray.integrity import LIKE_AN_OBJECT, Integrity, faults
 from pickglass.models.xray.lines import BLACK
 from pickglass.models.xray.opacity import Opacity, blank_places, densest
 from pickglass.models.xray.pyramid import Pyramid
@@ -35,9 +35,9 @@ class Checked:
     opaque: list[Finding]
     """Its opaque and blank areas."""
     seam_error: str | None = None
-    """Set if the picture steps along a line, as it does where lines were lost.
+    """Set if the picture steps along a line, as where lines were lost, or a band has no detail.
 
-    A large flat object has such an edge too, so this is raised only if none is flagged.
+    A large flat object looks so too, so this is raised only if none is flagged.
     """
 
 
@@ -105,7 +105,7 @@ class Scanner:
         if bright and len(lit) and np.median(lit) > _MOSTLY_BELT * levels[-2]:
             self.integrity.check(whole, {n: found[n] for n in ("dead rows", "dead columns")})
         self.exposure.check(levels)
-        seams = {name: found.pop(name) for name in ("seam rows", "seam columns")}
+        seams = {name: found.pop(name) for name in list(found) if name.startswith(LIKE_AN_OBJECT)}
         self.integrity.check(whole, found)
         goods = whole if self.ignore is None else reduced(visible(grey, belt, self.ignore))
         return Checked(

@@ -14,6 +14,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 XRAY_SIZE = (1000, 600)
+WHEN = ("run_name", "inspected_at")
 PICKGLASS = [sys.executable, "-m", "pickglass"]
 
 
@@ -110,9 +111,11 @@ def held(run):
 
 def outcome(run):
     """All that must not depend on how or where a run was made."""
-    return run.items.sort_by("id").to_pylist(), run.findings.sort_by(
-        [(name, "ascending") for name in ("id", "x", "y")]
-    ).to_pylist()
+    findings = run.findings.sort_by([(name, "ascending") for name in ("id", "x", "y")])
+    return tuple(
+        table.drop_columns([name for name in WHEN if name in table.column_names]).to_pylist()
+        for table in (run.items.sort_by("id"), findings)
+    )
 
 
 def wait_for(condition, seconds=90):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pickglass
-from pickglass.cli import data, fit, results, runs
+from pickglass.cli import data, fit, results, review, runs
 from pickglass.cli.shared import Status, fail
 from pickglass.schemas.errors import InputError, RunError, ScanError
 
@@ -45,7 +45,7 @@ app.command(context_settings=_FOR_BEAM)(runs.evaluate)
 app.command(context_settings=_FOR_BEAM)(runs.watch)
 app.command()(runs.finish)
 app.command()(results.explain)
-app.command()(results.report)
+app.command()(review.report)
 app.command()(results.compare)
 app.command()(results.threshold)
 app.command()(runs.workers)

@@ -6,16 +6,7 @@ import typer
 
 import pickglass
 from pickglass.cli import shared
-from pickglass.cli.shared import (
-    HolePoints,
-    Only,
-    Overwrite,
-    PointLimit,
-    RunArgument,
-    Slices,
-    SmallestDefect,
-    say,
-)
+from pickglass.cli.shared import Only, Overwrite, RunArgument, say
 from pickglass.cli.summary import tell_counts, tell_metrics
 
 _LISTED = 50
@@ -33,20 +24,6 @@ def explain(
     """Draw every stage of inspecting one scan."""
     for step in pickglass.explain(image, model, output, at=shared.pair(at, ",", "--at"), page=page):
         say(f"{step.title}: {step.text}")
-
-
-def report(
-    run: RunArgument,
-    slices: Slices = None,
-    point_limit: PointLimit = None,
-    hole_points: HolePoints = None,
-    smallest_defect: SmallestDefect = None,
-) -> None:
-    """Write a run's report again, from its stored results."""
-    written = pickglass.write_report(
-        run, slices=slices or (), grading=shared.grading(point_limit, hole_points, smallest_defect)
-    )
-    say(f"Report: {written}/report.html")
 
 
 def compare(

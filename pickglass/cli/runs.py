@@ -7,16 +7,8 @@ import typer
 
 import pickglass
 from pickglass.cli import shared
-from pickglass.cli.shared import (
-    HolePoints,
-    PointLimit,
-    RunArgument,
-    Slices,
-    SmallestDefect,
-    Split,
-    Workers,
-    say,
-)
+from pickglass.cli.grading import with_grading
+from pickglass.cli.shared import RunArgument, Slices, Split, Workers, say
 from pickglass.cli.summary import tell_run
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help=shared.INPUT_HELP)]
@@ -59,6 +51,7 @@ FailOnFindings = Annotated[
 ]
 
 
+@with_grading
 def audit(
     context: typer.Context,
     source: Input,
@@ -70,9 +63,7 @@ def audit(
     timeout: Timeout = 300,
     detach: Detach = False,
     fail_on_findings: FailOnFindings = False,
-    point_limit: PointLimit = None,
-    hole_points: HolePoints = None,
-    smallest_defect: SmallestDefect = None,
+    grading: Any = None,
 ) -> None:
     """Inspect every scan, and write the results and a report."""
     _run(pickglass.audit, **locals())
@@ -97,12 +88,9 @@ def evaluate(
 
 
 def _run(job: Any, context: typer.Context, **arguments: Any) -> None:
-    grading = shared.grading(
-        *(arguments.pop(name, None) for name in ("point_limit", "hole_points", "smallest_defect"))
-    )
     arguments["model"] = arguments["model"][0]
     with shared.progress_bars() as progress:
-        run = job(**arguments, options=context.args, grading=grading, progress=progress, say=say)
+        run = job(**arguments, options=context.args, progress=progress, say=say)
     if run and arguments["detach"]:
         say(f"For its report and status: pickglass finish {shlex.quote(str(run))}")
     else:

@@ -47,31 +47,6 @@ Slices = Annotated[
         "--slice", metavar="COLUMN", help="Also give the metrics by this column. Repeatable."
     ),
 ]
-PointLimit = Annotated[
-    float | None, typer.Option(min=0, help="Rolls: most points per 100 square yards. [default: 40]")
-]
-HolePoints = Annotated[
-    int | None, typer.Option(min=1, max=4, help="Rolls: points for any defect labelled hole.")
-]
-SmallestDefect = Annotated[
-    float | None, typer.Option(min=0, metavar="MM", help="Rolls: shorter defects score nothing.")
-]
-
-
-def grading(limit: float | None, hole_points: int | None, smallest_mm: float | None) -> Any:
-    """The buyer's settings, or None if none was given."""
-    from pickglass.models.grading import Grading
-
-    given = {
-        name: value
-        for name, value in (
-            ("limit", limit),
-            ("hole_points", hole_points),
-            ("smallest_mm", smallest_mm),
-        )
-        if value is not None
-    }
-    return Grading(**given) if given else None  # type: ignore[arg-type]
 
 
 def say(text: str = "") -> None:

@@ -27,10 +27,9 @@ from pickglass.storage.locks import exclusive
 from pickglass.storage.manifests import open_manifest
 from pickglass.storage.models import ModelStore
 from pickglass.storage.run_writer import RunWriter
-from pickglass.storage.runs import Run
+from pickglass.storage.runs import Rules, Run
 
 if TYPE_CHECKING:
-    from pickglass.models.grading import Grading
     from pickglass.transforms import Stage
 
 _COMPACT_SECONDS = 3.0
@@ -49,7 +48,7 @@ def audit(
     before: Sequence[Stage] = (),
     stages: Sequence[Stage] = (),
     slices: Sequence[str] | None = None,
-    grading: Grading | None = None,
+    grading: Rules = None,
     detach: bool = False,
     fail_on_findings: bool = False,
     progress: Progress = quietly,
@@ -69,7 +68,8 @@ def audit(
         before: stages of your own, to run ahead of the detectors.
         stages: those to run behind them.
         slices: giving these makes it an evaluation; see `evaluate`.
-        grading: the buyer's rules for rolls.
+        grading: the buyer's rules: a `Grading`, or a dict of the fields to change. The run keeps
+            them.
         detach: return as soon as a cluster has the job. `finish` then waits for it.
         fail_on_findings: is kept in `run.json`, for the exit status of `pickglass finish`.
         progress: told of each task, how much of it is done, and its total.
@@ -114,7 +114,7 @@ def audit(
                 "files": manifest.sheet.skipped[:100],
             },
         }
-        ending = Ending(facts, started, grading)
+        ending = Ending(facts, started)
         if engine.dry_run:
             jobs.build_audit(engine, work, intake, ending)
             return None
@@ -122,6 +122,7 @@ def audit(
             with jobs.taking_over(run):
                 work.claim(intake.models, command)
                 intake.check_fits(run)
+            run.keep_grading(grading)
             run.reopen()
             if isinstance(engine, Direct):
                 _audit_here(engine, work, intake, ending, progress)
@@ -155,9 +156,9 @@ def _audit_here(
     writer = RunWriter(run, intake.index)
     counts = writer.plan(intake.resume(run))
     if counts["inspected"]:
-        report_unfinished(run, ending.grading)  # which a kill would leave no time for
+        report_unfinished(run)  # which a kill would leave no time for
     monitor, before = AuditMonitor(writer.index, stop), None
-    with reporting_failure(writer, ending.grading), stop.on_signals():
+    with reporting_failure(writer), stop.on_signals():
         # A worker that dies loses its last few results, so those are asked for again.
         while pending := writer.index.count_pending():
             if stop:

@@ -14,7 +14,6 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import pickglass
-from pickglass.models.grading import Grading
 from pickglass.report.page import write_page
 from pickglass.report.summary import summarise
 from pickglass.storage import files
@@ -30,7 +29,6 @@ class Ending:
     facts: dict[str, Any]
     """For `run.json`."""
     started: float
-    grading: Grading | None = None
 
     def complete(
         self,
@@ -71,23 +69,21 @@ class Ending:
             "timings": timings,
             "counters": dict(counters),
         }
-        write_results(run, summary, slices, self.grading or Grading())
+        write_results(run, summary, slices)
 
 
-def report_unfinished(run: Run, grading: Grading | None) -> None:
+def report_unfinished(run: Run) -> None:
     """A report and a hold list that count each row not yet reached as not inspected."""
-    write_results(run, {}, None, grading or Grading())
+    write_results(run, {}, None)
 
 
-def write_results(
-    run: Run, summary: dict[str, Any], slices: Sequence[str] | None, grading: Grading
-) -> None:
+def write_results(run: Run, summary: dict[str, Any], slices: Sequence[str] | None) -> None:
     """The metrics if there are `slices`; the report; and `run.json` if there is a `summary`."""
     if slices is not None:
         from pickglass.pipelines.metrics import measure
 
         files.write_json(f"{run.url}/metrics.json", measure(run.records, slices))
-    complete = bool(summary)
+    complete, grading = bool(summary), run.grading
     found = summarise(run, grading)
     summary = summary | found.figures | {"grading": asdict(grading)}
     run.check_writer()

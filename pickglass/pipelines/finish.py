@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from pickglass.models.grading import Grading
 from pickglass.pipelines import jobs
 from pickglass.pipelines.ending import write_results
 from pickglass.pipelines.recovery import recover
@@ -11,7 +10,7 @@ from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
 from pickglass.storage.locks import exclusive
 from pickglass.storage.plan import Plan
-from pickglass.storage.runs import Run
+from pickglass.storage.runs import Rules, Run
 
 
 def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
@@ -39,9 +38,7 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
     raise RunError(cause)
 
 
-def write_report(
-    path: files.PathLike, *, slices: Sequence[str] = (), grading: Grading | None = None
-) -> Run:
+def write_report(path: files.PathLike, *, slices: Sequence[str] = (), grading: Rules = None) -> Run:
     """Write a run's report and hold list again, from its stored results.
 
     An unfinished run gets them too, unless a job is still writing it.
@@ -61,6 +58,6 @@ def write_report(
             raise InputError(f"{run} was not evaluated, so there is nothing to slice")
         if not summary:
             recover(run)
-        kept = Grading(**summary.get("grading") or card.get("grading") or {})
-        write_results(run, summary, slices or None, grading or kept)
+        run.keep_grading(grading)
+        write_results(run, summary, slices or None)
     return run

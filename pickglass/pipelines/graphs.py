@@ -58,7 +58,7 @@ def audit(
     pending, parts = rows | SkipDone(replace(resume, run=run), batch, manifest.embedded)
     once = pipeline | "Once" >> beam.Impulse()
     counts = AsIter(parts | "Counts" >> beam.Map(lambda expected: expected.counts))
-    reported = once | "ReportPending" >> beam.Map(_report_pending, counts, count, run, ending)
+    reported = once | "ReportPending" >> beam.Map(_report_pending, counts, count, run)
     written = parts | WriteRun(run, after=[work.attach(pending), reported])
     stored = once | "MarkStuck" >> beam.Map(_total, AsIter(written), run)
     metrics = []
@@ -79,15 +79,13 @@ def _with_model(row: Row, store: ModelStore) -> Row:
     return replace(row, model=store.choose(row.model))
 
 
-def _report_pending(
-    _: bytes, counts: Iterable[Counter[str]], rows: int, run: Run, ending: Ending
-) -> None:
+def _report_pending(_: bytes, counts: Iterable[Counter[str]], rows: int, run: Run) -> None:
     """So that a job which fails, with no command beside it, leaves a true hold list."""
     total = sum(counts, Counter[str]())
     if total["listed"] != rows:
         raise RunError(f"the job was given {rows:,} rows, and has {total['listed']:,}")
     if total["inspected"]:
-        report_unfinished(run, ending.grading)
+        report_unfinished(run)
     run.check_writer()
     run.remove(LISTING)
 

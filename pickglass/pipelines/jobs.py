@@ -8,7 +8,7 @@ import signal
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -24,7 +24,7 @@ from pickglass.storage import files
 from pickglass.storage.listing import sift_listing, write_listing
 from pickglass.storage.plan import Plan
 from pickglass.storage.run_writer import RunWriter
-from pickglass.storage.runs import Run
+from pickglass.storage.runs import REPORTS, Run
 
 if TYPE_CHECKING:
     from pickglass.runners.cluster import Cluster, Job
@@ -126,9 +126,7 @@ def build_audit(
     graph = partial(
         graphs.audit, manifest, intake.resume(work.run), rows, batch, intake.slices, ending
     )
-    grading = ending.grading and asdict(ending.grading)
-    card = {"grading": grading, "rows": rows, "detached": detach}
-    return submit(engine, work, graph, card)
+    return submit(engine, work, graph, {"rows": rows, "detached": detach})
 
 
 def audit_on(
@@ -145,12 +143,12 @@ def audit_on(
     if run.journal():  # of a local audit that was killed
         RunWriter(run)
     write_listing(intake.resume(run), map(intake.index.rows_in, sorted(intake.index.parts())))
-    run.remove("report.html", "hold.csv")  # they lack these rows, until the job writes them anew
+    run.remove(*REPORTS)  # they lack these rows, until the job writes them anew
     for _ in range(engine.tries):
         try:
             job = build_audit(engine, work, intake, ending, detach)
         except (RunError, KeyboardInterrupt) as error:
-            raise _broken(run, ending, str(error) or stop.reason) from error
+            raise _broken(run, str(error) or stop.reason) from error
         if job.address:
             say(f"Submitted {job}")
             if detach:
@@ -164,7 +162,7 @@ def audit_on(
             return
         if stop or detach or not job.failed:
             break
-    raise _broken(run, ending, stop.reason if stop else job.ending())
+    raise _broken(run, stop.reason if stop else job.ending())
 
 
 def follow(
@@ -182,8 +180,8 @@ def follow(
         progress("Inspecting", rows, rows)
 
 
-def _broken(run: Run, ending: Ending, cause: str) -> RunError:
+def _broken(run: Run, cause: str) -> RunError:
     with contextlib.suppress(Exception):  # the journal keeps the results if this fails too
         recover(run)
-        report_unfinished(run, ending.grading)
+        report_unfinished(run)
     return RunError(cause)

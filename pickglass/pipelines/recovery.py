@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 
-from pickglass.models.grading import Grading
 from pickglass.pipelines.ending import report_unfinished
 from pickglass.pipelines.stuck import mark_stuck
 from pickglass.storage import streams
@@ -14,14 +13,14 @@ from pickglass.storage.runs import Run
 
 
 @contextlib.contextmanager
-def reporting_failure(writer: RunWriter, grading: Grading | None) -> Iterator[None]:
+def reporting_failure(writer: RunWriter) -> Iterator[None]:
     """For a block in which this process compacts the run."""
     try:
         yield
     except BaseException:
         with contextlib.suppress(Exception):  # the journal keeps the results if this fails too
             _settle(writer)
-            report_unfinished(writer.run, grading)
+            report_unfinished(writer.run)
         raise
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from pickglass.models.grading import Grading
 from pickglass.models.registry import kind_named
 from pickglass.pipelines.ending import Ending
 from pickglass.schemas import InputError, Thresholds
@@ -63,10 +62,12 @@ class Trial:
             summary, metrics = self.run.summary, self.run.metrics
             facts = {
                 "command": "threshold",
-                "settings": {"run": str(self.run)},
+                "settings": {"run": str(self.run)}
+                | {name: summary["settings"].get(name) for name in ("input", "model")},
                 "manifest_sha256": summary.get("manifest_sha256"),
             }
-            Ending(facts, started, Grading(**summary["grading"])).complete(
+            new.keep_grading(self.run.grading)
+            Ending(facts, started).complete(
                 new,
                 {"kept": sum(map(len, new.records(["id"], "items")))},
                 Counter(),

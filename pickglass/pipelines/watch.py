@@ -25,7 +25,7 @@ from pickglass.storage.models import ModelStore
 from pickglass.storage.parts import Part
 from pickglass.storage.run_index import State
 from pickglass.storage.run_writer import RunWriter
-from pickglass.storage.runs import Run
+from pickglass.storage.runs import REPORTS, Run
 
 if TYPE_CHECKING:
     from pickglass.transforms import Stage
@@ -91,7 +91,7 @@ def watch(
             if isinstance(engine, Direct)
             else jobs.streaming(engine, work, url, window)
         )
-        with reporting_failure(writer, None):
+        with reporting_failure(writer):
             with stream as going:
                 say(f"Watching {files.redact(url)}")
                 while not stopping and going():
@@ -121,8 +121,9 @@ def watch(
 
 def _carry_on(run: Run) -> RunWriter:
     """Open a run for more, with all that an earlier watch left of it taken in."""
+    run.keep_grading(None)
     run.reopen()
-    run.remove("report.html", "hold.csv")
+    run.remove(*REPORTS)
     RunWriter(run)
     for number in run.parts() or [0]:  # in this format, and each with all of its views
         run.publish(number, as_records(Part(run, number).read()))

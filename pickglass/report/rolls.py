@@ -173,7 +173,9 @@ def _grade(frames: list[_Frame], stated_length: float, settings: Grading) -> dic
         "frames_blank": causes[BLANK],
         "frames_in_doubt": causes[IN_DOUBT],
         "unseen": [asdict(stretch) for stretch in unseen],
-        "defects": [asdict(defect) for defect in defects],
+        "defects": [
+            {k: v for k, v in vars(defect).items() if k != "sources"} for defect in defects
+        ],
     }
 
 

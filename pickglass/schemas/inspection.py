@@ -124,6 +124,8 @@ class Inspection:
     """int (N, 4) x, y, width, height: all that a filter handed to its classifier."""
     shade: dict[str, float] = field(default_factory=dict)
     """The item's `shade_` columns, from detectors that measure them."""
+    sides: tuple[int, int] | None = None
+    """The x of the cloth's left and right edges, or else the frame's; from detectors that look."""
 
     def reaching(self, score: float) -> list[Finding]:
         """At the review threshold, these are the findings."""

@@ -6,6 +6,7 @@ records without `detail`, and `findings/` their candidates at or above the revie
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -20,7 +21,11 @@ _PLACE = [(name, pa.int64()) for name in ("x", "y", "width", "height")]
 BOX = pa.struct([*_PLACE, ("label", pa.string())])
 
 _FINDING = [*_PLACE, ("area", pa.int64()), ("score", pa.float64()), ("label", pa.string())]
-FINDING = pa.schema([("id", pa.string()), *_FINDING])
+_WHEN = [("run_name", pa.string()), ("inspected_at", pa.timestamp("ms", "UTC"))]
+_MILLIMETRES = ("across_mm", "along_mm", "width_mm", "height_mm", "area_mm2")
+FINDING = pa.schema(
+    [("id", pa.string()), *_FINDING, *((name, pa.float64()) for name in _MILLIMETRES), *_WHEN]
+)
 
 # `mask` is the box's pixels, row by row, through numpy.packbits and zlib; null means the whole box.
 CANDIDATE = pa.struct([*_FINDING, ("mask", pa.binary())])
@@ -63,6 +68,7 @@ DETAIL = pa.struct(
         ("fitted_on", pa.bool_()),  # the model has seen this very scan
         ("vitals", pa.struct([(name, pa.float64()) for name in IMAGE_STATISTICS])),
         ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
+        ("sides", pa.list_(pa.int64())),  # see `Inspection.sides`
     ]
 )
 
@@ -81,6 +87,7 @@ ITEM = pa.schema(
         ("model_sha256", pa.string()),
         ("manifest_row", pa.int64()),
         *((name, pa.float64()) for name in SHADE),
+        *_WHEN,
     ]
 )
 
@@ -101,6 +108,7 @@ def uninspected(row: Row, url: str, error: str | None) -> Record:
         "verdict": Verdict.ERROR.value,
         "error": error,
         "manifest_row": row.number or None,
+        "inspected_at": datetime.now(UTC).replace(microsecond=0),
         "detail": _NO_DETAIL | {"url": url, "candidates": [], "review": 1.0, "reject": 1.0},
     }
 
@@ -129,14 +137,24 @@ def _filled(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def findings_of(records: pa.Table) -> pa.Table:
-    """The candidates that reach their item's review threshold."""
+    """The candidates that reach their item's review threshold, as `FINDING`."""
     detail = records["detail"].combine_chunks()
     candidates = detail.field("candidates").flatten()
     owner = pc.list_parent_indices(detail.field("candidates"))
-    columns = [records["id"].take(owner), *(candidates.field(name) for name in FINDING.names[1:])]
-    return pa.table(columns, FINDING).filter(
-        pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))
+    reaching = pc.greater_equal(candidates.field("score"), detail.field("review").take(owner))
+    candidates, owner = candidates.filter(reaching), owner.filter(reaching)
+
+    def of_item(name: str, kind: pa.DataType) -> pa.Array:
+        known = name in records.column_names
+        return records[name].take(owner).cast(kind) if known else pa.nulls(len(owner), kind)
+
+    scale, position = (of_item(name, pa.float64()) for name in ("mm_per_pixel", "position_mm"))
+    x, y, width, height, area = (
+        pc.multiply(candidates.field(name), scale) for name in FINDING.names[1:6]
     )
+    columns = [records["id"].take(owner), *(candidates.field(name) for name, _ in _FINDING)]
+    columns += [x, pc.add(position, y), width, height, pc.multiply(area, scale)]
+    return pa.table([*columns, *(of_item(*each) for each in _WHEN)], FINDING)
 
 
 def latest(records: pa.Table) -> pa.Table:

@@ -3,6 +3,7 @@
 Paths are taken literally: `fsspec.open` would read `[`, `?` and `*` in a name as a pattern.
 """
 
+import contextlib
 import io
 import json
 import os
@@ -136,6 +137,18 @@ def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+    if durable:
+        _sync_folder(target.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new name in it last. Windows and some shares cannot, and have no need to."""
+    with contextlib.suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def rewrite_pause(url: str, seconds: float) -> float:
@@ -161,6 +174,17 @@ def names(url: str) -> list[str]:
         return []
     found = (entry.rstrip("/").rpartition("/")[2] for entry in entries if entry.rstrip("/") != path)
     return sorted(name for name in found if not name.startswith("."))
+
+
+def stamps(url: str) -> dict[str, str]:
+    """By name, a stamp for each file in a folder that changes when the file does."""
+    fs, path = locate(url)
+    try:
+        entries = retrying(lambda: fs.ls(path, detail=True))
+    except FileNotFoundError:
+        return {}
+    found = {leaf(entry["name"]): stamp_of(entry) for entry in entries if entry["type"] == "file"}
+    return {name: found[name] for name in sorted(found) if not name.startswith(".")}
 
 
 def remove(url: str) -> None:

@@ -12,22 +12,29 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pickglass.models.grading import Grading
 from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.tables import NOT_REACHED, RECORD, Record, findings_of, uninspected
 from pickglass.storage import files, locks
 
 FORMAT = 2
 _CARD = "pickglass.json"
+REPORTS = ("hold.csv", "decisions.csv", "hold.xlsx", "report.html")
+"""What is written for people, from the records and the decisions."""
 _WRITTEN = {
     *("items", "findings", "masks", "records", "journal", "pending", "plan", "windows"),
-    *("run.json", "metrics.json", "report.html", "hold.csv"),
+    *("decisions", "run.json", "metrics.json", "grading.json"),
+    *REPORTS,
 }
+
+Rules: TypeAlias = Grading | Mapping[str, Any] | None
+"""A whole `Grading`; or some of its fields, to change in those that a run has kept."""
 
 
 def _file_name(item: str) -> str:
@@ -100,6 +107,23 @@ class Run:
         return self._json("metrics.json")
 
     @property
+    def grading(self) -> Grading:
+        """The buyer's settings. Format 1 kept them only in `run.json`."""
+        return Grading(**self._json("grading.json") or self.summary.get("grading", {}))
+
+    def keep_grading(self, given: Rules) -> None:
+        """Store the buyer's settings, for every later command."""
+        kept = given if isinstance(given, Grading) else replace(self.grading, **given or {})
+        if kept != Grading(**self._json("grading.json")) or kept != self.grading:
+            files.write_json(f"{self.url}/grading.json", asdict(kept))
+
+    @property
+    def key(self) -> str:
+        """Tells it from other runs, by whatever path it is reached."""
+        card = self.card
+        return card.get("key") or hashlib.sha256(json.dumps(card).encode()).hexdigest()[:16]
+
+    @property
     def items(self) -> pa.Table:
         return pa.concat_tables(self.records(folder="items"), promote_options="permissive")
 
@@ -156,6 +180,7 @@ class Run:
             f"{self.url}/{_CARD}",
             {
                 "format": FORMAT,
+                "key": self.key if self.card else uuid.uuid4().hex[:16],
                 "command": command,
                 "stages": stages,
                 "stage_settings": stage_settings,
@@ -207,7 +232,11 @@ class Run:
         return files.overlapped(read, sorted(stored | pending), self.url, 4)
 
     def publish(self, part: int, records: pa.Table) -> None:
+        """Store a part's records, with their views."""
         self.check_writer()
+        if "run_name" in records.column_names:
+            names = pa.repeat(files.leaf(str(self)), len(records))
+            records = records.set_column(records.column_names.index("run_name"), "run_name", names)
         files.write_table(self.part_url(part), records, durable=True)
         files.write_table(self.part_url(part, "findings"), findings_of(records))
         files.write_table(self.part_url(part, "items"), records.drop_columns("detail"))

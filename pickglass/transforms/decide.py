@@ -9,11 +9,20 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 
 from pickglass.models import evidence, image_statistics
 from pickglass.schemas import Box, Row, ScanError
 from pickglass.schemas.candidates import flagged, pack, paint
-from pickglass.schemas.tables import FINDING, NO_ITEM, Record, renamed, uninspected
+from pickglass.schemas.tables import (
+    FINDING,
+    NO_ITEM,
+    RECORD,
+    Record,
+    findings_of,
+    renamed,
+    uninspected,
+)
 from pickglass.storage import files, images, runs, scans
 from pickglass.transforms.chain import Chain
 from pickglass.transforms.counters import count
@@ -21,6 +30,7 @@ from pickglass.transforms.scan import Scan
 from pickglass.transforms.stage import attempt
 
 _MOST_SHORT = 50  # of the candidates that fall short
+_WITH_PLACE = pa.schema([*RECORD, ("mm_per_pixel", pa.float64()), ("position_mm", pa.float64())])
 
 
 @dataclass(eq=False)
@@ -52,12 +62,12 @@ class Result(Mapping[str, Any]):
     @property
     def findings(self) -> list[dict[str, Any]]:
         """Worst first: the columns of a run's `findings/`, and then its row's own."""
+        if not flagged(self.record["detail"]):
+            return []
         names = renamed(list(self.columns), FINDING.names)
         own = dict(zip(names, self.columns.values(), strict=True))
-        return [
-            {"id": self.record["id"]} | {name: each[name] for name in FINDING.names[1:]} | own
-            for each in flagged(self.record["detail"])
-        ]
+        records = pa.Table.from_pylist([self.columns | self.record], _WITH_PLACE)
+        return [each | own for each in findings_of(records).to_pylist()]
 
 
 @dataclass
@@ -116,6 +126,7 @@ class Decide(beam.PTransform):
         }
         record["detail"] |= {
             "segmented": inspection.score_map is not None,
+            "sides": inspection.sides and list(inspection.sides),
             "candidates": [pack(each) for each in inspection.candidates],
             "vitals": image_statistics.measure(
                 pixels, model.detector.kind, model.detector.full_scale

@@ -26,7 +26,7 @@ _KNOWN = {
     *_OWN,
     *_TYPES,
     *("split", "label_index", "mask_path", "points", "defect_type"),
-    *("lot", "roll", "frame", "decision"),
+    *("lot", "roll", "frame", "unit", "shipment", "decision"),
 }
 # What other tools call the scan: Hugging Face's datasets, and Spark's `binaryFile`.
 _ALIASES = ({"image": "image_bytes"}, {"content": "image_bytes", "path": "image_path"})

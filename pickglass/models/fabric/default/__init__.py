@@ -23,7 +23,7 @@ from pickglass.models.fabric.default.outline import outline
 from pickglass.models.fabric.default.pattern import Pattern
 from pickglass.models.fabric.default.residual import Residual, residual
 from pickglass.models.fabric.default.scoring import Responses
-from pickglass.models.fabric.default.selvedge import Selvedge
+from pickglass.models.fabric.default.selvedge import Selvedge, outer_sides
 from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.models.fabric.default.tiles import TILE
 from pickglass.models.fabric.default.tolerance import Tolerance
@@ -108,6 +108,7 @@ class DefaultFabricDetector(FabricDetector):
         found = self._candidates(scores)
         score_map = np.zeros(frame.shape, np.float32)
         scoring.enlarge(scores.scores, 2, (cloth.height, cloth.width), score_map[cloth.slices])
+        left, _, right, _ = outer_sides(frame)
         return Inspection(
             found,
             found[0].score if found else float(scores.scores.max()),
@@ -115,6 +116,7 @@ class DefaultFabricDetector(FabricDetector):
             score_map,
             partial(draw_expected, frame, scores.residual),
             shade=shade(frame.thirds, self.standard) if self.standard else {},
+            sides=(left, right),
         )
 
     def _candidates(self, scores: Scored) -> list[Finding]:

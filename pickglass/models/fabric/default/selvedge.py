@@ -33,6 +33,15 @@ _TOP_WIDTH_SCORE = 100.0
 _NARROWER, _WANDERED, _NEW_EDGE = 0.04, 0.09, 0.015
 
 
+def outer_sides(frame: Frame) -> list[int]:
+    """The cloth's left, top, right and bottom, or the view's where the cloth runs past it."""
+    view = frame.view or frame.box
+    sides = [view.x, view.y, view.x + view.width, view.y + view.height]
+    for edge in frame.edges:
+        sides[edge.side] += int(np.median(edge.path)) * (1 if edge.side < 2 else -1)
+    return sides
+
+
 @dataclass(frozen=True)
 class EdgeSummary:
     """Where a frame's edges lie, in pixels, and the worst of each measure over those edges."""
@@ -40,7 +49,7 @@ class EdgeSummary:
     shape: list[int]
     """The scan's width and height."""
     sides: list[int]
-    """The cloth's left, top, right and bottom, or the view's where the cloth runs past it."""
+    """See `outer_sides`."""
     seen: list[bool]
     """Whether each of those is an edge of the cloth."""
     damage: float
@@ -62,13 +71,9 @@ class EdgeSummary:
 
     @classmethod
     def of(cls, frame: Frame) -> EdgeSummary:
-        view = frame.view or frame.box
-        sides = [view.x, view.y, view.x + view.width, view.y + view.height]
-        for edge in frame.edges:
-            sides[edge.side] += int(np.median(edge.path)) * (1 if edge.side < 2 else -1)
         return cls(
             list(frame.shape[::-1]),
-            sides,
+            outer_sides(frame),
             [any(edge.side == side for edge in frame.edges) for side in range(4)],
             max((float(edge.damage.max()) for edge in frame.edges), default=0.0),
             max((float(-edge.stripes.min()) for edge in frame.edges), default=0.0),

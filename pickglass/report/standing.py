@@ -141,9 +141,8 @@ def in_millimetres(box: Box, scale: float, *sources: Any) -> Patch:
 def rows_at(records: pa.Table, chosen: np.ndarray) -> Iterator[tuple[int, Record]]:
     """The records where `chosen` is true, each with its place."""
     places = np.flatnonzero(chosen)
-    return zip(
-        places.tolist(), records.take(places).to_pylist() if len(places) else (), strict=True
-    )
+    found = records.take(places).to_pylist() if len(places) else []
+    return zip(places.tolist(), found, strict=True)
 
 
 def units_of(items: Items) -> list[str | None]:

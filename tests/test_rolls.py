@@ -5,7 +5,7 @@ import pytest
 
 import pickglass
 from pickglass.pipelines.metrics import measure
-from pickglass.report.summary import notices
+from pickglass.report.notices import notices
 from tests.records import SIDE, frame, stored_run
 
 

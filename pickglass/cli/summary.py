@@ -45,7 +45,7 @@ def tell_metrics(metrics: dict[str, Any]) -> None:
 
 def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
     """Print how a complete run went, and return its exit status."""
-    from pickglass.report.summary import notices
+    from pickglass.report.notices import notices
 
     summary = run.summary
     counts, controls = summary["counts"], summary["controls"]
@@ -60,19 +60,29 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
         f"in {summary['timings']['seconds']:.1f} s{kept}."
     )
     tell_counts(counts, controls["passed_in_doubt"])
-    if grades := Counter(roll["grade"] for roll in summary["rolls"]):
-        say(
-            f"Rolls: {grades['accept']:,} accepted, {grades['reject']:,} rejected, "
-            f"{grades['incomplete']:,} incomplete."
-        )
+    tell_standing(summary)
     tell_metrics(run.metrics)
     say(f"Report: {run}/report.html")
     if controls["failed"]:
         return Status.CONTROL_FAILED
-    if counts["error"]:
+    if summary["errors"]:
         return Status.NOT_ALL_INSPECTED
-    return (
-        Status.FLAGGED
-        if fail_on_findings and counts["review"] + counts["reject"] + grades["incomplete"]
-        else Status.COMPLETE
-    )
+    held = counts.get("held", counts["review"] + counts["reject"])  # format 1 did not count them
+    unsettled = held or any(roll["grade"] == "incomplete" for roll in summary["rolls"])
+    return Status.FLAGGED if fail_on_findings and unsettled else Status.COMPLETE
+
+
+def tell_standing(summary: dict[str, Any]) -> None:
+    """Print how far the review has come, and the grades."""
+    counts = summary["counts"]
+    if counts.get("confirmed") or counts.get("dismissed"):
+        say(
+            f"Review: {counts['confirmed']:,} confirmed, {counts['dismissed']:,} dismissed, "
+            f"{counts['unreviewed']:,} unreviewed. {counts['held']:,} on the hold list."
+        )
+    for name in ("rolls", "shipments"):
+        if grades := Counter(each["grade"] for each in summary.get(name, ())):
+            say(
+                f"{name.title()}: {grades['accept']:,} accepted, {grades['reject']:,} rejected, "
+                f"{grades['incomplete']:,} incomplete."
+            )

@@ -7,15 +7,14 @@ import platform
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import pickglass
-from pickglass.report.page import write_page
-from pickglass.report.summary import summarise
+from pickglass.report.results import Results
 from pickglass.storage import files
 from pickglass.storage.runs import FORMAT, Run
 
@@ -77,19 +76,13 @@ def report_unfinished(run: Run) -> None:
     write_results(run, {}, None)
 
 
-def write_results(run: Run, summary: dict[str, Any], slices: Sequence[str] | None) -> None:
+def write_results(run: Run, summary: dict[str, Any], slices: Sequence[str] | None) -> Results:
     """The metrics if there are `slices`; the report; and `run.json` if there is a `summary`."""
     if slices is not None:
         from pickglass.pipelines.metrics import measure
 
         files.write_json(f"{run.url}/metrics.json", measure(run.records, slices))
-    complete, grading = bool(summary), run.grading
-    found = summarise(run, grading)
-    summary = summary | found.figures | {"grading": asdict(grading)}
-    run.check_writer()
-    write_page(run, summary, found)
-    if complete:
-        files.write_json(f"{run.url}/run.json", summary)
+    return Results.write(run, summary)
 
 
 def option_names(options: Sequence[str]) -> list[str]:

@@ -1,21 +1,26 @@
-"""`report.html` and `hold.csv`."""
+"""A run's page: as `report.html`, which stands alone, and as `pickglass review` serves it."""
 
 import base64
 import contextlib
 import hashlib
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, cached_property
 from typing import Any
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 
 from pickglass.models.drawing import HEAT_TOP
-from pickglass.report.queue import gather
+from pickglass.models.grading import Grading
+from pickglass.report import lists, roll_map
+from pickglass.report.notices import notices
 from pickglass.report.rolls import describe_coverage
-from pickglass.report.summary import Summary, notices
+from pickglass.schemas.decisions import MOST_NAME, MOST_NOTE, Decision
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 
 _EMBEDDED = 300  # pictures within the page; the rest load from beside it as they come into view
+_SCRIPTS = ("dom", "items", "decisions", "server", "cards", "viewer", "queue", "exports", "main")
 
 
 @cache
@@ -26,50 +31,97 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["commas"] = lambda value: f"{value:,.0f}"
-    environment.filters["coverage"] = describe_coverage
+    environment.filters |= {
+        "commas": lambda value: f"{value:,.0f}",
+        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "metres": lambda millimetres: f"{millimetres / 1000:,.2f}",
+        "coverage": describe_coverage,
+        "strips": roll_map.strips,
+    }
     return environment
 
 
-def write_page(run: Run, figures: dict[str, Any], summary: Summary) -> None:
-    metrics = run.metrics
-    queue = gather(run, summary, bool(metrics))
-    files.write_bytes(f"{run.url}/hold.csv", bytes(queue.hold_list))
-    shown = [
-        entry
-        for entry in (*queue.entries[:_EMBEDDED], *queue.misses, *queue.false_alarms)
-        if entry["picture"]
-    ]
+@cache
+def script() -> str:
+    """The page's one script, whose files share a scope."""
+    parts = (templates().get_template(f"script/{name}.js").render() for name in _SCRIPTS)
+    return "\n".join(['"use strict";', *parts])
 
-    def embed(entry: dict[str, Any]) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            entry["picture"] = (
-                "data:image/jpeg;base64,"
-                + base64.b64encode(files.read_bytes(f"{run.url}/{entry['picture']}")).decode()
-            )
 
-    list(files.overlapped(embed, shown, run.url))
-    # Decisions are remembered by this key, so two runs with the same ids do not share them.
-    key = hashlib.sha256(str(run).encode()).hexdigest()[:16]
-    data = {
-        "key": key,
-        "name": files.leaf(run.url),
-        "columns": queue.columns,
-        "entries": queue.entries,
-        "held": queue.held,
-        "misses": queue.misses,
-        "falseAlarms": queue.false_alarms,
-    }
-    page = (
-        templates()
-        .get_template("report.html")
-        .render(
-            run=figures,
-            data=data,
-            metrics=metrics,
-            notices=notices(figures),
-            windows=run.windows,
-            heat_top=HEAT_TOP,
+def data_url(picture: bytes) -> str:
+    """Of a JPEG."""
+    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+
+
+class Page:
+    def __init__(
+        self,
+        run: Run,
+        summary: dict[str, Any],
+        queue: dict[str, Any],
+        decisions: list[Decision],
+        has_workbook: bool,
+    ) -> None:
+        """`queue` is from `Queue.finish`, and `decisions` are those that stand."""
+        self._run, self._decisions = run, decisions
+        self._pictures = [details["picture"] for _, details in queue["details"][:_EMBEDDED]]
+        metrics = run.metrics if summary.get("status") else {}
+        self._context = {
+            "name": files.leaf(str(run)),
+            "run": summary,
+            "queue": htmlsafe_json_dumps(queue, separators=(",", ":")),
+            "metrics": metrics,
+            "notices": notices(summary),
+            "rules": Grading(**summary["grading"]).rules,
+            "windows": run.windows,
+            "heat_top": HEAT_TOP,
+            "has_workbook": has_workbook,
+        }
+
+    def offline(self) -> str:
+        def embed(path: str) -> tuple[str, str]:
+            with contextlib.suppress(FileNotFoundError):
+                return path, data_url(files.read_bytes(f"{self._run.url}/{path}"))
+            return path, path
+
+        pictures = dict(files.overlapped(embed, filter(None, self._pictures), self._run.url))
+        return self._render(None, (), pictures)
+
+    def served(self, server: dict[str, Any], later: Iterable[Decision]) -> str:
+        """`server` is for `server.js`; `later` are decisions made since the page was gathered."""
+        return self._render(server, later, {})
+
+    @cached_property
+    def fragments(self) -> dict[str, Any]:
+        """The parts that follow decisions, as HTML. Each roll's comes with a digest of it."""
+        return self._fragments(served=True)
+
+    def _fragments(self, served: bool) -> dict[str, Any]:
+        def render(name: str) -> str:
+            return templates().get_template(name).render(self._context)
+
+        panel = templates().get_template("rolls.html").module.panel  # type: ignore[attr-defined]
+        rolls = [str(panel(roll, served)) for roll in self._context["run"]["rolls"]]
+        return {
+            "summary": render("summary.html"),
+            "grades": render("grades.html"),
+            "rolls": [(hashlib.sha256(each.encode()).hexdigest()[:12], each) for each in rolls],
+        }
+
+    def _render(
+        self, server: dict[str, Any] | None, later: Iterable[Decision], pictures: dict[str, str]
+    ) -> str:
+        settings = {
+            "key": self._run.key,
+            "name": self._context["name"],
+            "server": server,
+            "decisions": [each.as_json() for each in (*self._decisions, *later)],
+            "pictures": pictures,
+            "limits": {"name": MOST_NAME, "note": MOST_NOTE},
+            "exports": {"hold": lists.HOLD, "decided": lists.DECIDED, "left": lists.REPLACED},
+        }
+        fragments = self.fragments if server else self._fragments(served=False)
+        template = templates().get_template("report.html")
+        return template.render(
+            self._context, settings=settings, fragments=fragments, script=script(), served=server
         )
-    )
-    files.write_bytes(f"{run.url}/report.html", page.encode())

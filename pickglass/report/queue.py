@@ -1,110 +1,116 @@
-"""The items that need a person: the queue, the hold list, and an evaluation's worst mistakes."""
+"""What the page is told of the items: a line for each, and the findings of the worst."""
 
 from __future__ import annotations
 
-import heapq
-from dataclasses import dataclass, field
-from math import inf
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.report.spreadsheet import to_csv
-from pickglass.report.summary import Summary
+from pickglass.report.lists import own_columns
+from pickglass.report.standing import PASS, Items, Standing
 from pickglass.schemas.candidates import flagged
-from pickglass.schemas.tables import RECORD, Record, goods
-from pickglass.storage.runs import Run, evidence_path
+from pickglass.schemas.decisions import basis_of
+from pickglass.schemas.inspection import TOP_SCORE
+from pickglass.schemas.tables import Record
+from pickglass.storage.runs import evidence_path
 
-MOST_ENTRIES = 20_000
-_MOST_MISTAKES, _MOST_FINDINGS = 12, 50
-_ORDER = {"reject": 0, "review": 1, "error": 2, "pass": 3}
-_HOLD = ("id", "image_path", "model", "verdict", "score", "reason")
-_NOT_SHOWN = {*RECORD.names, "boxes", "mask_path"}
-
-
-@dataclass
-class Queue:
-    columns: list[str] = field(default_factory=list)
-    """The manifest's own."""
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    """Worst first, up to `MOST_ENTRIES`."""
-    held: int = 0
-    hold_list: bytearray = field(default_factory=bytearray)
-    """As CSV: every item to hold, in the manifest's order."""
-    misses: list[dict[str, Any]] = field(default_factory=list)
-    false_alarms: list[dict[str, Any]] = field(default_factory=list)
+MOST_LISTED, MOST_DETAILED = 200_000, 20_000
+_MOST_FINDINGS = 200_000  # of all the detailed items together
+_LINE = ("id", "score", "verdict", "own", "doubted", "model", "error", "image_path", "unit")
 
 
-def gather(run: Run, summary: Summary, evaluated: bool) -> Queue:
-    queue = Queue()
-    for records in map(goods, run.accounted()):
-        queue.columns = [
-            column.name
-            for column in records.schema
-            if column.name not in _NOT_SHOWN and not pa.types.is_nested(column.type)
-        ]
-        records = records.append_column("_doubted", summary.controls.in_doubt(records))
-        records = records.append_column(
-            "_held", pc.or_(pc.not_equal(records["verdict"], "pass"), records["_doubted"])
-        )
-        drawn = pc.struct_field(records["detail"], "tiles").is_valid()
-        held, misses, alarms = [], [], []
-        for record in records.filter(
-            pc.or_(records["_held"], drawn) if evaluated else records["_held"]
-        ).to_pylist():
-            entry = _entry(record, queue.columns)
-            if record["_held"]:
-                held.append(entry)
-
-            if evaluated and not record["error"] and record["detail"]["truth"]:
-                faintest, loudest = _mistakes(record)
-                misses += [entry | {"mistake": faintest}] * (faintest < record["detail"]["review"])
-                alarms += [entry | {"mistake": loudest}] * (loudest >= record["detail"]["review"])
-        queue.held += len(held)
-        queue.hold_list += to_csv(
-            ([*(entry[name] for name in _HOLD), *entry["columns"]] for entry in held), first=False
-        )
-        queue.entries = heapq.nsmallest(
-            MOST_ENTRIES,
-            queue.entries + held,
-            key=lambda entry: (_ORDER[entry["verdict"]], -(entry["score"] or 0)),
-        )
-        queue.misses = heapq.nsmallest(
-            _MOST_MISTAKES, queue.misses + misses, key=lambda entry: entry["mistake"]
-        )
-        queue.false_alarms = heapq.nlargest(
-            _MOST_MISTAKES, queue.false_alarms + alarms, key=lambda entry: entry["mistake"]
-        )
-    queue.hold_list[:0] = to_csv([[*_HOLD, *queue.columns]])
-    return queue
-
-
-def _mistakes(record: Record) -> tuple[float, float]:
-    """The lowest score of a true defect, and the highest of anything else."""
-    truth = record["detail"]["truth"]
-    if truth["object_scores"] is None:  # defective, and no more is known
-        return record["score"], 0.0
-    return min(truth["object_scores"], default=inf), max(truth["false_scores"], default=0.0)
-
-
-def _entry(record: Record, columns: list[str]) -> dict[str, Any]:
+def details_of(record: Record, models: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """All that is needed to decide an item that was inspected. `models` are the run's."""
     detail = record["detail"]
-    findings = flagged(detail)
-    kinds = ", ".join(dict.fromkeys(each["label"] for each in findings if each["label"]))
-    return {key: record[key] for key in ("id", "image_path", "model", "verdict")} | {
-        "score": record["score"] and round(record["score"], 3),
-        "reason": record["error"] or (kinds if findings else "in doubt after a failed control"),
-        # A new scan needs a new decision.
-        "key": f"{(record['scan_sha256'] or '')[:12]}{record['id']}",
-        "doubted": record["_doubted"],
+    return {
+        "basis": basis_of(record),
         "url": detail["url"],
+        "verdict": record["verdict"],
+        "detector": models[record["model_sha256"]]["kind"],
+        "layers": bool(detail["segmented"]),
+        "size": [detail["width"], detail["height"]],
         "findings": [
-            [each[key] for key in ("x", "y", "width", "height")]
-            + [round(each["score"], 2), each["label"]]
-            for each in findings[:_MOST_FINDINGS]
+            [*(each[key] for key in ("x", "y", "width", "height", "label")), round(each["score"], 2)]
+            for each in flagged(detail)
         ],
         "tiles": detail["tiles"],
         "picture": detail["tiles"] and evidence_path(record["id"]),
-        "columns": [None if record[name] is None else str(record[name]) for name in columns],
+    }
+
+
+class Queue:
+    """Goods only, worst first. Memory is bounded by `MOST_LISTED`."""
+
+    def __init__(self, standing: Standing, find: str = "") -> None:
+        """With `find`, it has only the items whose ids contain that, in any case."""
+        self._find, self._lines = find, list[pa.Table]()
+        self._models = standing.models
+        self._details: list[tuple[float, str, dict[str, Any]]] = []
+        self._columns: list[str] = []
+        self._total = 0
+
+    def add(self, items: Items) -> None:
+        records, chosen = items.records, items.goods
+        if self._find:
+            matches = pc.match_substring(records["id"], self._find, ignore_case=True)
+            chosen = chosen & matches.to_numpy()
+        # By verdict, then by score. What has passed but is held comes before other passes.
+        scores = records["score"].fill_null(0).to_numpy()
+        ranks = 2 * items.own + ~items.held * (items.own == PASS)
+        ranks = ranks - np.minimum(scores, TOP_SCORE) / (2 * TOP_SCORE)
+        self._columns = own_columns(records)
+        needed = pc.and_(pc.not_equal(records["image_path"], records["id"]), pa.array(items.held))
+        line = {
+            "rank": ranks,
+            **{name: records[name] for name in ("id", "score", "model", "error")},
+            "verdict": items.verdicts,
+            "own": items.own,
+            "doubted": items.doubted,
+            "image_path": pc.if_else(needed, records["image_path"], None),
+            "unit": pa.array(items.units, pa.string()),
+            **{f"_{name}": records[name] for name in self._columns},
+        }
+        self._lines.append(pa.table(line).filter(chosen))
+        self._total += int(chosen.sum())
+        for place, record in items.notable.items():
+            if chosen[place] and record["error"] is None:
+                self._details.append((ranks[place], record["id"], details_of(record, self._models)))
+        if sum(map(len, self._lines)) > 2 * MOST_LISTED or len(self._details) > 2 * MOST_DETAILED:
+            self._keep_worst()
+
+    def _keep_worst(self) -> None:
+        lines = pa.concat_tables(self._lines, promote_options="permissive")
+        self._lines = [lines.take(pc.sort_indices(lines["rank"])[:MOST_LISTED])]
+        self._details = sorted(self._details, key=lambda each: each[0])[:MOST_DETAILED]
+
+    def finish(self) -> dict[str, Any]:
+        """For the page's script: see `items.js`."""
+        if not self._lines:
+            lines = {name: {"values": []} for name in _LINE[2:]} | {"id": [], "score": []}
+            return {"total": 0, "lines": lines, "columns": [], "details": []}
+        self._keep_worst()
+        (lines,) = self._lines
+        sizes = np.cumsum([len(details["findings"]) for *_, details in self._details])
+        detailed = self._details[: np.searchsorted(sizes, _MOST_FINDINGS, side="right")]
+        return {
+            "total": self._total,
+            "lines": {
+                "id": lines["id"].to_pylist(),
+                "score": [score and round(score, 3) for score in lines["score"].to_pylist()],
+                **{name: _coded(lines[name]) for name in _LINE[2:]},
+            },
+            "columns": [[name, _coded(lines[f"_{name}"], text=True)] for name in self._columns],
+            "details": [[item, details] for _, item, details in detailed],
+        }
+
+
+def _coded(column: pa.ChunkedArray, text: bool = False) -> dict[str, list[Any]]:
+    """Its distinct values, and each row's place among them unless all rows have the same."""
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    values = coded.dictionary.to_pylist()
+    return {
+        "values": [str(each) if text and each is not None else each for each in values],
+        "codes": coded.indices.to_numpy().tolist() if len(values) > 1 else [],
     }

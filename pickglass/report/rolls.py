@@ -1,181 +1,149 @@
-"""Rolls, from the items that give their `roll`, `mm_per_pixel`, and `position_mm` or `frame`."""
+"""Grading rolls and shipments, from their frames."""
+
+from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import pyarrow as pa
-
 from pickglass.models import coverage, grading
-from pickglass.models.coverage import BLANK, IN_DOUBT, NOT_INSPECTED, Stretch
+from pickglass.models.coverage import BLANK, IN_DOUBT, NOT_INSPECTED
 from pickglass.models.grading import Grading, Patch
-from pickglass.report.blank import blank_reason
-from pickglass.schemas.candidates import flagged
-from pickglass.schemas.tables import Record, frame_number
-
-_COLUMNS = (
-    *("roll", "position_mm", "frame", "mm_per_pixel", "roll_length_mm"),
-    *("control", "error", "inspected_area", "model_sha256", "detail"),
-)
+from pickglass.report.frames import Frame, laid_out, whole_width
+from pickglass.schemas.tables import Record
+from pickglass.storage.manifests.cells import text
 
 
-@dataclass(frozen=True, slots=True)
-class _Frame:
-    """Sizes are in millimetres, and None where the row or its scan does not give them."""
+@dataclass
+class Roll:
+    frames: list[Frame] = field(default_factory=list)
+    stated_length: float = 0.0
+    shipment: str | None = None
 
-    position: float | None
-    number: int | None
-    length: float | None
-    control: bool
-    cause: str | None
-    """Why its cloth was not seen; None if it was."""
-    width: float = 0.0
-    findings: tuple[Patch, ...] = ()
-    """From the frame's own top row."""
+    def add(self, row: Record, frame: Frame) -> None:
+        """Takes what `frames_of` gives."""
+        self.frames.append(frame)
+        self.shipment = self.shipment or text(row.get("shipment"))
+        # A run of format 1 kept this column as it was written.
+        if isinstance(length := row.get("roll_length_mm"), float):
+            self.stated_length = max(self.stated_length, length)
 
+    @property
+    def has_goods(self) -> bool:
+        return bool(self.stated_length) or not all(frame.control for frame in self.frames)
 
-class Rolls:
-    def __init__(self, settings: Grading, models: dict[str, dict[str, Any]]) -> None:
-        self._settings, self._models = settings, models
-        self._frames: dict[str, list[_Frame]] = defaultdict(list)
-        self._lengths: dict[str, float] = defaultdict(float)
+    def graded(self, settings: Grading) -> tuple[dict[str, Any], list[Patch]]:
+        """Its figures for `run.json`, and its defects in the same order as there.
 
-    def add(self, records: pa.Table, doubted: pa.Array) -> None:
-        """`doubted` says which of the records a failed control puts in doubt."""
-        names = {*records.column_names}
-        if not ({"roll", "mm_per_pixel"} <= names and {"position_mm", "frame"} & names):
-            return
-        records = records.select([name for name in _COLUMNS if name in names])
-        records = records.append_column("doubted", doubted)
-        for record in records.filter(records["roll"].is_valid()).to_pylist():
-            roll = str(record["roll"])
-            self._frames[roll].append(_frame(record, self._models))
-            # A run of format 1 kept this column as it was written.
-            if isinstance(length := record.get("roll_length_mm"), float):
-                self._lengths[roll] = max(self._lengths[roll], length)
+        A control's own stretch is not goods: it is neither a gap nor graded.
+        """
+        usual = statistics.median([each.length for each in self.frames if each.length] or [0.0])
+        slack, placed = coverage.tolerance(usual), laid_out(whole_width(self.frames), usual)
+        end = max([self.stated_length, *(at.end for frame, at in placed if not frame.control)])
+        stretches = [at for _, at in placed if at.start <= end]
+        unseen = coverage.unseen(stretches, end, slack)
+        lacking = coverage.gaps((each for each in stretches if not each.cause), end, slack)
+        seen = [(frame, at) for frame, at in placed if not frame.cause and not frame.control]
+        length = grading.covered([Patch(at.start, at.end, 0, 0) for _, at in seen])
+        whole = length + sum(gap.length for gap in lacking)
+        width = statistics.median([frame.width for frame, _ in seen] or [0])
+        causes = self._causes([frame for frame, _ in placed])
 
-    def finish(self) -> list[dict[str, Any]]:
-        return [
-            {"roll": roll} | _grade(frames, self._lengths[roll], self._settings)
-            for roll, frames in sorted(self._frames.items())
-            if self._lengths[roll] or not all(frame.control for frame in frames)
+        findings = [
+            replace(patch, start=at.start + patch.start, end=at.start + patch.end)
+            for frame, at in seen
+            for patch in frame.findings
         ]
+        defects = grading.merge(findings, settings.gap_mm)
+        points = grading.points_of_each(defects, settings)
+        confirmed = [each for each in findings if each.sources[0].confirmed]
+        # Over the whole roll, as if all that was not seen were flawless.
+        rejected = seen and _breach(_rate(sum(points), whole * width), defects, settings)
+        incomplete = unseen or causes.total() or not seen
+        return {
+            "grade": "reject" if rejected else "incomplete" if incomplete else "accept",
+            "reason": rejected or None,
+            "shipment": self.shipment,
+            "coverage": length / whole if seen else 0.0,
+            "points": sum(points),
+            "points_confirmed": grading.points(grading.merge(confirmed, settings.gap_mm), settings),
+            "points_per_100_square_yards": _rate(sum(points), length * width) if seen else None,
+            "unreviewed": sum(frame.unreviewed for frame in self.frames),
+            "length_mm": length,
+            "width_mm": width,
+            "start_mm": 0.0,
+            "end_mm": end,
+            "frames_missing": causes["missing"],
+            "frames_not_inspected": causes[NOT_INSPECTED],
+            "frames_blank": causes[BLANK],
+            "frames_in_doubt": causes[IN_DOUBT],
+            "unseen": [asdict(stretch) for stretch in unseen],
+            "defects": list(map(_described, defects, points)),
+        }, defects
+
+    def _causes(self, placed: list[Frame]) -> Counter[str]:
+        """How many frames were not seen, by cause."""
+        causes = Counter(frame.cause for frame in placed if frame.cause)
+        goods = [frame for frame in self.frames if not frame.control]
+        causes[NOT_INSPECTED] += len(goods) - sum(not frame.control for frame in placed)  # no place
+        numbers = {frame.number for frame in self.frames if frame.number is not None}
+        own = {frame.number for frame in goods if frame.number is not None}
+        causes["missing"] = coverage.missing(own, numbers)
+        return causes
 
 
-def _frame(record: Record, models: dict[str, dict[str, Any]]) -> _Frame:
-    detail, scale = record["detail"], record["mm_per_pixel"]
-    length = scale * detail["height"] if scale and detail["height"] else None
-    place = record.get("position_mm"), frame_number(record.get("frame")), length
-    if record.get("control"):
-        return _Frame(*place, control=True, cause=None)
-    if record["error"] or length is None:
-        return _Frame(*place, control=False, cause=NOT_INSPECTED)
-    if blank_reason(record, models) or not record["inspected_area"]:
-        return _Frame(*place, control=False, cause=BLANK)
-    if record["doubted"]:
-        return _Frame(*place, control=False, cause=IN_DOUBT)
-    findings = tuple(
-        Patch(
-            scale * each["y"],
-            scale * (each["y"] + each["height"]),
-            scale * each["x"],
-            scale * (each["x"] + each["width"]),
-            each["label"],
-        )
-        for each in flagged(detail)
-    )
-    width = scale * record["inspected_area"] / detail["height"]
-    return _Frame(*place, control=False, cause=None, width=width, findings=findings)
+def _rate(points: float, square_mm: float) -> float:
+    return grading.per_100_square_yards(points, square_mm / grading.YARD, 1 / grading.INCH)
 
 
-def _whole_width(frames: list[_Frame]) -> list[_Frame]:
-    """A frame that shows much less cloth than most, with no defect to say why, left some unseen."""
-    usual = statistics.median([frame.width for frame in frames if frame.width] or [0.0])
+def _breach(rate: float, defects: Sequence[Patch], settings: Grading) -> str | None:
+    """The rule by which a roll is rejected, if any."""
+    longest = max((each.end - each.start for each in defects), default=0.0)
+    if settings.longest_mm is not None and longest > settings.longest_mm:
+        return f"a defect runs for {longest / 1000:.2f} m"
+    return f"over {settings.limit:g} points per 100 yd²" if rate > settings.limit else None
+
+
+def _described(defect: Patch, points: int) -> dict[str, Any]:
+    """Its `item` is one that shows it, and an unreviewed one if it has any."""
+    first = min(defect.sources, key=lambda source: source.confirmed)
+    place = {name: getattr(defect, name) for name in ("start", "end", "left", "right", "label")}
+    return place | {"points": points, "confirmed": first.confirmed, "item": first.item}
+
+
+def grade_shipments(rolls: list[dict[str, Any]], settings: Grading) -> list[dict[str, Any]]:
+    """None unless the buyer has a limit for them. Rolls that name no shipment are one."""
+    if settings.shipment_limit is None:
+        return []
+    shipments = defaultdict(list)
+    for roll in rolls:
+        shipments[roll["shipment"]].append(roll)
     return [
-        replace(frame, cause=NOT_INSPECTED)
-        if 0 < frame.width < 0.8 * usual and not frame.findings
-        else frame
-        for frame in frames
+        {"shipment": name} | _grade_shipment(own, settings.shipment_limit)
+        for name, own in shipments.items()
     ]
 
 
-def _place(frames: list[_Frame], usual: float) -> list[tuple[_Frame, Stretch]]:
-    """The frames whose place is known. `usual` is the length of one that gives none.
-
-    On a roll with no positions, frames lie end to end by their numbers, from 0 or 1.
-    """
-    if any(frame.position is not None for frame in frames):
-        return [
-            (frame, Stretch(frame.position, frame.position + (frame.length or usual), frame.cause))
-            for frame in frames
-            if frame.position is not None
-        ]
-    numbered = [(frame.number, frame) for frame in frames if frame.number is not None]
-    numbered.sort(key=lambda pair: pair[0])
-    placed, start, end, before = [], 0.0, 0.0, -1 if numbered and not numbered[0][0] else 0
-    for number, frame in numbered:
-        if number > before:  # or else it is another view of the same stretch
-            start, before = end + (number - before - 1) * usual, number
-        stretch = Stretch(start, start + (frame.length or usual), frame.cause)
-        end = max(end, stretch.end)
-        placed.append((frame, stretch))
-    return placed
-
-
-def _grade(frames: list[_Frame], stated_length: float, settings: Grading) -> dict[str, Any]:
-    """A control's own stretch is not goods: it is neither a gap nor graded."""
-    usual = statistics.median([frame.length for frame in frames if frame.length] or [0.0])
-    slack, placed = coverage.tolerance(usual), _place(_whole_width(frames), usual)
-    end = max([stated_length, *(at.end for frame, at in placed if not frame.control)])
-    stretches = [at for _, at in placed if at.start <= end]
-    unseen = coverage.unseen(stretches, end, slack)
-    lacking = coverage.gaps((each for each in stretches if not each.cause), end, slack)
-    seen = [(frame, at) for frame, at in placed if not frame.cause and not frame.control]
-    length = grading.covered([Patch(at.start, at.end, 0, 0) for _, at in seen])
-    whole = length + sum(gap.length for gap in lacking)
-
-    causes = Counter(frame.cause for frame, _ in placed if frame.cause)
-    placed_goods = sum(not frame.control for frame, _ in placed)
-    causes[NOT_INSPECTED] += sum(not frame.control for frame in frames) - placed_goods  # no place
-    missing = coverage.missing(
-        {frame.number for frame in frames if frame.number is not None and not frame.control},
-        {frame.number for frame in frames if frame.number is not None and frame.control},
+def _grade_shipment(rolls: list[dict[str, Any]], limit: float) -> dict[str, Any]:
+    points, widest = sum(each["points"] for each in rolls), max(each["width_mm"] for each in rolls)
+    seen = sum(each["length_mm"] * each["width_mm"] for each in rolls)
+    whole = sum(
+        each["length_mm"] / each["coverage"] * each["width_mm"]
+        if each["coverage"]
+        else each["end_mm"] * widest
+        for each in rolls
     )
-
-    findings = [
-        replace(patch, start=at.start + patch.start, end=at.start + patch.end)
-        for frame, at in seen
-        for patch in frame.findings
-    ]
-    defects = grading.merge(findings, settings.gap_mm)
-    points = grading.points(defects, settings)
-    width = statistics.median([frame.width for frame, _ in seen] or [0])
-
-    def rate(over: float) -> float:
-        return grading.per_100_square_yards(points, over / grading.YARD, width / grading.INCH)
-
-    if seen and rate(whole) > settings.limit:  # even if all that was not seen is flawless
-        grade = "reject"
-    else:
-        grade = "incomplete" if unseen or causes.total() or missing or not seen else "accept"
+    incomplete = any(each["grade"] == "incomplete" or each["coverage"] < 1 for each in rolls)
+    rejected = seen and _rate(points, whole) > limit
     return {
-        "grade": grade,
-        "coverage": length / whole if seen else 0.0,
+        "grade": "reject" if rejected else "incomplete" if incomplete else "accept",
+        "rolls": len(rolls),
+        "rolls_rejected": sum(each["grade"] == "reject" for each in rolls),
         "points": points,
-        "points_per_100_square_yards": rate(length) if seen else None,
-        "length_mm": length,
-        "width_mm": width,
-        "start_mm": 0.0,
-        "end_mm": end,
-        "frames_missing": missing,
-        "frames_not_inspected": causes[NOT_INSPECTED],
-        "frames_blank": causes[BLANK],
-        "frames_in_doubt": causes[IN_DOUBT],
-        "unseen": [asdict(stretch) for stretch in unseen],
-        "defects": [
-            {k: v for k, v in vars(defect).items() if k != "sources"} for defect in defects
-        ],
+        "points_per_100_square_yards": _rate(points, seen) if seen else None,
+        "unreviewed": sum(each["unreviewed"] for each in rolls),
     }
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.models.grading import Grading, Patch, all_small
+from pickglass.models.grading import Patch, all_small
 from pickglass.models.registry import FABRIC
 from pickglass.report.controls import Controls
 from pickglass.schemas import Box
@@ -32,16 +33,21 @@ class Items:
     records: pa.Table
     goods: np.ndarray
     """bool: it is not a control."""
-    own: np.ndarray
-    """Its scan's verdict, or a pass if the buyer lets defects so small through."""
-    verdicts: np.ndarray
-    """The worst `own` in its unit."""
     doubted: np.ndarray
     """bool: a failed control puts it in doubt."""
+    own: np.ndarray
+    """Its scan's verdict, or a pass if the buyer lets defects so small through."""
+    notable: dict[int, Record]
+    """The goods that have findings or have been decided, by their places in `records`."""
     decisions: dict[int, Decision]
-    """Those that stand, by their items' places in `records`. Some may leave it undecided."""
-    held: np.ndarray
+    """Those that stand, by the same places. Some may leave their item undecided."""
+    verdicts: np.ndarray = field(init=False)
+    """The worst `own` in its unit."""
+    held: np.ndarray = field(init=False)
     """bool: it is on the hold list, for itself or for its unit."""
+
+    def __post_init__(self) -> None:
+        self.verdicts, self.held = self.own.copy(), self.held_alone.copy()
 
     def decided(self, decision: str) -> np.ndarray:
         """bool: which are `confirmed`, or which are `dismissed`."""
@@ -49,35 +55,56 @@ class Items:
         found[[n for n, each in self.decisions.items() if each.decision == decision]] = True
         return found
 
-    @property
+    @cached_property
     def flagged(self) -> np.ndarray:
         """bool: goods that a person is asked to decide."""
         return self.goods & (self.own < ERROR)
 
-    @property
+    @cached_property
     def unreviewed(self) -> np.ndarray:
         """bool: flagged, and not yet decided."""
         return self.flagged & ~self.decided(CONFIRMED) & ~self.decided(DISMISSED)
+
+    @cached_property
+    def held_alone(self) -> np.ndarray:
+        """bool: it would be held whatever its unit."""
+        uninspected = self.goods & (self.own == ERROR)
+        return self.doubted | uninspected | self.unreviewed | self.decided(CONFIRMED)
+
+    @cached_property
+    def units(self) -> list[str | None]:
+        """Each item's unit. Controls have none."""
+        if "unit" not in self.records.column_names:
+            return [None] * len(self.records)
+        cells = zip(self.records["unit"].to_pylist(), self.goods, strict=True)
+        return [(text(cell) or "").strip() or None if goods else None for cell, goods in cells]
+
+    def decision(self, place: int) -> str | None:
+        """`confirmed`, `dismissed` or None."""
+        return self.decisions[place].decision if place in self.decisions else None
+
+    def defects(self, place: int) -> tuple[Box, ...]:
+        """What counts against an item: all its findings, until a person says otherwise."""
+        if place not in self.notable or self.decision(place) == DISMISSED:
+            return ()
+        if self.decision(place) != CONFIRMED:
+            return found_boxes(self.notable[place])
+        detail = self.notable[place]["detail"]
+        return self.decisions[place].boxes or (Box(0, 0, detail["width"], detail["height"]),)
 
 
 class Standing:
     """Reads a run one part at a time, so that memory grows only with the units that are held."""
 
-    def __init__(
-        self,
-        parts: Callable[[], Iterable[pa.Table]],
-        models: dict[str, dict[str, Any]],
-        grading: Grading,
-        log: DecisionLog,
-    ) -> None:
-        """`parts` gives the run's records, as `Run.accounted` does. `models` are its, by hash."""
-        self._parts, self.models, self.grading, self._log = parts, models, grading, log
+    def __init__(self, run: Run, log: DecisionLog) -> None:
+        self._run, self.models, self.grading, self.log = run, run.models, run.grading, log
+        self.numbers = run.parts("records", "pending")
         self._decided = pa.array(log.items(), pa.string())
-        self.controls = Controls(parts(), models)
+        self.controls = Controls(self._records(), self.models)
         self._worst: dict[str, int] = {}
         self.held_units: dict[str, str] = {}
         """For each unit that is held, the id of a row that holds it."""
-        for records in parts():
+        for records in self._records():
             if "unit" not in records.column_names:
                 break
             self._note_units(self._alone(records))
@@ -85,21 +112,23 @@ class Standing:
     @classmethod
     def of(cls, run: Run) -> Standing:
         """With the rules and the decisions that the run has now."""
-        return cls(run.accounted, run.models, run.grading, DecisionLog(run))
+        return cls(run, DecisionLog(run))
 
     def parts(self) -> Iterator[Items]:
         """In the manifest's order."""
-        for items in map(self._alone, self._parts()):
-            for place, unit in enumerate(units_of(items) if self._worst else ()):
+        for items in map(self._alone, self._records()):
+            for place, unit in enumerate(items.units if self._worst else ()):
                 if unit in self._worst:
                     items.verdicts[place] = self._worst[unit]
-                    items.held[place] = unit in self.held_units
+                    items.held[place] |= unit in self.held_units
             yield items
 
+    def _records(self) -> Iterator[pa.Table]:
+        return self._run.accounted(self.numbers)
+
     def _note_units(self, items: Items) -> None:
-        units = units_of(items)
         for place in np.flatnonzero(items.held | (items.own < PASS)).tolist():
-            if (unit := units[place]) is not None:
+            if (unit := items.units[place]) is not None:
                 self._worst[unit] = min(self._worst.get(unit, PASS), items.own[place])
                 if items.held[place]:
                     self.held_units.setdefault(unit, items.records["id"][place].as_py())
@@ -110,24 +139,23 @@ class Standing:
         if "control" in records.column_names:
             goods = records["control"].is_null().to_numpy()
         own = pc.index_in(records["verdict"], pa.array(VERDICTS)).to_numpy().copy()
-        if self.grading.pass_smaller and "mm_per_pixel" in records.column_names:
-            for place, record in rows_at(records, goods & (own < ERROR)):
-                own[place] = PASS if self._small(record) else own[place]
-        decisions = {}
-        for place, record in rows_at(records, pc.is_in(records["id"], self._decided).to_numpy()):
-            if goods[place] and (found := self._log.latest(record["id"], basis_of(record))):
+        decided = pc.is_in(records["id"], self._decided).to_numpy()
+        notable, decisions = dict(rows_at(records, goods & (decided | (own < ERROR)))), {}
+        for place, record in notable.items():
+            if own[place] < ERROR and self.grading.pass_smaller and self._small(record):
+                own[place] = PASS
+            if decided[place] and (found := self.log.latest(record["id"], basis_of(record))):
                 decisions[place] = found
         doubted = self.controls.in_doubt(records).to_numpy(zero_copy_only=False)
-        items = Items(records, goods, own, own.copy(), doubted, decisions, doubted)
-        items.held = doubted | items.decided(CONFIRMED) | items.unreviewed | goods & (own == ERROR)
-        return items
+        return Items(records, goods, doubted, own, notable, decisions)
 
     def _small(self, record: Record) -> bool:
-        """An X-ray never passes for size: the smallest needle matters."""
-        scale, detail = record["mm_per_pixel"], record["detail"]
-        if not scale or self.models[record["model_sha256"]]["kind"] != FABRIC.name:
+        """An X-ray never passes for size, since the smallest needle matters."""
+        scale, detail = record.get("mm_per_pixel"), record["detail"]
+        boxes = found_boxes(record)
+        if not (scale and boxes) or self.models[record["model_sha256"]]["kind"] != FABRIC.name:
             return False
-        patches = [in_millimetres(box, scale) for box in found_boxes(record)]
+        patches = [in_millimetres(box, scale) for box in boxes]
         return all_small(patches, scale * detail["height"], scale * detail["width"], self.grading)
 
 
@@ -143,11 +171,3 @@ def rows_at(records: pa.Table, chosen: np.ndarray) -> Iterator[tuple[int, Record
     places = np.flatnonzero(chosen)
     found = records.take(places).to_pylist() if len(places) else []
     return zip(places.tolist(), found, strict=True)
-
-
-def units_of(items: Items) -> list[str | None]:
-    """Each item's unit. Controls have none."""
-    if "unit" not in items.records.column_names:
-        return [None] * len(items.records)
-    cells = zip(items.records["unit"].to_pylist(), items.goods, strict=True)
-    return [text(cell) if goods else None for cell, goods in cells]

@@ -1,190 +1,98 @@
-"""What a run's records add up to, read one part at a time."""
+"""What a run's items add up to, read one part at a time."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.models.grading import Grading
-from pickglass.models.registry import kind_named
-from pickglass.report.controls import Controls
 from pickglass.report.drift import Drift
-from pickglass.report.rolls import Rolls, describe_coverage
+from pickglass.report.frames import frames_of
+from pickglass.report.rolls import Roll, grade_shipments
+from pickglass.report.standing import PASS, VERDICTS, Items, Standing
 from pickglass.schemas import Verdict
+from pickglass.schemas.decisions import CONFIRMED, DISMISSED
 from pickglass.schemas.errors import cause_of
 from pickglass.schemas.tables import findings_of, goods
-from pickglass.storage.runs import Run, names_of
+from pickglass.storage.runs import names_of
 
-_LISTED = 10_000
+_MOST_IN_DOUBT, _MOST_PROBLEMS = 10_000, 100  # that are listed
+_COUNTS = (
+    *("total", *Verdict, "findings", "fitted_on", "label_problems"),
+    *("held", "unreviewed", CONFIRMED, DISMISSED),
+)
 
 
-@dataclass(frozen=True)
 class Summary:
-    figures: dict[str, Any]
-    """For `run.json`."""
-    controls: Controls
-
-
-def summarise(run: Run, grading: Grading) -> Summary:
     """Controls are not goods, and count only under `controls`."""
-    models = run.models
-    counts, causes, problems = Counter[str](), Counter[str](), list[dict[str, str]]()
-    controls, drift, rolls = (
-        Controls(run.accounted(), models),
-        Drift(models),
-        Rolls(grading, models),
-    )
-    in_doubt: list[str] = []
-    for part in run.accounted():
-        doubted = controls.in_doubt(part)
-        rolls.add(part, doubted)
-        held = part.select(["id", "verdict"]).filter(doubted)
-        counts.update(in_doubt=len(held), passed_in_doubt=held["verdict"].to_pylist().count("pass"))
-        in_doubt += held["id"].to_pylist()[: _LISTED - len(in_doubt)]
-        if not len(records := goods(part)):
-            continue
-        counts.update(records["verdict"].to_pylist())
-        counts.update(
-            total=len(records),
+
+    def __init__(self, standing: Standing) -> None:
+        self._standing, self._drift = standing, Drift(standing.models)
+        self._counts, self._causes = Counter[str](), Counter[str]()
+        self._rolls: dict[str, Roll] = defaultdict(Roll)
+        self._in_doubt: list[str] = []
+        self._problems: list[dict[str, str]] = []
+
+    def add(self, items: Items) -> None:
+        for row, frame in frames_of(items, self._standing):
+            self._rolls[row["roll"]].add(row, frame)
+        doubted = items.records["id"].filter(items.doubted)
+        self._in_doubt += doubted[: _MOST_IN_DOUBT - len(self._in_doubt)].to_pylist()
+        self._counts.update(VERDICTS[items.verdicts[items.goods]].tolist())
+        for name, which in {
+            "total": items.goods,
+            "held": items.held,
+            "unreviewed": items.unreviewed,
+            CONFIRMED: items.decided(CONFIRMED),
+            DISMISSED: items.decided(DISMISSED),
+            "in_doubt": items.doubted,
+            "passed_in_doubt": items.doubted & (items.verdicts == PASS),
+        }.items():
+            self._counts[name] += int(which.sum())
+        if len(records := goods(items.records)):
+            self._add_scans(records)
+
+    def _add_scans(self, records: pa.Table) -> None:
+        warned = records.select(["id", "warning"]).drop_null()
+        self._counts.update(
             findings=len(findings_of(records)),
             fitted_on=pc.sum(pc.struct_field(records["detail"], "fitted_on")).as_py() or 0,
+            label_problems=len(warned),
         )
-        causes.update(map(cause_of, records["error"].drop_null().to_pylist()))
-        warned = records.select(["id", "warning"]).drop_null()
-        counts.update(label_problems=len(warned))
-        problems += warned.slice(0, max(100 - len(problems), 0)).to_pylist()
-        drift.add(records)
-    figures = {
-        "controls": {
-            "total": len(controls.all),
-            "failed": controls.failed,
-            "in_doubt": counts["in_doubt"],
-            "passed_in_doubt": counts["passed_in_doubt"],
-            "items_in_doubt": in_doubt,
-        },
-        "counts": {
-            name: counts[name]
-            for name in ("total", *Verdict, "findings", "fitted_on", "label_problems")
-        },
-        "errors": dict(causes.most_common()),
-        "drift": drift.finish(),
-        "label_problems": problems,
-        "rolls": rolls.finish(),
-        "models": {
-            name: {"sha256": sha}
-            | {key: card[key] for key in ("format", "kind", "method", "thresholds")}
-            for sha, card in models.items()
-            for name in names_of(card)
-        },
-    }
-    return Summary(figures, controls)
+        self._causes.update(map(cause_of, records["error"].drop_null().to_pylist()))
+        self._problems += warned.slice(0, _MOST_PROBLEMS - len(self._problems)).to_pylist()
+        self._drift.add(records)
 
-
-def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """What a person must be told before the counts, gravest first: a level and a text."""
-    controls, counts, found = summary["controls"], summary["counts"], []
-    for control in controls["failed"][:10]:
-        found.append(("alarm", f"Control {control['id']} failed: {control['problem']}."))
-    if controls["failed"]:
-        are = "item is" if controls["in_doubt"] == 1 else "items are"
-        listed = ", ".join(controls["items_in_doubt"][:20]) + (
-            ", ..." if controls["in_doubt"] > 20 else ""
-        )
-        found.append(
-            (
-                "alarm",
-                f"{controls['in_doubt']:,} {are} in doubt, "
-                f"and on the hold list: {listed or 'none'}",
-            )
-        )
-    if counts["error"]:
-        causes = ", ".join(
-            f"{count:,} {cause}" for cause, count in list(summary["errors"].items())[:5]
-        )
-        found.append(("warning", f"{counts['error']:,} could not be inspected: {causes}."))
-    found += [("warning", text) for text in (*_roll_warnings(summary), *_copy_warnings(summary))]
-    found += _unlisted_notices(summary.get("unlisted", {}))
-    for drift in summary["drift"][:10]:
-        found.append(
-            (
-                "warning",
-                f"Drift in {drift['vital']} on {drift['model']}: "
-                f"{drift['ratio']:.2f} times the model's reference, over "
-                f"{drift['scans']:,} scans from row {drift['from_row']:,}.",
-            )
-        )
-    if counts["fitted_on"] and summary.get("command") == "evaluate":
-        found.append(
-            (
-                "warning",
-                f"The model was fitted on {counts['fitted_on']:,} of these "
-                "scans, so the figures are optimistic.",
-            )
-        )
-    for problem in summary["label_problems"][:5]:
-        found.append(("warning", f"Labels of {problem['id']}: {problem['warning']}."))
-    if counts["label_problems"] > 5:
-        found.append(
-            (
-                "warning",
-                f"{counts['label_problems']:,} items have such "
-                "problems; see the items' `warning` column.",
-            )
-        )
-    if (skipped := summary.get("skipped")) and skipped["count"]:
-        found.append(
-            (
-                "note",
-                f"Skipped {skipped['count']:,} files that are not "
-                f"scans: {', '.join(skipped['files'][:5])}"
-                + (", ..." if skipped["count"] > 5 else ""),
-            )
-        )
-    return found + [("note", text) for text in _refit_notes(summary)]
-
-
-def _unlisted_notices(counts: dict[str, int]) -> Iterator[tuple[str, str]]:
-    if gone := counts.get("gone"):
-        yield "note", f"Scans no longer at their paths, whose verdicts are kept: {gone:,}."
-    if dropped := counts.get("dropped"):
-        text = f"Items no longer listed, and moved to retired/: {dropped:,}."
-        if held := counts.get("held"):
-            yield "warning", f"{text} This releases {held:,} that were held, or were controls."
-        else:
-            yield "note", text
-
-
-def _roll_warnings(summary: dict[str, Any]) -> Iterator[str]:
-    incomplete = [roll for roll in summary["rolls"] if roll["grade"] == "incomplete"]
-    for roll in incomplete[:5]:
-        yield f"Roll {roll['roll']} is incomplete, with {describe_coverage(roll)}."
-    if len(incomplete) > 5:
-        yield f"{len(incomplete):,} rolls are incomplete in all."
-
-
-def _copy_warnings(summary: dict[str, Any]) -> Iterator[str]:
-    if (copies := summary.get("copies")) and (count := copies["count"]):
-        first = copies["items"][0]
-        yield (
-            f"Copied files, or a stuck camera: {first['id']} is identical to "
-            f"{first['identical_to']}"
-            + (f", and {count:,} scans in all repeat the one before" if count > 1 else "")
-            + ". They keep their verdicts; give the rows a `roll` to have repeats held."
-        )
-
-
-def _refit_notes(summary: dict[str, Any]) -> Iterator[str]:
-    old = defaultdict(list)
-    for name, model in summary["models"].items():
-        if model.get("format") != 1:
-            continue
-        if adds := kind_named(model["kind"]).methods[model["method"]].refit_adds:
-            old[adds].append(name)
-    for adds, names in old.items():
-        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
-        verb = "are" if len(names) > 1 else "is"
-        yield f"{listed} {verb} stored in model format 1: a refit adds {adds}."
+    def finish(self) -> dict[str, Any]:
+        """The figures for `run.json`."""
+        controls, grading, counts = self._standing.controls, self._standing.grading, self._counts
+        rolls = [
+            {"roll": name} | roll.graded(grading)[0]
+            for name, roll in sorted(self._rolls.items())
+            if roll.has_goods
+        ]
+        return {
+            "controls": {
+                "total": len(controls.all),
+                "failed": controls.failed,
+                "in_doubt": counts["in_doubt"],
+                "passed_in_doubt": counts["passed_in_doubt"],
+                "items_in_doubt": self._in_doubt,
+            },
+            "counts": {name: counts[name] for name in _COUNTS},
+            "errors": dict(self._causes.most_common()),
+            "drift": self._drift.finish(),
+            "label_problems": self._problems,
+            "grading": asdict(grading),
+            "rolls": rolls,
+            "shipments": grade_shipments(rolls, grading),
+            "models": {
+                name: {"sha256": sha}
+                | {key: card[key] for key in ("format", "kind", "method", "thresholds")}
+                for sha, card in self._standing.models.items()
+                for name in names_of(card)
+            },
+        }

@@ -56,7 +56,8 @@ def basis_of(record: Record) -> str:
     """A digest of what a reviewer is shown of an item: its scan, and its findings."""
     places = sorted((box.x, box.y, box.width, box.height) for box in found_boxes(record))
     shown = record["scan_sha256"], record.get("page") or 1, record["error"] is None, places
-    return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
+    # With a letter first, so that no spreadsheet takes it for a number.
+    return "s" + hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
 
 def check(decision: Decision, record: Record) -> None:

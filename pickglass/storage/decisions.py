@@ -46,6 +46,10 @@ class DecisionLog:
         """The decision that stands for an item, given its present basis."""
         return self._latest.get(item, {}).get(basis)
 
+    def standing(self, item: str) -> list[Decision]:
+        """An item's latest decision on each basis that it has had."""
+        return list(self._latest.get(item, {}).values())
+
     def items(self) -> list[str]:
         """The ids of all that anyone has decided, on any basis."""
         with self._lock:

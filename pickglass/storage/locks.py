@@ -16,35 +16,39 @@ from filelock import FileLock, Timeout
 from pickglass.schemas import InputError, RunError
 from pickglass.storage import files
 
-_LEASE = 90.0  # seconds
+_LEASE, _LONGEST_WAIT = 90.0, 600.0  # seconds
 _HELD_UNTIL: dict[str, float] = {}
 
 
 @contextlib.contextmanager
-def exclusive(url: str) -> Iterator[None]:
-    """Hold the folder. The system frees a file lock when its holder dies; a lease runs out."""
+def exclusive(url: str, *, brief: bool = False) -> Iterator[None]:
+    """Hold the folder. The system frees a file lock when its holder dies; a lease runs out.
+
+    Raises `InputError` if another holds it, but waits for one on this machine that is `brief`.
+    """
     busy = InputError(
         f"another process is writing {files.redact(url)}: wait for it, or choose another folder"
     )
     digest = hashlib.sha256(url.encode()).hexdigest()[:16]
-    path = (
-        Path(url, ".pickglass.lock")
+    stem = (
+        Path(url, ".pickglass")
         if files.is_local(url)
-        else Path(tempfile.gettempdir(), f"pickglass-{digest}.lock")
+        else Path(tempfile.gettempdir(), f"pickglass-{digest}")
     )
-    lock = FileLock(path, blocking=False)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise busy from None
-    except OSError as error:
-        raise InputError(f"cannot write to {files.redact(url)}: {error.strerror}") from error
-    try:
-        with contextlib.nullcontext() if files.is_local(url) else _lease(url, busy):
-            yield
-    finally:
-        lock.release()
+    with contextlib.ExitStack() as held:
+        try:
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            turn = held.enter_context(FileLock(f"{stem}.turn", timeout=_LONGEST_WAIT))
+            held.enter_context(FileLock(f"{stem}.lock", blocking=False))
+        except Timeout:
+            raise busy from None
+        except OSError as error:
+            raise InputError(f"cannot write to {files.redact(url)}: {error.strerror}") from error
+        if not brief:
+            turn.release()
+        if not files.is_local(url):
+            held.enter_context(_lease(url, busy))
+        yield
 
 
 def check(url: str) -> None:

@@ -11,7 +11,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -25,11 +25,11 @@ from pickglass.storage import files, locks
 
 FORMAT = 2
 _CARD = "pickglass.json"
-REPORTS = ("hold.csv", "decisions.csv", "hold.xlsx", "report.html")
-"""What is written for people, from the records and the decisions."""
+REPORTS = ("hold.csv", "hold.xlsx", "report.html")
+"""What is written for people, and must not outlast the records that it was made from."""
 _WRITTEN = {
     *("items", "findings", "masks", "records", "journal", "pending", "plan", "windows"),
-    *("decisions", "run.json", "metrics.json", "grading.json"),
+    *("decisions", "decisions.csv", "run.json", "metrics.json", "grading.json"),
     *REPORTS,
 }
 
@@ -216,8 +216,8 @@ class Run:
         urls = (self.part_url(part, folder) for part in self.parts())
         return files.overlapped(lambda url: files.read_table(url, columns), urls, self.url, 4)
 
-    def accounted(self) -> Iterator[pa.Table]:
-        """The records by part, with an error for each row that has not been reached."""
+    def accounted(self, parts: Iterable[int]) -> Iterator[pa.Table]:
+        """The records of each of these parts, with an error for each row not yet reached."""
         stored, pending = set(self.parts()), set(self.parts("pending"))
 
         def read(part: int) -> pa.Table:
@@ -229,7 +229,7 @@ class Run:
                 tables.append(rows)
             return pa.concat_tables(tables, promote_options="permissive").sort_by("manifest_row")
 
-        return files.overlapped(read, sorted(stored | pending), self.url, 4)
+        return files.overlapped(read, parts, self.url, 4)
 
     def publish(self, part: int, records: pa.Table) -> None:
         """Store a part's records, with their views."""

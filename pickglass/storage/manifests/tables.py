@@ -23,8 +23,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
 _BATCH_BYTES, _PIECE_BYTES = 16 << 20, 128 << 20
 
 
-def read_csv(url: str) -> Sheet:
-    """Every cell is text, so that `007` stays `007`. The line with `image_path` is the header."""
+def read_csv(url: str, column: str = "image_path") -> Sheet:
+    """Every cell is text, so that `007` stays `007`. The line that names `column` is the header."""
     fs, path = files.locate(url)
     head = fs.cat_file(path, end=1 << 20)
     guess = charset_normalizer.from_bytes(
@@ -41,7 +41,8 @@ def read_csv(url: str) -> Sheet:
                     f"{url} is not {encoding} text throughout: save it as CSV UTF-8"
                 ) from error
 
-    title, delimiter, names = _find_header(url, list(itertools.islice(text(), _TITLE_LINES)))
+    first = list(itertools.islice(text(), _TITLE_LINES))
+    title, delimiter, names = _find_header(url, first, column)
 
     def lines() -> Iterator[tuple[int, list[Any]]]:
         reader = csv.reader(
@@ -71,11 +72,11 @@ def read_csv(url: str) -> Sheet:
     return Sheet(pa.schema([(name, pa.string()) for name in names]), [lines], files.parent(url))
 
 
-def _find_header(url: str, head: list[str]) -> tuple[int, str, list[str]]:
+def _find_header(url: str, head: list[str], column: str) -> tuple[int, str, list[str]]:
     """How many lines come before the header, its delimiter, and its names."""
     if not "".join(head).strip():
         raise InputError(
-            f"{url} is empty: it needs a header with `image_path`, and a row for each scan"
+            f"{url} is empty: it needs a header with `{column}`, and a row for each scan"
         )
     for title, line in enumerate(head):
         for delimiter in ";\t|,":
@@ -83,10 +84,10 @@ def _find_header(url: str, head: list[str]) -> tuple[int, str, list[str]]:
                 name.strip()
                 for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             ]
-            if "image_path" in map(word, names):
+            if column in map(word, names):
                 return title, delimiter, names
     raise InputError(
-        f"{url} has no `image_path` column: add one. It begins {head[0].strip()[:80]!r}"
+        f"{url} has no `{column}` column: add one. It begins {head[0].strip()[:80]!r}"
     )
 
 

@@ -1,0 +1,117 @@
+"""The hold list, and the decided items as a labelled manifest."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pickglass.report.spreadsheet import to_csv, to_xlsx
+from pickglass.report.standing import VERDICTS, Items, Standing
+from pickglass.schemas.decisions import CONFIRMED, basis_of
+from pickglass.schemas.tables import RECORD, renamed
+
+HOLD = ("id", "image_path", "model", "verdict", "score", "reason", "decision", "review_basis")
+DECIDED = (
+    *("id", "image_path", "model", "detector", "label", "boxes", "decision"),
+    *("old_verdict", "old_score", "reviewed_by", "reviewed_at", "review_note", "review_basis"),
+)
+REPLACED = (*DECIDED, "label_index", "control", "split")
+"""A user's columns that would contradict a decision, and are left out beside one."""
+IN_DOUBT = "in doubt after a failed control"
+_MOST_IN_WORKBOOK = 50_000  # rows
+
+
+def own_columns(records: pa.Table) -> list[str]:
+    """The manifest's columns that are shown to people."""
+    return [
+        column.name
+        for column in records.schema
+        if column.name not in {*RECORD.names, "mask_path"}
+        and not (pa.types.is_nested(column.type) or pa.types.is_binary(column.type))
+    ]
+
+
+def as_text(column: pa.ChunkedArray) -> list[str | None]:
+    return [None if cell is None else str(cell) for cell in column.to_pylist()]
+
+
+class Lists:
+    """Both are in the manifest's order."""
+
+    def __init__(self, standing: Standing, complete: bool) -> None:
+        self._standing, self._columns = standing, list[str]()
+        self._held, self._decided = bytearray(), bytearray()
+        self._workbook: list[tuple[Any, ...]] | None = [] if complete else None
+
+    def add(self, items: Items) -> None:
+        self._columns = own_columns(items.records)
+        held = list(self._held_rows(items))
+        self._held += to_csv(held, first=False)
+        self._decided += to_csv(self._decided_rows(items), first=False)
+        if self._workbook is not None:
+            self._workbook += held
+            self._workbook = self._workbook if len(self._workbook) <= _MOST_IN_WORKBOOK else None
+
+    @property
+    def has_workbook(self) -> bool:
+        """A complete run has one, unless it would be very long."""
+        return self._workbook is not None
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """Each one's name in the run, and its content."""
+        header = [*HOLD, *renamed(self._columns, HOLD)]
+        yield "hold.csv", to_csv([header]) + self._held
+        if len(self._standing.log):
+            yield "decisions.csv", to_csv([[*DECIDED, *self._beside_decisions]]) + self._decided
+        if self._workbook is not None:
+            yield "hold.xlsx", to_xlsx({"Hold list": [header, *self._workbook]})
+
+    @property
+    def _beside_decisions(self) -> list[str]:
+        return [name for name in self._columns if name not in REPLACED]
+
+    def _held_rows(self, items: Items) -> Iterator[tuple[Any, ...]]:
+        places = np.flatnonzero(items.held).tolist()
+        held = items.records.drop_columns("detail").filter(items.held)
+        errors = zip(places, held["error"].to_pylist(), strict=True)
+        return zip(
+            *(held[name].to_pylist() for name in HOLD[:3]),
+            VERDICTS[items.verdicts[items.held]].tolist(),
+            [score and round(score, 3) for score in held["score"].to_pylist()],
+            [error or self._reason(items, place) for place, error in errors],
+            map(items.decision, places),
+            [basis_of(items.notable[n]) if n in items.notable else None for n in places],
+            *(as_text(held[name]) for name in self._columns),
+            strict=True,
+        )
+
+    def _reason(self, items: Items, place: int) -> str:
+        """Why an item that was inspected is held."""
+        if not items.held_alone[place]:
+            return f"of the same unit as {self._standing.held_units[items.units[place] or '']}"
+        reasons = [IN_DOUBT] if items.doubted[place] else []
+        if items.unreviewed[place] or items.decision(place) == CONFIRMED:
+            boxes = items.defects(place)
+            kinds = dict.fromkeys(box.label for box in boxes if box.label)
+            reasons[:0] = [", ".join(kinds) or f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"]
+        return "; ".join(reasons)
+
+    def _decided_rows(self, items: Items) -> Iterator[list[Any]]:
+        others = self._beside_decisions
+        for place, each in items.decisions.items():
+            if each.decision is None:
+                continue
+            record = items.notable[place]
+            yield [
+                *(each.id, record["detail"]["url"], record["model"]),
+                self._standing.models[record["model_sha256"]]["kind"],
+                int(each.decision == CONFIRMED),
+                json.dumps([vars(box) for box in each.boxes], ensure_ascii=False),
+                *(each.decision, record["verdict"], record["score"] and round(record["score"], 3)),
+                *(each.by, each.time, each.note, each.basis),
+                *(None if record[name] is None else str(record[name]) for name in others),
+            ]

@@ -1,14 +1,16 @@
 #!/bin/sh
 # One night's audit, for cron:   30 2 * * *  /path/to/nightly.sh /scans/tonight.csv /models /runs
 # It prints only when someone must act, so that cron sends mail only then.
+# Any further arguments are options of `audit`, such as --on-alert COMMAND.
 set -u
 input=$1 models=$2 runs=$3
+shift 3
 pickglass=${PICKGLASS:-pickglass} # cron's PATH is short: set this to the full path
 run="$runs/$(date +%F)"
 mkdir -p "$runs" || exit 1
 
 for attempt in 1 2 3; do # status 1 may be a passing fault, and the same command resumes
-  "$pickglass" audit "$input" --model "$models" -o "$run" --fail-on-findings >"$run.log" 2>&1
+  "$pickglass" audit "$input" --model "$models" -o "$run" --fail-on-findings "$@" >"$run.log" 2>&1
   status=$?
   [ "$status" -ne 1 ] && break
   [ "$attempt" -lt 3 ] && sleep "${RETRY_SECONDS:-300}"

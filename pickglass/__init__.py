@@ -22,6 +22,7 @@ _HOMES = {
     "pipelines.finish": ("finish", "write_report"),
     "pipelines.fit": ("fit_fabric", "fit_model", "fit_xray"),
     "pipelines.threshold": ("try_threshold",),
+    "pipelines.trend": ("trend",),
     "pipelines.watch": ("watch",),
     "models.grading": ("Grading",),
     "schemas": ("InputError", "PickglassError", "RunError", "ScanError"),

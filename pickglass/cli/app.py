@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pickglass
-from pickglass.cli import data, fit, results, review, runs
+from pickglass.cli import data, fit, results, review, runs, trend
 from pickglass.cli.shared import Status, fail
 from pickglass.schemas.errors import InputError, RunError, ScanError
 
@@ -47,6 +47,7 @@ app.command()(runs.finish)
 app.command()(results.explain)
 app.command()(review.report)
 app.command()(results.compare)
+app.command()(trend.trend)
 app.command()(results.threshold)
 app.command()(runs.workers)
 

@@ -49,6 +49,13 @@ FailOnFindings = Annotated[
         "--fail-on-findings", help="Exit with 4 if anything is flagged, or a roll is incomplete."
     ),
 ]
+OnAlert = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND",
+        help="A shell command to run for each alert, which it reads as JSON on standard input.",
+    ),
+]
 
 
 @with_grading
@@ -63,6 +70,7 @@ def audit(
     timeout: Timeout = 300,
     detach: Detach = False,
     fail_on_findings: FailOnFindings = False,
+    on_alert: OnAlert = None,
     grading: Any = None,
 ) -> None:
     """Inspect every scan, and write the results and a report."""
@@ -97,9 +105,16 @@ def _run(job: Any, context: typer.Context, **arguments: Any) -> None:
         raise typer.Exit(_dry() if run is None else tell_run(run))
 
 
-def finish(run: RunArgument, fail_on_findings: FailOnFindings = False) -> None:
+def finish(
+    run: RunArgument, fail_on_findings: FailOnFindings = False, on_alert: OnAlert = None
+) -> None:
     """Wait for a detached run, and give its report and exit status."""
-    with shared.progress_bars() as progress:
+    from pickglass.pipelines.monitor import alerting_after
+
+    with (
+        alerting_after(on_alert, pickglass.Run.open(run), fail_on_findings),
+        shared.progress_bars() as progress,
+    ):
         complete = pickglass.finish(run, progress=progress)
     raise typer.Exit(tell_run(complete, fail_on_findings))
 
@@ -120,6 +135,7 @@ def watch(
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
+    on_alert: OnAlert = None,
 ) -> None:
     """Inspect scans as they arrive in a folder, until Ctrl-C."""
     run = pickglass.watch(
@@ -131,6 +147,7 @@ def watch(
         runner=runner,
         timeout=timeout,
         options=context.args,
+        on_alert=on_alert,
         say=say,
     )
     raise typer.Exit(_dry() if run is None else tell_run(run))

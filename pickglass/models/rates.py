@@ -1,7 +1,9 @@
-"""Counts of right and wrong answers, and the rates that the papers report."""
+"""Counts of right and wrong answers, the rates that the papers report, and 95% intervals."""
 
 from __future__ import annotations
 
+from bisect import bisect
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from math import sqrt
 
@@ -21,6 +23,46 @@ def poisson(count: int, scans: int) -> tuple[float, float]:
     """The 95% score interval of the events a scan, given a `count` of them in all `scans`."""
     centre, half = count + _Z**2 / 2, _Z * sqrt(count + _Z**2 / 4)
     return max(centre - half, 0.0) / scans, (centre + half) / scans
+
+
+def weighted_poisson(total: float, squares: float, heaviest: float) -> tuple[float, float]:
+    """The 95% gamma interval of a sum over chance events, such as the points of defects.
+
+    If every event weighs `heaviest`, it is the exact Poisson interval of their count, scaled.
+
+    Args:
+        total: the sum of the events' weights.
+        squares: the sum of their squares.
+        heaviest: the most that one more event could weigh.
+    """
+    from scipy.special import gammaincinv
+
+    def quantile(mean: float, variance: float, share: float) -> float:
+        return float(gammaincinv(mean**2 / variance, share)) * variance / mean
+
+    low = quantile(total, squares, 0.025) if total else 0.0
+    return low, quantile(total + heaviest, squares + heaviest**2, 0.975)
+
+
+def median(counts: Mapping[int, int]) -> tuple[float, float | None, float | None]:
+    """The median of values, given how often each occurs, and the ends of its 95% interval.
+
+    The ends are two of the values, whatever their distribution. Under six values have none.
+    """
+    from scipy.special import bdtr
+
+    values = sorted(counts)
+    below = np.cumsum([counts[value] for value in values])
+    total = int(below[-1])
+
+    def ranked(rank: int) -> float:
+        return values[np.searchsorted(below, rank, side="right")]
+
+    middle = (ranked((total - 1) // 2) + ranked(total // 2)) / 2
+    outside = bisect(range(total), 0.025, key=lambda rank: bdtr(rank, total, 0.5))
+    return (
+        (middle, ranked(outside - 1), ranked(total - outside)) if outside else (middle, None, None)
+    )
 
 
 @dataclass(frozen=True)

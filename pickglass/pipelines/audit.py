@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pickglass.pipelines import jobs
 from pickglass.pipelines.ending import Ending, option_names, report_unfinished
 from pickglass.pipelines.intake import Intake
-from pickglass.pipelines.monitor import AuditMonitor
+from pickglass.pipelines.monitor import AuditMonitor, OnAlert, alerting_after
 from pickglass.pipelines.recovery import reporting_failure
 from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages
@@ -51,6 +51,7 @@ def audit(
     grading: Rules = None,
     detach: bool = False,
     fail_on_findings: bool = False,
+    on_alert: OnAlert = None,
     progress: Progress = quietly,
     say: Callable[[str], None] = lambda _: None,
 ) -> Run | None:
@@ -72,6 +73,8 @@ def audit(
             them.
         detach: return as soon as a cluster has the job. `finish` then waits for it.
         fail_on_findings: is kept in `run.json`, for the exit status of `pickglass finish`.
+        on_alert: a shell command, run here once the audit has ended, for each of its alerts. It
+            reads the alert as JSON on its standard input. Or a function, given it as a dict.
         progress: told of each task, how much of it is done, and its total.
         say: told where to find a cluster's job.
 
@@ -87,12 +90,16 @@ def audit(
     engine = choose_runner(runner, workers, timeout, options)
     engine.check("the run", run.url)
     engine.check("the model", files.absolute(model))
+    if detach and on_alert:
+        raise InputError(
+            "with --detach nothing stays here to run --on-alert: give it to `pickglass finish`"
+        )
     if detach and not engine.can_detach:
         raise InputError(
             "--detach needs a cluster that goes on without this command: "
             "give --runner flink with --flink_master, or --runner dataflow"
         )
-    with engine.services():
+    with alerting_after(on_alert, run), engine.services():
         store, manifest = ModelStore.open(model), open_manifest(source, split)
         intake = Intake.of(manifest, store, engine, slices)
         work = Audit(run, store, evaluating, stages=CustomStages.of(before, stages))

@@ -10,6 +10,7 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from pickglass.pipelines.ending import Ending, report_unfinished
+from pickglass.pipelines.monitor import style_of
 from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit
 from pickglass.schemas import Row, RunError
@@ -114,10 +115,14 @@ def _complete(
 def watch(folder: str, window: float, work: Audit, pipeline: beam.Pipeline) -> None:
     """From a folder to the run's journal, with counts every `window` seconds."""
     results = work.attach(pipeline | WatchFolder(folder, work.run))
-    reports = results | "Verdicts" >> beam.Map(_stamp) | CountWindows(window) | AlertOnJump()
+    verdicts = results | "Verdicts" >> beam.Map(_stamp, work.store)
+    reports = verdicts | CountWindows(window) | AlertOnJump()
     reports | "Note" >> beam.Map(streams.note_window, work.run, work.run.job)
 
 
-def _stamp(result: tuple[str, str, str | None], arrived: Any = beam.DoFn.TimestampParam) -> Any:
+def _stamp(
+    result: tuple[str, str, str | None], store: ModelStore, arrived: Any = beam.DoFn.TimestampParam
+) -> Any:
     """By the time of the verdict, as locally; but a worker's slow clock must not make it late."""
-    return beam.window.TimestampedValue(result[1], max(arrived, time.time()))
+    item, verdict, _ = result
+    return beam.window.TimestampedValue((style_of(item, store), verdict), max(arrived, time.time()))

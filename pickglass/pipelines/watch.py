@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from pickglass.models.alerts import alert_for_all
 from pickglass.pipelines import jobs
 from pickglass.pipelines.ending import Ending, option_names
 from pickglass.pipelines.local_stream import LocalStream
+from pickglass.pipelines.monitor import AlertSender, OnAlert, alerting
 from pickglass.pipelines.recovery import reporting_failure
 from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages
@@ -43,6 +45,7 @@ def watch(
     timeout: float = 300.0,
     before: Sequence[Stage] = (),
     stages: Sequence[Stage] = (),
+    on_alert: OnAlert = None,
     say: Callable[[str], None] = print,
     stop: threading.Event | None = None,
 ) -> Run | None:
@@ -54,7 +57,8 @@ def watch(
         folder: where the scans arrive.
         model: a model's folder; or a folder of them, from which a scan's first subfolder picks.
         output: the run's folder. An earlier watch's is carried on.
-        window: the seconds over which verdicts are counted, for alerts.
+        window: the seconds over which each style's verdicts are counted, for alerts.
+        on_alert: as for `audit`, but each alert is sent when it arises.
         say: is given each verdict once it can be read in the run, and each window's counts.
         stop: set it, from another thread, to end the watch.
 
@@ -81,11 +85,16 @@ def watch(
         with jobs.streaming(engine, work, url, window):
             return None
     stopping = Stop(stop or threading.Event())
-    with stopping.on_signals(), engine.services(), exclusive(run.url):
+    with (
+        alerting(on_alert, run) as sender,
+        stopping.on_signals(),
+        engine.services(),
+        exclusive(run.url),
+    ):
         with jobs.taking_over(run):
             work.claim(store.hashes, "watch")
         writer = _carry_on(run)
-        announcer = _Announcer(writer, url, say)
+        announcer = _Announcer(writer, url, list(store.hashes), say, sender)
         stream = (
             LocalStream(url, window, work, announcer.hurry).running(engine, stopping.event)
             if isinstance(engine, Direct)
@@ -134,8 +143,16 @@ def _carry_on(run: Run) -> RunWriter:
 class _Announcer:
     """Compacts results as soon as it hears of any, and otherwise looks for them now and then."""
 
-    def __init__(self, writer: RunWriter, folder: str, say: Callable[[str], None]) -> None:
-        self._writer, self._folder, self._say = writer, folder, say
+    def __init__(
+        self,
+        writer: RunWriter,
+        folder: str,
+        models: list[str],
+        say: Callable[[str], None],
+        sender: AlertSender,
+    ) -> None:
+        self._writer, self._folder, self._models = writer, folder, models
+        self._say, self._sender = say, sender
         self._last, self._hurried, self._lost = 0.0, False, False
 
     def hurry(self) -> None:
@@ -156,12 +173,15 @@ class _Announcer:
             )
         for window in streams.gather_windows(self._writer.run):
             clock = time.strftime("%H:%M:%S", time.localtime(window["end"]))
-            self._say(
-                f"ALERT {clock}: {window['alert']}"
-                if window["alert"]
-                else f"Until {clock}: {window['flagged']} of {window['scans']} did not pass"
-            )
+            if not window["alert"]:
+                self._say(f"Until {clock}: {window['flagged']} of {window['scans']} did not pass")
+            for alert in window.get("alerts", ()):  # an earlier release may have left a window
+                self._sender.send(alert, window["end"])
+                self._say(f"ALERT {clock}: {alert['message']}")
         folder = self._folder
         if (lost := files.is_local(folder) and not files.is_folder(folder)) != self._lost:
             self._lost = lost
             self._say(f"ALERT: {folder} has gone" if lost else f"Watching {folder} again")
+            if lost:
+                text = f"{folder} has gone"
+                self._sender.send(alert_for_all("folder_gone", self._models, text, folder=folder))

@@ -1,27 +1,28 @@
-"""Windowed counts of a stream's verdicts, and an alert when the flag rate jumps."""
+"""Windowed counts of a stream's verdicts, and an alert when a style's flag rate jumps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms import userstate
 
-from pickglass.models.alerts import Count, RateMonitor
+from pickglass.models.alerts import Count, RateMonitor, add_up
 from pickglass.schemas import Verdict
 
 
 @dataclass
 class CountWindows(beam.PTransform):
-    """From timestamped verdicts to the end of each window, in seconds, and its `Count`."""
+    """From timestamped verdicts to the end of each window, in seconds, and each style's `Count`.
+
+    An element is a pair of a style and a verdict, or a verdict alone if there is only one style.
+    """
 
     seconds: float = 60.0
 
     def expand(self, verdicts: beam.PCollection) -> beam.PCollection:
         windowed = (
-            verdicts
-            | beam.Map(lambda verdict: Count(1, int(verdict != Verdict.PASS)))
-            | beam.WindowInto(beam.window.FixedWindows(self.seconds))
+            verdicts | beam.Map(_one) | beam.WindowInto(beam.window.FixedWindows(self.seconds))
         )
         return (
             windowed
@@ -30,8 +31,14 @@ class CountWindows(beam.PTransform):
         )
 
 
-def _total(counts: Iterable[Count]) -> Count:
-    return sum(counts, Count())
+def _one(element: Any) -> Any:
+    model, verdict = (None, element) if isinstance(element, str) else element
+    return {model: Count(1, int(verdict != Verdict.PASS))}
+
+
+def _total(counts: Any) -> Any:
+    """Untyped, so that Beam pickles the counts rather than guess at a coder for them."""
+    return add_up(counts)
 
 
 class AlertOnJump(beam.PTransform):

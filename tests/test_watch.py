@@ -135,13 +135,17 @@ def test_a_scan_given_twice_goes_on_once_unless_it_changed():
 FLAGS = [1, 2, 1, 20, 2]  # of 40 scans in each minute
 
 
-def test_windows_and_alerts_on_a_test_stream():
+@pytest.mark.parametrize("style", [None, "twill"])
+def test_windows_and_alerts_on_a_test_stream(style):
     stream = test_stream.TestStream()
     for minute, flagged in enumerate(FLAGS):
         verdicts = ["reject"] * flagged + ["pass"] * (40 - flagged)
+        if style:  # another style's flags fall as its own rise, so that their sum is steady
+            others = ["reject"] * (20 - flagged) + ["pass"] * (20 + flagged)
+            verdicts = [(style, each) for each in verdicts] + [("denim", each) for each in others]
         stream.add_elements(
             [
-                beam.window.TimestampedValue(verdict, 60 * minute + n)
+                beam.window.TimestampedValue(verdict, 60 * minute + n / 2)
                 for n, verdict in enumerate(verdicts)
             ]
         )
@@ -155,14 +159,18 @@ def test_windows_and_alerts_on_a_test_stream():
                 window["end"],
                 window["scans"],
                 window["flagged"],
-                bool(window["alert"]),
+                [each["model"] for each in window["alerts"] if each["kind"] == "flag_rate_jump"],
             )
         )
         assert_that(
             found,
             equal_to(
                 [
-                    (60 * minute + 60, 40, flagged, flagged == 20)
+                    (
+                        60 * minute + 60,
+                        *((80, 20) if style else (40, flagged)),
+                        [style] * (flagged == 20),
+                    )
                     for minute, flagged in enumerate(FLAGS)
                 ]
             ),
@@ -173,7 +181,9 @@ def test_local_windows_alert_alike():
     windows, alerts = Windows(60, 0), []
     for minute, flagged in enumerate(FLAGS):
         for number in range(40):
-            windows.add(number < flagged)
+            windows.add("twill", number < flagged)
+            windows.add("denim", False)
         assert windows.close(60 * minute + 59) is None
         alerts.append(windows.close(60 * minute + 60)["alert"])
-    assert alerts == [None, None, None, "the flag rate jumped to 50% (20 of 40), from 3%", None]
+    jump = "twill: the flag rate jumped to 50% (20 of 40), from 3%"
+    assert alerts == [None, None, None, jump, None]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from math import ceil, floor, log10
 from operator import methodcaller
+from statistics import median
 from typing import Any
 
 from pickglass.report.trend_tally import Estimate, Tally
@@ -23,9 +24,11 @@ class Measure:
     """The least that an axis spans, so that noise does not look like a trend."""
     usual: float | None = None
     """Where a line marks no change, or a limit."""
+    of_kind: bool = False
 
     def text(self, value: float) -> str:
-        return format(value, self.form)
+        small = self.form == ".1%" and 1e-9 < value < 0.01
+        return format(value, ".2%" if small else self.form)
 
     def interval(self, estimate: Estimate) -> str:
         _, low, high = estimate
@@ -37,7 +40,7 @@ def _measure(name: str, *fields: Any) -> Measure:
 
 
 def kind_measure(kind: str) -> Measure:
-    return Measure(methodcaller("kind_rate", kind), kind, "", *_SHARE)
+    return Measure(methodcaller("kind_rate", kind), kind, "", *_SHARE, of_kind=True)
 
 
 _SHARE = ".1%", (0.0, 0.01)
@@ -81,11 +84,17 @@ class Axis:
 
     @classmethod
     def of(cls, measure: Measure, estimates: Iterable[Estimate | None]) -> Axis:
-        ends = (end for each in estimates for end in each or () if end is not None)
-        return cls.over([*measure.shown, *ends, *filter(None, [measure.usual])])
+        """It holds every figure, but a few very wide intervals may run off its ends."""
+        found = [each for each in estimates if each]
+        values = [*measure.shown, *filter(None, [measure.usual]), *(each.value for each in found)]
+        ends = [end for _, *both in found for end in both if end is not None]
+        low, high = min(values), max(values)
+        widths = [up - down for _, down, up in found if down is not None and up is not None]
+        reach = max(high - low, median(widths or [0]))
+        return cls.over([*values, *(min(max(end, low - reach), high + reach) for end in ends)])
 
     def place(self, value: float) -> float:
-        return round(100 * (value - self.low) / (self.high - self.low), 1)
+        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 1)
 
     def down(self, value: float) -> float:
         """Its place from the top."""

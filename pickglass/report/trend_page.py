@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from math import ceil
+from typing import TypeVar
 
 from pickglass.report import trend_charts as charts
 from pickglass.report.page import templates
@@ -18,10 +19,12 @@ from pickglass.report.trend_tally import Tally
 MARK = b'id="trend"'
 """In the page, so that it can be told from any other."""
 
+Plot = TypeVar("Plot", Chart, Column)
+
 _LINES = 6  # in one chart
 _ROWS = 50  # of a column's values
 _KINDS = 8
-_LABELS = 5  # along the nights
+_LABELS = 4  # along the nights
 _LISTED = 5  # runs in one notice
 
 
@@ -74,10 +77,18 @@ class Breakdown:
         return cls(title, totals, series, len(found))
 
     def charts(self, measures: Iterable[Measure]) -> list[Chart]:
-        return [chart for each in measures if (chart := Chart.of(each, self.series))]
+        return _alike([Chart.of(each, self.series) for each in measures])
 
     def columns(self, measures: Iterable[Measure]) -> list[Column]:
-        return [column for each in measures if (column := Column.of(each, self.totals.values()))]
+        return _alike([Column.of(each, self.totals.values()) for each in measures])
+
+
+def _alike(plots: list[Plot]) -> list[Plot]:
+    """Those with anything to show. Kinds share the widest axis, so that they can be compared."""
+    plots = [plot for plot in plots if plot]
+    axes = [plot.axis for plot in plots if plot.measure.of_kind]
+    widest = max(axes, key=lambda axis: axis.high, default=None)
+    return [replace(plot, axis=widest) if widest else plot for plot in plots]
 
 
 def _value(place: int, group: Group) -> str | None:
@@ -104,7 +115,7 @@ def trend_page(runs: Sequence[RunTallies], by: Sequence[str], repeated: Sequence
     points = charts.POINTS
     if len(limits) == 1:
         points = replace(
-            points, usual=min(limits), meaning=f"{points.meaning}; limit {min(limits):g}"
+            points, usual=min(limits), meaning=f"{points.meaning}; roll limit {min(limits):g}"
         )
     rates = [charts.FLAG_RATE, charts.CONFIRMED_RATE, points]
     kinds = [charts.kind_measure(kind) for kind, _ in total.kinds.most_common(_KINDS)]
@@ -116,7 +127,7 @@ def trend_page(runs: Sequence[RunTallies], by: Sequence[str], repeated: Sequence
             runs=runs,
             dates=dates,
             nights=nights,
-            labelled=range(0, len(nights), ceil(len(nights) / _LABELS)),
+            labelled=range(0, len(nights), ceil(len(nights) / (_LABELS - by_run))),
             step="run" if by_run else "night",
             total=total,
             whole=whole,

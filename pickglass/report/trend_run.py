@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -231,6 +231,5 @@ def _weight(roll: dict[str, Any], rules: grading.Grading) -> float:
         grading.Patch(*(each[key] for key in ("start", "end", "left", "right", "label")))
         for each in roll["defects"]
     ]
-    points = Counter(grading.points_of_each(defects, rules))
-    total = sum(each * count for each, count in points.items())
-    return sum(each**2 * count for each, count in points.items()) / total if total else 1.0
+    points = grading.points_of_each(defects, rules)
+    return sum(each**2 for each in points) / sum(points) if any(points) else 1.0

@@ -19,7 +19,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 def record(label, inspection, boxes=None, mask=None):
     verdict = Thresholds().verdict(inspection.score) if inspection else "error"
-    truth = assess(inspection, label, true_objects(boxes, mask, label), mask)
+    truth = assess(inspection, label, true_objects(boxes, mask, label), mask, 64 * 64)
     candidates = [pack(each) for each in inspection.candidates] if inspection else []
     detail = {
         "truth": truth,

@@ -6,10 +6,10 @@ import typer
 
 import pickglass
 from pickglass.cli import shared
+from pickglass.cli.comparison import tell_comparison
+from pickglass.cli.metrics import tell_metrics, warn_of_fitting
 from pickglass.cli.shared import Only, Overwrite, RunArgument, say
-from pickglass.cli.summary import tell_counts, tell_metrics
-
-_LISTED = 50
+from pickglass.cli.summary import tell_counts
 
 
 def explain(
@@ -27,44 +27,35 @@ def explain(
 
 
 def compare(
-    before: RunArgument,
-    after: RunArgument,
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...")],
     output: Annotated[
         str | None, shared.output("FILE", "A CSV to write all the changes to.")
     ] = None,
 ) -> None:
-    """Show what changed between two runs, item by item."""
+    """Show what changed from a baseline to other runs, and what is newly missed or false."""
     from pickglass.report.spreadsheet import to_csv
     from pickglass.storage import files
 
-    found = pickglass.compare(before, after)
-    changes, moves = found.changes, found.moves
-    say(
-        f"{found.items:,} items: {moves.total():,} changed verdict, and "
-        f"{len(changes) - moves.total():,} more changed score, findings or scan."
-    )
-    for (old, new), count in moves.most_common():
-        say(f"  {old} -> {new}: {count:,}")
-    for row in changes.slice(0, _LISTED).to_pylist():
-        sides = (
-            f"{row[f'verdict_{side}']} (score "
-            f"{row[f'score_{side}'] or 0:.2f}, {row[f'findings_{side}']} findings)"
-            for side in ("before", "after")
-        )
-        say(
-            f"{row['id']}: {' -> '.join(sides)}" + ("; another scan" if row["scan_changed"] else "")
-        )
-    if len(changes) > _LISTED and not output:
-        say(f"... and {len(changes) - _LISTED:,} more; -o writes them all.")
-    for name, run in (("Before", found.before), ("After", found.after)):
+    found = [pickglass.compare(baseline, run) for run in runs]
+    several = len(found) > 1
+    for each in found:
+        if several:
+            say(f"{each.after} against {each.before}:")
+        tell_comparison(each, written=bool(output))
+        if several:
+            say()
+    compared = [found[0].before, *(each.after for each in found)]
+    for name, run in zip(compared if several else ("Before", "After"), compared, strict=True):
         if metrics := run.metrics:
             say(f"{name}:")
+            warn_of_fitting(metrics)
             tell_metrics(metrics)
     if output:
-        files.write_bytes(
-            files.absolute(output),
-            to_csv([changes.column_names, *(row.values() for row in changes.to_pylist())]),
-        )
+        rows = [[*found[0].changes.column_names, "run"]]
+        for each in found:
+            rows += ([*row.values(), str(each.after)] for row in each.changes.to_pylist())
+        files.write_bytes(files.absolute(output), to_csv(rows))
 
 
 def threshold(
@@ -93,5 +84,7 @@ def threshold(
     if output:
         written = trial.write_run(output)
         say(f"Report: {written}/report.html")
+    metrics = written.metrics if output else trial.metrics
+    warn_of_fitting(metrics)
     tell_counts(written.summary["counts"] if output else trial.counts)
-    tell_metrics(written.metrics if output else trial.metrics)
+    tell_metrics(metrics)

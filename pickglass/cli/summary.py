@@ -1,21 +1,13 @@
 """A run and its metrics, in a few lines of text."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from pickglass.cli.metrics import tell_metrics
 from pickglass.cli.shared import Status, say
 
 if TYPE_CHECKING:
     from pickglass.storage.runs import Run
-
-_LEVELS = {
-    "image": ("Items", ("recall", "fpr", "precision", "f1", "f2", "auroc")),
-    "object": ("Objects", ("recall", "false_findings_per_scan")),
-    "pixel": ("Pixels", ("recall", "precision", "f1", "aupro")),
-    "filter": ("Filter alone", ("object_recall", "fpr", "candidates_per_scan")),
-    "classifier": ("CNN alone", ("recall", "precision", "f2")),
-}
-_NAMES = {"fpr": "false alarm rate", "f1": "F1", "f2": "F2", "auroc": "AUROC", "aupro": "AUPRO"}
 
 
 def tell_counts(counts: dict[str, int], passed_in_doubt: int = 0) -> None:
@@ -24,23 +16,6 @@ def tell_counts(counts: dict[str, int], passed_in_doubt: int = 0) -> None:
         f"{counts['pass']:,} passed{held}, {counts['review']:,} need review, "
         f"{counts['reject']:,} rejected, {counts['error']:,} not inspected."
     )
-
-
-def tell_metrics(metrics: dict[str, Any]) -> None:
-    for key, (title, names) in _LEVELS.items():
-        level = metrics.get(key, {})
-        figures = [
-            f"{_NAMES.get(name, name.replace('_', ' '))} {level[name]:.3f}"
-            for name in names
-            if level.get(name) is not None
-        ]
-        if figures:
-            cells = " ".join(
-                f"{cell.upper()} {level[cell]:,}"
-                for cell in ("tp", "fn", "fp", "tn")
-                if cell in level
-            )
-            say(f"  {title + ':':14}{', '.join(figures)}  ({cells})")
 
 
 def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:

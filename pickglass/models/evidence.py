@@ -1,6 +1,7 @@
 """One strip of pictures for an item, drawn while its pixels are at hand."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,13 +22,38 @@ _MOST_FINDINGS, _MOST_MISSES = 4, 2  # that get a tile of their own
 _MOST_EXPECTED = 5_000_000  # pixels; a tile shows nothing of more, and drawing them takes memory
 _WIDEST_OVERVIEW = 3  # tiles
 _SMALLEST_WINDOW, _ROOM = 64, 1.3  # a tile shows this many pixels, or this many times its box
+_LONGEST, _BREADTHS = 2 * TILE, 4  # of a longer line, a tile shows a piece this many times as broad
 _BRIGHTENED, _MOST_GAIN = 240, 4  # the level of an X-ray crop's lightest pixel, if the gain allows
 _BACKGROUND = 244, 245, 247
+_SEAM = 2  # white pixels on either side, where two pictures meet
+
+
+class Strip(NamedTuple):
+    """Square tiles in a row."""
+
+    picture: np.ndarray
+    """uint8 (TILE, tiles * TILE, 3)."""
+    names: list[str]
+    """Of each tile: `scan`, of which a wide scan has several, `finding`, `expected`, `heat` or
+    `missed`."""
+
+    def tiles(self, name: str) -> list[np.ndarray]:
+        """Those of one name."""
+        tiles = np.hsplit(self.picture, len(self.names))
+        return [tile for tile, each in zip(tiles, self.names, strict=True) if each == name]
+
+    def without(self, name: str) -> "Strip":
+        kept = np.repeat([each != name for each in self.names], TILE)
+        return Strip(self.picture[:, kept], [each for each in self.names if each != name])
 
 
 def evidence(
-    pixels: Pixels, inspection: Inspection, review: float, missed: list[Box]
-) -> tuple[np.ndarray, list[str]] | None:
+    pixels: Pixels,
+    inspection: Inspection,
+    review: float,
+    missed: list[Box],
+    segmented: bool,
+) -> Strip | None:
     """Draw an overview of the scan, and close-ups of its worst findings and of missed objects.
 
     Args:
@@ -35,25 +61,20 @@ def evidence(
         inspection: what the detector made of it.
         review: the threshold that a finding must reach.
         missed: the labelled objects that no finding is on.
+        segmented: whether the detector outlines defects. If not, close-ups are brightened.
 
     Returns:
-        The strip, uint8 (TILE, tiles * TILE, 3), and the name of each tile; a wide overview takes
-        up several. None if there is nothing to show.
+        None if there is nothing to show.
     """
-    shown = inspection.reaching(review) or inspection.reaching(NEAR * review)
+    shown = pictured(inspection, review)
     if not shown and not missed:
         return None
     scan = to_bytes(pixels)
-    overview = _overview(scan, shown, missed)
-    pictures, names = [overview], ["scan"] * (overview.shape[1] // TILE)
+    whole = overview(scan, shown, missed)
+    pictures, names = [whole], ["scan"] * (whole.shape[1] // TILE)
     for number, finding in enumerate(shown[:_MOST_FINDINGS]):
         window = _around(finding, scan.shape)
-        crop = _fit(scan[window.slices])
-        tiles = {
-            "finding": _outlined(
-                crop if inspection.score_map is not None else _contrast(crop), finding, window
-            )
-        }
+        tiles = {"finding": _marked(scan, finding, window, not segmented)}
         if number == 0 and inspection.expected and window.width * window.height <= _MOST_EXPECTED:
             tiles["expected"] = _fit(inspection.expected(window))
         if number == 0 and inspection.score_map is not None:
@@ -61,32 +82,78 @@ def evidence(
         pictures += tiles.values()
         names += tiles
     for box in missed[:_MOST_MISSES]:
-        window = _around(box, scan.shape)
-        pictures.append(_framed(_fit(scan[window.slices]), [box], window, drawing.BLUE))
+        pictures.append(_marked(scan, box, _around(box, scan.shape), not segmented))
         names.append("missed")
     strip = cv2.hconcat([_padded(picture) for picture in pictures])
-    for seam in range(overview.shape[1], strip.shape[1], TILE):
-        strip[:, seam - 2 : seam + 2] = 255
-    return strip, names
+    for seam in range(whole.shape[1], strip.shape[1], TILE):
+        strip[:, seam - _SEAM : seam + _SEAM] = 255
+    return Strip(strip, names)
 
 
-def close_up(pixels: Pixels, finding: Finding) -> np.ndarray:
-    """One square RGB tile of a finding, outlined."""
-    window = _around(finding, pixels.shape)
-    return _padded(_outlined(_fit(to_bytes(pixels)[window.slices]), finding, window))
+def pictured(inspection: Inspection, review: float) -> list[Finding]:
+    """The candidates that a strip shows: the findings, or else those that came `NEAR`."""
+    return inspection.reaching(review) or inspection.reaching(NEAR * review)
+
+
+def close_up(pixels: Pixels, box: Box, brighten: bool = False) -> np.ndarray:
+    """One square RGB tile: a `Finding` outlined in red, or any other box framed in blue."""
+    return _padded(_marked(to_bytes(pixels), box, _around(box, pixels.shape), brighten))
+
+
+def overview(pixels: Pixels, findings: list[Finding], missed: list[Box]) -> np.ndarray:
+    """The whole scan in one to three RGB tiles, with findings in red and misses in blue."""
+    height, width = pixels.shape[:2]
+    tiles, whole = min(max(round(width / height), 1), _WIDEST_OVERVIEW), Box(0, 0, width, height)
+    picture = _framed(_fit(to_bytes(pixels), tiles), missed, whole, drawing.BLUE)
+    return _padded(_framed(picture, findings, whole, drawing.RED), tiles)
+
+
+def spot(box: Box) -> tuple[int, int]:
+    """An x, y that stands for a box: its middle; or of an outline, a pixel where it is densest."""
+    if not isinstance(box, Finding) or box.mask is None or not box.mask.any():
+        return box.x + box.width // 2, box.y + box.height // 2
+    tall = box.height > box.width
+    mask = box.mask.T if tall else box.mask
+    along = _densest(np.count_nonzero(mask, axis=0))
+    across = _densest(mask[:, along].astype(int))
+    return (box.x + across, box.y + along) if tall else (box.x + along, box.y + across)
+
+
+def _densest(counts: np.ndarray) -> int:
+    """The index, of a count above 0, with the most around it. Of equals, the middle one."""
+    reach = _SMALLEST_WINDOW // 2
+    around = np.convolve(counts, reach + 1 - abs(np.arange(-reach, reach + 1)))[reach:-reach]
+    around *= counts > 0
+    best = np.flatnonzero(around == around.max())
+    return int(best[len(best) // 2])
 
 
 def _around(box: Box, shape: tuple[int, ...]) -> Box:
-    """A square with room around the box, as far as the scan allows."""
-    side = max(_SMALLEST_WINDOW, round(_ROOM * max(box.width, box.height)))
+    """A square with room around the box, as far as the scan allows.
+
+    Shrunk to a tile, a long thin defect would vanish, so the square then holds a piece of it.
+    """
+    length, centre = max(box.width, box.height), box.centre
+    side = min(max(_SMALLEST_WINDOW, round(_ROOM * length)), max(shape[:2]))
+    area = box.area if isinstance(box, Finding) else box.width * box.height
+    piece = min(max(_BREADTHS * area // max(length, 1), TILE), 2 * min(shape[:2]))
+    if side > min(_LONGEST, 2 * min(shape[:2])) and piece < side:
+        side, centre = piece, spot(box)
     width, height = min(side, shape[1]), min(side, shape[0])
-    x, y = box.centre
     return Box(
-        min(max(int(x - width / 2), 0), shape[1] - width),
-        min(max(int(y - height / 2), 0), shape[0] - height),
+        min(max(int(centre[0] - width / 2), 0), shape[1] - width),
+        min(max(int(centre[1] - height / 2), 0), shape[0] - height),
         width,
         height,
     )
+
+
+def _marked(scan: np.ndarray, box: Box, window: Box, brighten: bool) -> np.ndarray:
+    crop = _fit(scan[window.slices])
+    crop = _contrast(crop) if brighten else crop
+    if isinstance(box, Finding):
+        return _outlined(crop, box, window)
+    return _framed(crop, [box], window, drawing.BLUE)
 
 
 def _fit(picture: np.ndarray, tiles: int = 1) -> np.ndarray:
@@ -102,15 +169,6 @@ def _fit(picture: np.ndarray, tiles: int = 1) -> np.ndarray:
 def _contrast(crop: np.ndarray) -> np.ndarray:
     """An X-ray's crop brightened for the eye, so that its lightest part is nearly white."""
     return cv2.convertScaleAbs(crop, alpha=min(_BRIGHTENED / max(int(crop.max()), 1), _MOST_GAIN))
-
-
-def _overview(scan: np.ndarray, findings: list[Finding], missed: list[Box]) -> np.ndarray:
-    height, width = scan.shape[:2]
-    tiles, whole = min(max(round(width / height), 1), _WIDEST_OVERVIEW), Box(0, 0, width, height)
-    picture = _framed(
-        _framed(_fit(scan, tiles), missed, whole, drawing.BLUE), findings, whole, drawing.RED
-    )
-    return _padded(picture, tiles)
 
 
 def _framed(
@@ -134,9 +192,9 @@ def _outlined(tile: np.ndarray, finding: Finding, window: Box) -> np.ndarray:
         return _framed(tile, [finding], window, drawing.RED)
     scale = tile.shape[1] / window.width
     mask = np.zeros((window.height, window.width), np.uint8)
-    mask[finding.y - window.y :, finding.x - window.x :][: finding.height, : finding.width] = (
-        finding.mask
-    )
+    x, y = finding.x - window.x, finding.y - window.y
+    piece = finding.mask[max(-y, 0) : window.height - y, max(-x, 0) : window.width - x]
+    mask[max(y, 0) :, max(x, 0) :][: len(piece), : piece.shape[1]] = piece
     mask = cv2.resize(
         cv2.dilate(mask, np.ones((2 * int(1 / scale) + 3,) * 2, np.uint8)), tile.shape[1::-1]
     )

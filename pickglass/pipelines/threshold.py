@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from pickglass.schemas.tables import Record, goods
 from pickglass.storage import files, images
 from pickglass.storage.locks import exclusive
 from pickglass.storage.models import Model, ModelStore, check_free, write_model
+from pickglass.storage.pictures import Pictures
 from pickglass.storage.runs import Run, evidence_path, mask_path, names_of
 
 
@@ -44,7 +46,7 @@ class Trial:
         return measure(self._parts) if self.run.metrics else {}
 
     def write_run(self, output: files.PathLike) -> Run:
-        """A whole new run: verdicts, findings, masks, metrics and report."""
+        """A whole new run: verdicts, findings, masks, pictures, metrics and report."""
         started, new = time.time(), Run(files.absolute(output))
         check_free(new.url, overwrite=False)
         models = {
@@ -55,10 +57,10 @@ class Trial:
         }
         with exclusive(new.url):
             new.begin(models, set(models), "threshold", self.run.card["stages"])
-            for number, part in zip(self.run.parts(), self._parts(), strict=True):
-                for record in part.select(["id", "defect_mask_path", "detail"]).to_pylist():
-                    self._write_pictures(new, record)
-                new.publish(number, part)
+            rewrite = partial(self._rewrite, Pictures(self.run), new)
+            for number, part in zip(self.run.parts(), self.run.records(), strict=True):
+                records = files.overlapped(rewrite, part.to_pylist(), new.url, 4)
+                new.publish(number, pa.Table.from_pylist(list(records), part.schema))
             summary, metrics = self.run.summary, self.run.metrics
             facts = {
                 "command": "threshold",
@@ -111,7 +113,11 @@ class Trial:
             record["detail"] |= asdict(thresholds)
         return record
 
-    def _write_pictures(self, new: Run, record: Record) -> None:
+    def _rewrite(self, pictures: Pictures, new: Run, old: Record) -> Record:
+        """Decide an item again, and write its mask and its strip into the `new` run."""
+        from pickglass.pipelines.redraw import redraw
+
+        record = self._decide(old | {"detail": dict(old["detail"])})
         detail = record["detail"]
         if record["defect_mask_path"]:
             findings = [unpack(each) for each in flagged(detail)]
@@ -119,9 +125,11 @@ class Trial:
                 f"{new.url}/{record['defect_mask_path']}",
                 images.encode_mask(paint(findings, (detail["height"], detail["width"]))),
             )
-        if detail["tiles"]:
-            path = evidence_path(record["id"])
-            files.write_bytes(f"{new.url}/{path}", files.read_bytes(f"{self.run.url}/{path}"))
+        detail["tiles"] = None
+        if drawn := redraw(pictures, old, detail["review"]):
+            data, detail["tiles"] = drawn
+            files.write_bytes(f"{new.url}/{evidence_path(record['id'])}", data)
+        return record
 
 
 def try_threshold(

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from pickglass.models.drawing import HEAT_TOP
+from pickglass.report.mistakes import worst_mistakes
 from pickglass.report.queue import gather
 from pickglass.report.rolls import describe_coverage
 from pickglass.report.summary import Summary, notices
@@ -67,6 +68,7 @@ def write_page(run: Run, figures: dict[str, Any], summary: Summary) -> None:
             run=figures,
             data=data,
             metrics=metrics,
+            mistakes=worst_mistakes(run) if metrics else None,
             notices=notices(figures),
             windows=run.windows,
             heat_top=HEAT_TOP,

@@ -37,6 +37,7 @@ TRUTH = pa.struct(
         ("touched_at", pa.float64()),  # the best score of a candidate that touches any true defect
         ("object_scores", pa.list_(pa.float64())),  # for each object, of the best candidate on it
         ("false_scores", pa.list_(pa.float64())),  # of each candidate on no object
+        ("false_candidates", pa.list_(pa.int64())),  # and its place in `candidates`
         ("proposals", pa.int64()),  # how many a filter handed on,
         ("false_proposals", pa.int64()),  # how many of them were on no object,
         ("objects_proposed", pa.int64()),  # and how many objects they reached
@@ -69,6 +70,7 @@ DETAIL = pa.struct(
         ("vitals", pa.struct([(name, pa.float64()) for name in IMAGE_STATISTICS])),
         ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
         ("sides", pa.list_(pa.int64())),  # see `Inspection.sides`
+        ("objects", pa.list_(BOX)),  # as labelled, in the order of the truth's `object_scores`
     ]
 )
 
@@ -114,26 +116,29 @@ def uninspected(row: Row, url: str, error: str | None) -> Record:
 
 
 def as_records(table: pa.Table) -> pa.Table:
-    """Stored records as `RECORD`, with nulls in the columns that an earlier format lacked."""
-    if (stored := table.schema.field("detail").type).num_fields < DETAIL.num_fields:
-        detail = _filled(
-            pa.table(table["detail"].flatten(), [each.name for each in stored]), pa.schema(DETAIL)
-        )
-        table = table.drop_columns("detail").append_column(
-            "detail",
-            pa.StructArray.from_arrays(
-                [column.combine_chunks() for column in detail.columns], fields=list(DETAIL)
-            ),
-        )
-    return _filled(table, RECORD)
-
-
-def _filled(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Stored records as `RECORD`, with nulls in the fields that an earlier format lacked."""
     columns = [
-        table[each.name] if each.name in table.column_names else pa.nulls(len(table), each.type)
-        for each in schema
+        _filled(table[each.name], each.type)
+        if each.name in table.column_names
+        else pa.nulls(len(table), each.type)
+        for each in RECORD
     ]
-    return pa.table(columns, schema.names).cast(schema)
+    return pa.table(columns, RECORD.names).cast(RECORD)
+
+
+def _filled(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """A column of structs with all the fields of `kind`, at any depth. Others are as they were."""
+    if column.type == kind or not pa.types.is_struct(kind):
+        return column
+    stored = dict(zip((each.name for each in column.type), column.flatten(), strict=True))
+    fields = [
+        _filled(stored[each.name], each.type).combine_chunks().cast(each.type)
+        if each.name in stored
+        else pa.nulls(len(column), each.type)
+        for each in kind
+    ]
+    absent = column.is_null().combine_chunks()
+    return pa.chunked_array([pa.StructArray.from_arrays(fields, fields=list(kind), mask=absent)])
 
 
 def findings_of(records: pa.Table) -> pa.Table:

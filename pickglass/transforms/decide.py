@@ -124,8 +124,9 @@ class Decide(beam.PTransform):
             "inspected_area": inspection.inspected_area,
             **inspection.shade,
         }
+        segmented = inspection.score_map is not None
         record["detail"] |= {
-            "segmented": inspection.score_map is not None,
+            "segmented": segmented,
             "sides": inspection.sides and list(inspection.sides),
             "candidates": [pack(each) for each in inspection.candidates],
             "vitals": image_statistics.measure(
@@ -139,10 +140,10 @@ class Decide(beam.PTransform):
                 paint(findings, inspection.score_map.shape)
             )
         if self.pictures and (
-            drawn := evidence.evidence(pixels, inspection, thresholds.review, missed)
+            strip := evidence.evidence(pixels, inspection, thresholds.review, missed, segmented)
         ):
-            result.files[runs.evidence_path(scan.row.id)] = images.encode(drawn[0], ".jpg")
-            record["detail"]["tiles"] = drawn[1]
+            result.files[runs.evidence_path(scan.row.id)] = images.encode(strip.picture, ".jpg")
+            record["detail"]["tiles"] = strip.names
         return result
 
     def _assess(self, scan: Scan, record: Record) -> list[Box]:
@@ -150,7 +151,7 @@ class Decide(beam.PTransform):
         record["detail"]["request"] = scans.request_of(scan.row, self.evaluating)
         if not self.evaluating:
             return []
-        from pickglass.models.metrics import assess, true_objects
+        from pickglass.models.metrics import assess, missed_objects, true_objects
 
         row = scan.row
         mask, record["warning"] = _true_mask(row, scan.pixels)
@@ -158,9 +159,11 @@ class Decide(beam.PTransform):
         if label is None:
             return []
         objects = true_objects(row.boxes, mask, label)
-        truth = record["detail"]["truth"] = assess(scan.inspection, label, objects, mask)
-        scores = zip(objects or [], truth.get("object_scores", []), strict=True)
-        return [box for box, score in scores if score < record["detail"]["review"]]
+        detail = record["detail"]
+        area = (detail["width"] or 0) * (detail["height"] or 0)
+        detail["truth"] = assess(scan.inspection, label, objects, mask, area)
+        detail["objects"] = [dict(vars(box)) for box in objects] if objects else None
+        return [box for box, _ in missed_objects(detail) if box]
 
 
 def _record(scan: Scan) -> Record:

@@ -2,5 +2,6 @@
 
 from pickglass.models.metrics.tally import Tally
 from pickglass.models.metrics.truth import assess, true_objects
+from pickglass.models.metrics.wrong import false_findings, missed_objects
 
-__all__ = ["Tally", "assess", "true_objects"]
+__all__ = ["Tally", "assess", "false_findings", "missed_objects", "true_objects"]

@@ -5,9 +5,11 @@ A figure that is undefined is None, with its reason under `undefined`.
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,15 @@ from pickglass.models.metrics.histograms import CLEAN, DEFECT, OVERLAP
 from pickglass.models.rates import Confusion, poisson, wilson
 
 _CURVE_POINTS = 200  # the most that are kept of a curve, which is only drawn
+_SIDES = (2, 8, 16, 32, 64, 128, 512)  # pixels; where each class of size after the first begins
+SIZES = (
+    "a point",
+    *(f"{low} to {high - 1} px" for low, high in pairwise(_SIDES)),
+    f"{_SIDES[-1]} px or more",
+    "unknown",
+)
+"""The classes of objects by their longest side. Format 1 did not keep it, hence the last."""
+_MOST_KINDS = 50  # that get figures of their own
 
 
 class Figures:
@@ -38,6 +49,15 @@ class Figures:
         self.put(name, count / total if total else None, reason)
         if total:
             self.intervals[name] = list(interval(count, total))
+
+    def need_defects(self) -> Figures:
+        """With no defect marked in the labels, no finding could have been counted as right."""
+        if self.values["recall"] is None:
+            for name in ("precision", "f1", "f2"):
+                if self.values[name] is not None:
+                    self.put(name, None, self.undefined["recall"])
+                    self.intervals.pop(name, None)
+        return self
 
     def done(self) -> dict[str, Any]:
         """The section, as JSON values."""
@@ -96,7 +116,7 @@ def pixel(
         scans: how many were compared with a true mask.
         curves: whether to include the ROC and precision-recall curves.
     """
-    figures = rates(confusion, "pixels")
+    figures = rates(confusion, "pixels").need_defects()
     figures.values["scans"] = scans
     figures.intervals.clear()  # neighbouring pixels are not independent trials
     histogram = np.zeros((3, 1)) if histogram is None else histogram
@@ -138,12 +158,47 @@ def objects(counts: Counter[str]) -> dict[str, Any]:
             Confusion(found, false, total - found).f_score(beta),
             "no objects are labelled, and none were found",
         )
-    return figures.done()
+    return figures.need_defects().done()
+
+
+def size_of(box: dict[str, Any] | None) -> str:
+    """Which of `SIZES` a labelled box is."""
+    return SIZES[bisect(_SIDES, max(box["width"], box["height"])) if box else -1]
+
+
+def breakdown(outcomes: Counter[tuple[str, str, bool]]) -> dict[str, Any]:
+    """Recall `by_size` and `by_kind`, from `Tally.objects`. Empty if no object's box is known."""
+    sizes, kinds = Counter[str](), Counter[str]()
+    for (size, kind, _), count in outcomes.items():
+        sizes[size] += count
+        kinds[kind] += count
+    if set(sizes) <= {SIZES[-1]}:
+        return {}
+    commonest = sorted(kinds, key=lambda kind: (-kinds[kind], kind))[:_MOST_KINDS]
+    by_size, by_kind = Counter[tuple[str, bool]](), Counter[tuple[str, bool]]()
+    for (size, kind, found), count in outcomes.items():
+        by_size[size, found] += count
+        by_kind[kind if kind in commonest else "(others)", found] += count
+    return {
+        "by_size": _recalls(by_size, SIZES),
+        "by_kind": _recalls(by_kind, [*commonest, "(others)"]),
+    }
+
+
+def _recalls(outcomes: Counter[tuple[str, bool]], names: Sequence[str]) -> dict[str, Any]:
+    recalls = {}
+    for name in names:
+        found, missed = outcomes[name, True], outcomes[name, False]
+        if found or missed:
+            figures = Figures(objects=found + missed, tp=found, fn=missed)
+            figures.rate("recall", found, found + missed, "")
+            recalls[name] = figures.done()
+    return recalls
 
 
 def filter_alone(confusion: Confusion, counts: Counter[str]) -> dict[str, Any]:
     """The figures that the filter would have if every candidate that it passed were a finding."""
-    figures = rates(confusion, "items")
+    figures = rates(confusion, "items").need_defects()
     figures.rate(
         "object_recall", counts["proposed"], counts["filtered_objects"], "no objects are labelled"
     )

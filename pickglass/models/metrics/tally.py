@@ -27,6 +27,8 @@ class Tally:
     )
     scores: Counter[tuple[int, int]] = field(default_factory=Counter)
     """Items by bin of score, and label."""
+    objects: Counter[tuple[str, str, bool]] = field(default_factory=Counter)
+    """Labelled objects by size, kind, and whether they were found."""
     pixels: np.ndarray | None = None
     """(3, PIXEL_BINS): the sum of the scans' pixel histograms."""
 
@@ -53,6 +55,7 @@ class Tally:
         self.scores[int(histograms.to_bin(np.array([score]), histograms.ITEM_BITS)[0]), label] += 1
         if truth.get("object_scores") is not None:
             self._add_objects(truth, review)
+            self._add_sizes_and_kinds(detail, record.get("defect_type"))
         if truth.get("true_area") is not None:
             area = (detail["width"] or 0) * (detail["height"] or 0)
             self._add_pixels(truth, len(candidates.flagged(detail)), area)
@@ -88,6 +91,12 @@ class Tally:
                 max(truth["false_proposals"] - false, 0),
             )
 
+    def _add_sizes_and_kinds(self, detail: dict[str, Any], defect_type: Any) -> None:
+        scores = detail["truth"]["object_scores"]
+        for box, score in zip(detail.get("objects") or [None] * len(scores), scores, strict=True):
+            kind = str((box and box["label"]) or defect_type or "(none)")
+            self.objects[figures.size_of(box), kind, score >= detail["review"]] += 1
+
     def _add_pixels(self, truth: dict[str, Any], findings: int, area: int) -> None:
         tp, fp = sum(truth["true_pixels"][:findings]), sum(truth["false_pixels"][:findings])
         self.levels["pixel"] += Confusion(
@@ -104,6 +113,7 @@ class Tally:
         """Add another tally's totals, in place, and return this one."""
         self.counts.update(other.counts)
         self.scores.update(other.scores)
+        self.objects.update(other.objects)
         self.levels = {
             name: confusion + other.levels[name] for name, confusion in self.levels.items()
         }
@@ -119,11 +129,12 @@ class Tally:
             for name in ("items", "labelled", "errors", "fitted_on", "label_problems")
         }
         metrics["image"] = figures.image(self.levels["image"], self.scores, counts, curves)
-        metrics["object"] = figures.objects(counts)
+        metrics["object"] = figures.objects(counts) | figures.breakdown(self.objects)
         metrics["pixel"] = figures.pixel(
             self.levels["pixel"], self.pixels, counts["pixel_scans"], curves
         )
         if counts["filtered_scans"]:
             metrics["filter"] = figures.filter_alone(self.levels["filter"], counts)
-            metrics["classifier"] = figures.rates(self.levels["classifier"], "candidates").done()
+            classifier = figures.rates(self.levels["classifier"], "candidates")
+            metrics["classifier"] = classifier.need_defects().done()
         return metrics

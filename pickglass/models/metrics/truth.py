@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
-from pickglass.models.matching import match, within
+from pickglass.models.matching import on_objects, within
 from pickglass.models.metrics.histograms import pixel_histogram
 from pickglass.schemas import Box, Finding, Inspection
 
@@ -40,7 +40,11 @@ def true_objects(
 
 
 def assess(
-    inspection: Inspection | None, label: int, objects: list[Box] | None, mask: np.ndarray | None
+    inspection: Inspection | None,
+    label: int,
+    objects: list[Box] | None,
+    mask: np.ndarray | None,
+    frame_area: int,
 ) -> dict[str, Any]:
     """Compare one scan's candidates with its labels.
 
@@ -49,17 +53,23 @@ def assess(
         label: 0 for clean, 1 for defective.
         objects: from `true_objects`.
         mask: bool (H, W), true on defects; or None.
+        frame_area: the scan's pixels.
 
     Returns:
         A value of `tables.TRUTH`, without the fields that the labels cannot fill.
     """
     candidates = inspection.candidates if inspection else []
     truth: dict[str, Any] = {"label": label}
+    placed: np.ndarray = np.zeros(len(candidates), bool)
     if objects is not None:
-        centres = np.array([each.centre for each in candidates]).reshape(-1, 2)
-        best, false = match(centres, np.array([each.score for each in candidates]), objects, 0)
-        truth["object_scores"], truth["false_scores"] = best.tolist(), false.tolist()
-        truth["touched_at"] = max(truth["object_scores"], default=0.0)
+        on = on_objects(candidates, objects, mask, frame_area)
+        scores, placed = np.array([each.score for each in candidates]), on.sum(axis=1) > 0
+        truth |= {
+            "object_scores": (on * scores[:, None]).max(axis=0, initial=0).tolist(),
+            "false_scores": scores[~placed].tolist(),
+            "false_candidates": np.flatnonzero(~placed).tolist(),
+            "touched_at": float(scores[placed].max(initial=0)),
+        }
     if objects is not None and inspection and inspection.proposals is not None:
         on = within(inspection.proposals[:, :2] + inspection.proposals[:, 2:] / 2, objects)
         truth |= {
@@ -70,24 +80,22 @@ def assess(
     if inspection and inspection.score_map is not None and (mask is not None or label == 0):
         mask = np.zeros(inspection.score_map.shape, bool) if mask is None else mask
         truth["histogram"], truth["regions"] = pixel_histogram(inspection.score_map, mask)
-        truth |= _overlaps(candidates, mask)
+        truth |= _overlaps(candidates, placed, mask)
     elif mask is not None and not inspection:
-        truth |= _overlaps([], mask)
+        truth |= _overlaps([], placed, mask)
     return truth
 
 
-def _overlaps(candidates: list[Finding], mask: np.ndarray) -> dict[str, Any]:
+def _overlaps(candidates: list[Finding], placed: np.ndarray, mask: np.ndarray) -> dict[str, Any]:
+    """The figures by pixel. `placed` says which candidates are on an object."""
     taken, true, false = np.zeros_like(mask), [], []
     for each in candidates:
         new = ~taken[each.slices] & each.pixels
         taken[each.slices] |= new
         true.append(int(np.count_nonzero(new & mask[each.slices])))
         false.append(int(np.count_nonzero(new)) - true[-1])
-    # A whole-frame finding touches any defect, and points to none.
     touching = (
-        each.score
-        for each, hit in zip(candidates, true, strict=True)
-        if hit and each.area < mask.size
+        each.score for each, hit, on in zip(candidates, true, placed, strict=True) if hit and on
     )
     return {
         "true_area": int(np.count_nonzero(mask)),

@@ -22,7 +22,7 @@ _MOST_FINDINGS, _MOST_MISSES = 4, 2  # that get a tile of their own
 _MOST_EXPECTED = 5_000_000  # pixels; a tile shows nothing of more, and drawing them takes memory
 _WIDEST_OVERVIEW = 3  # tiles
 _SMALLEST_WINDOW, _ROOM = 64, 1.3  # a tile shows this many pixels, or this many times its box
-_LONGEST, _BREADTHS = 2 * TILE, 4  # of a longer line, a tile shows a piece this many times as broad
+_LARGEST_WINDOW, _BREADTHS = 400, 4  # past this, a tile shows this many breadths of a thin defect
 _BRIGHTENED, _MOST_GAIN = 240, 4  # the level of an X-ray crop's lightest pixel, if the gain allows
 _BACKGROUND = 244, 245, 247
 _SEAM = 2  # white pixels on either side, where two pictures meet
@@ -137,7 +137,7 @@ def _around(box: Box, shape: tuple[int, ...]) -> Box:
     side = min(max(_SMALLEST_WINDOW, round(_ROOM * length)), max(shape[:2]))
     area = box.area if isinstance(box, Finding) else box.width * box.height
     piece = min(max(_BREADTHS * area // max(length, 1), TILE), 2 * min(shape[:2]))
-    if side > min(_LONGEST, 2 * min(shape[:2])) and piece < side:
+    if side > min(_LARGEST_WINDOW, 2 * min(shape[:2])) and piece < side:
         side, centre = piece, spot(box)
     width, height = min(side, shape[1]), min(side, shape[0])
     return Box(

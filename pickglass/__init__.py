@@ -21,6 +21,8 @@ _HOMES = {
     "pipelines.explain": ("explain",),
     "pipelines.finish": ("finish", "write_report"),
     "pipelines.fit": ("fit_fabric", "fit_model", "fit_xray"),
+    "pipelines.review": ("review",),
+    "pipelines.roll": ("roll_sheet",),
     "pipelines.threshold": ("try_threshold",),
     "pipelines.trend": ("trend",),
     "pipelines.watch": ("watch",),

@@ -1,10 +1,13 @@
 """Coming back to a run: waiting for a detached one, and writing any one's report again."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 from pickglass.pipelines import jobs
+from pickglass.pipelines.decisions import take_decisions
 from pickglass.pipelines.ending import write_results
 from pickglass.pipelines.recovery import recover
+from pickglass.report.results import Results
 from pickglass.schemas import InputError, RunError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
@@ -38,26 +41,49 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
     raise RunError(cause)
 
 
-def write_report(path: files.PathLike, *, slices: Sequence[str] = (), grading: Rules = None) -> Run:
-    """Write a run's report and hold list again, from its stored results.
+def write_report(
+    path: files.PathLike,
+    *,
+    decisions: files.PathLike | None = None,
+    slices: Sequence[str] = (),
+    grading: Rules = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> Run:
+    """Write a run's report and hold list again, from its stored results and decisions.
 
     An unfinished run gets them too, unless a job is still writing it.
 
     Args:
         path: the run's folder.
+        decisions: a CSV of `id` and `decision`, to take in first.
         slices: for an evaluated run, other columns to give the metrics by.
         grading: other rules for rolls; by default, those that the run has.
+        say: is told how many decisions were taken, and which were left.
     """
     run = Run.open(path)
-    with exclusive(run.url):
-        card = Plan(run).card
-        if not run.summary:
-            jobs.refuse_if_going(jobs.job_of(card), run)
-        summary = run.summary
-        if slices and not (summary and run.metrics):
+    with _settled(run):
+        if slices and not (run.summary and run.metrics):
             raise InputError(f"{run} was not evaluated, so there is nothing to slice")
-        if not summary:
-            recover(run)
-        run.keep_grading(grading)
-        write_results(run, summary, slices or None)
+        rules = run.grading_with(grading)
+        for sentence in () if decisions is None else take_decisions(run, decisions):
+            say(sentence)
+        run.keep_grading(rules)
+        write_results(run, run.summary, slices or None)
     return run
+
+
+def rewrite(run: Run) -> Results:
+    """`write_report`, with nothing new to take in."""
+    with _settled(run):
+        run.keep_grading(None)
+        return write_results(run, run.summary, None)
+
+
+@contextlib.contextmanager
+def _settled(run: Run) -> Iterator[None]:
+    """Hold the run, with all that an interrupted command left taken in."""
+    with exclusive(run.url, brief=True):
+        if not run.summary:
+            jobs.refuse_if_going(jobs.job_of(Plan(run).card), run)
+            recover(run)
+        yield

@@ -19,7 +19,7 @@ from pickglass.schemas.tables import Record, frame_number
 from pickglass.storage.manifests.cells import text
 
 _COLUMNS = (
-    *("id", "model", "scan_sha256", "error", "inspected_area"),
+    *("id", "model", "scan_sha256", "error", "inspected_area", "inspected_at"),
     *("roll", "position_mm", "frame", "mm_per_pixel", "roll_length_mm", "shipment"),
 )
 
@@ -48,6 +48,7 @@ class Frame:
     findings: tuple[Patch, ...] = ()
     """From the frame's own top row, each with its `Source`."""
     unreviewed: bool = False
+    decided: bool = False
 
 
 def frames_of(items: Items, standing: Standing) -> Iterator[tuple[Record, Frame]]:
@@ -85,7 +86,8 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         left, right = record["detail"].get("sides") or (0, record["detail"]["width"])
         findings = grading.within(findings, scale * left + edge, scale * right - edge)
     width = scale * row["inspected_area"] / row["height"]
-    return Frame(*at, width=width, findings=tuple(findings), unreviewed=unreviewed)
+    decided = items.decision(place) is not None
+    return Frame(*at, width=width, findings=tuple(findings), unreviewed=unreviewed, decided=decided)
 
 
 def whole_width(frames: list[Frame]) -> list[Frame]:

@@ -62,13 +62,18 @@ class Lists:
         return self._workbook is not None
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        """Each one's name in the run, and its content."""
+        """Those that the run is to have: each one's name, and its content."""
+        for name in ["hold.csv", "hold.xlsx"] + ["decisions.csv"] * bool(len(self._standing.log)):
+            if (content := self.file(name)) is not None:
+                yield name, content
+
+    def file(self, name: str) -> bytes | None:
+        if name == "decisions.csv":
+            return to_csv([[*DECIDED, *self._beside_decisions]]) + self._decided
         header = [*HOLD, *renamed(self._columns, HOLD)]
-        yield "hold.csv", to_csv([header]) + self._held
-        if len(self._standing.log):
-            yield "decisions.csv", to_csv([[*DECIDED, *self._beside_decisions]]) + self._decided
-        if self._workbook is not None:
-            yield "hold.xlsx", to_xlsx({"Hold list": [header, *self._workbook]})
+        if name == "hold.csv":
+            return to_csv([header]) + self._held
+        return None if self._workbook is None else to_xlsx({"Hold list": [header, *self._workbook]})
 
     @property
     def _beside_decisions(self) -> list[str]:

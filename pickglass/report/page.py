@@ -1,20 +1,19 @@
 """A run's page: as `report.html`, which stands alone, and as `pickglass review` serves it."""
 
-import base64
 import contextlib
 import hashlib
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
-import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 
 from pickglass.models.drawing import HEAT_TOP
 from pickglass.models.grading import Grading
-from pickglass.report import lists, roll_map
+from pickglass.report import lists
+from pickglass.report.mistakes import Mistakes, worst_mistakes
 from pickglass.report.notices import notices
-from pickglass.report.rolls import describe_coverage
+from pickglass.report.templating import data_url, templates
 from pickglass.schemas.decisions import MOST_NAME, MOST_NOTE, Decision
 from pickglass.storage import files
 from pickglass.storage.runs import Run
@@ -24,33 +23,16 @@ _SCRIPTS = ("dom", "items", "decisions", "server", "cards", "viewer", "queue", "
 
 
 @cache
-def templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pickglass.report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "commas": lambda value: f"{value:,.0f}",
-        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
-        "metres": lambda millimetres: f"{millimetres / 1000:,.2f}",
-        "coverage": describe_coverage,
-        "strips": roll_map.strips,
-    }
-    return environment
-
-
-@cache
 def script() -> str:
     """The page's one script, whose files share a scope."""
     parts = (templates().get_template(f"script/{name}.js").render() for name in _SCRIPTS)
     return "\n".join(['"use strict";', *parts])
 
 
-def data_url(picture: bytes) -> str:
-    """Of a JPEG."""
-    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+@lru_cache(maxsize=1)
+def _mistakes(run: Run, _stamp: str) -> Mistakes:
+    """Drawing them reads scans, and no decision changes them."""
+    return worst_mistakes(run)
 
 
 class Page:
@@ -71,6 +53,7 @@ class Page:
             "run": summary,
             "queue": htmlsafe_json_dumps(queue, separators=(",", ":")),
             "metrics": metrics,
+            "mistakes": metrics and _mistakes(run, files.stat(f"{run.url}/metrics.json")[1]),
             "notices": notices(summary),
             "rules": Grading(**summary["grading"]).rules,
             "windows": run.windows,

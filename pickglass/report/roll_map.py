@@ -3,7 +3,7 @@
 from math import ceil, floor, log10
 from typing import Any
 
-_MOST_MARKS, _MOST_TICKS = 2000, 8
+MOST_MARKS, _MOST_TICKS = 2000, 8
 
 
 def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
@@ -21,7 +21,7 @@ def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
         each
         | {"number": number, "y": 100 * each["left"] / width}
         | {"height": 100 * (each["right"] - each["left"]) / width}
-        for number, each in enumerate(roll["defects"][:_MOST_MARKS], 1)
+        for number, each in enumerate(roll["defects"][:MOST_MARKS], 1)
     ]
     found = []
     for start in (span * n for n in range(ceil(round(end / span, 6)))):
@@ -31,7 +31,7 @@ def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
             {
                 "share": 100 * (stop - start) / span,
                 "ticks": [(100 * (at - start) / (stop - start), at / 1000) for at in ticks],
-                "unseen": _placed(roll["unseen"][:_MOST_MARKS], start, stop),
+                "unseen": _placed(roll["unseen"][:MOST_MARKS], start, stop),
                 "marks": _placed(marks, start, stop),
             }
         )

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.models.grading import Patch, all_small
+from pickglass.models.grading import Grading, Patch, all_small
 from pickglass.models.registry import FABRIC
 from pickglass.report.controls import Controls
 from pickglass.schemas import Box
@@ -96,8 +96,8 @@ class Items:
 class Standing:
     """Reads a run one part at a time, so that memory grows only with the units that are held."""
 
-    def __init__(self, run: Run, log: DecisionLog) -> None:
-        self._run, self.models, self.grading, self.log = run, run.models, run.grading, log
+    def __init__(self, run: Run, log: DecisionLog, grading: Grading) -> None:
+        self._run, self.models, self.grading, self.log = run, run.models, grading, log
         self.numbers = run.parts("records", "pending")
         self._decided = pa.array(log.items(), pa.string())
         self.controls = Controls(self._records(), self.models)
@@ -112,7 +112,7 @@ class Standing:
     @classmethod
     def of(cls, run: Run) -> Standing:
         """With the rules and the decisions that the run has now."""
-        return cls(run, DecisionLog(run))
+        return cls(run, DecisionLog(run), run.grading)
 
     def parts(self) -> Iterator[Items]:
         """In the manifest's order."""

@@ -2,7 +2,7 @@
 
 import re
 
-from pickglass.report.page import templates
+from pickglass.report.templating import templates
 from pickglass.schemas import InputError, Step
 from pickglass.storage import files, images
 

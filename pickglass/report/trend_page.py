@@ -11,7 +11,7 @@ from math import ceil
 from typing import TypeVar
 
 from pickglass.report import trend_charts as charts
-from pickglass.report.page import templates
+from pickglass.report.templating import templates
 from pickglass.report.trend_charts import Axis, Chart, Column, Measure
 from pickglass.report.trend_run import Group, RunTallies
 from pickglass.report.trend_tally import Tally

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pickglass.schemas.candidates import flagged
@@ -60,8 +60,20 @@ def basis_of(record: Record) -> str:
     return "s" + hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
 
-def check(decision: Decision, record: Record) -> None:
-    """Raise ValueError, with the cause, unless this decision can be made on this item."""
+def settled(decision: Decision, record: Record) -> Decision:
+    """A dismissed item has no boxes, and a confirmed one with none has all its findings.
+
+    Raises ValueError, with the cause, unless this decision can be made on this item.
+    """
+    _check(decision, record)
+    if decision.decision == DISMISSED:
+        return replace(decision, boxes=())
+    if decision.decision == CONFIRMED and not decision.boxes:
+        return replace(decision, boxes=found_boxes(record))
+    return decision
+
+
+def _check(decision: Decision, record: Record) -> None:
     width, height = record["detail"]["width"], record["detail"]["height"]
     if record.get("control"):
         raise ValueError("it is a control, and only goods are decided")

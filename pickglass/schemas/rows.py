@@ -8,6 +8,9 @@ from typing import Any
 
 from pickglass.schemas.inspection import Box
 
+EMBEDDED = "embedded:"
+"""Begins the `url` of a row whose scan is inside its manifest."""
+
 
 @dataclass(frozen=True)
 class Predecessor:

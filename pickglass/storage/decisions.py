@@ -46,10 +46,6 @@ class DecisionLog:
         """The decision that stands for an item, given its present basis."""
         return self._latest.get(item, {}).get(basis)
 
-    def standing(self, item: str) -> list[Decision]:
-        """An item's latest decision on each basis that it has had."""
-        return list(self._latest.get(item, {}).values())
-
     def items(self) -> list[str]:
         """The ids of all that anyone has decided, on any basis."""
         with self._lock:
@@ -77,7 +73,11 @@ class DecisionLog:
             Them as stored: each with a time, which is after that of the one that it replaces.
         """
         with self._lock:
-            timed = [replace(each, time=self._time_for(each)) for each in decisions]
+            timed, last = [], dict[tuple[str, str], Decision]()
+            for each in decisions:
+                before = last.get((each.id, each.basis)) or self.latest(each.id, each.basis)
+                timed.append(replace(each, time=_time_for(each, before)))
+                last[each.id, each.basis] = timed[-1]
             name, lines = self._own_name, self._own_lines
             if not name or len(lines) > _FULL:
                 name, lines = f"{time.time_ns():020}-{uuid.uuid4().hex[:12]}.jsonl", b""
@@ -87,13 +87,6 @@ class DecisionLog:
             self._own_name, self._own_lines = name, lines
             self._note(timed)
             return timed
-
-    def _time_for(self, decision: Decision) -> str:
-        """Its own, or now; but a slow clock must not make it lose to the one before."""
-        times = [datetime.fromisoformat(decision.time) if decision.time else datetime.now(UTC)]
-        if before := self.latest(decision.id, decision.basis):
-            times.append(datetime.fromisoformat(before.time) + timedelta(microseconds=1))
-        return max(times).astimezone(UTC).isoformat(timespec="microseconds")
 
     def _parse(self, name: str) -> Iterator[Decision]:
         url = f"{self._folder}/{name}"
@@ -115,3 +108,11 @@ class DecisionLog:
                 self._latest.setdefault(each.id, {})[each.basis] = each
             self._keys.add(each.key)
             self._all.append(each)
+
+
+def _time_for(decision: Decision, before: Decision | None) -> str:
+    """Its own, or now; but a slow clock must not make it lose to the one `before`."""
+    times = [datetime.fromisoformat(decision.time) if decision.time else datetime.now(UTC)]
+    if before:
+        times.append(datetime.fromisoformat(before.time) + timedelta(microseconds=1))
+    return max(times).astimezone(UTC).isoformat(timespec="microseconds")

@@ -111,6 +111,10 @@ def exists(url: str) -> bool:
     return retrying(lambda: fs.exists(path))
 
 
+def is_link(url: str) -> bool:
+    return is_local(url) and Path(url).is_symlink()
+
+
 def read_bytes(url: str) -> bytes:
     if is_local(url):
         return retrying(Path(url).read_bytes)

@@ -37,18 +37,28 @@ Rules: TypeAlias = Grading | Mapping[str, Any] | None
 """A whole `Grading`; or some of its fields, to change in those that a run has kept."""
 
 
-def _file_name(item: str) -> str:
+def _hashed(item: str) -> str:
     """Safe whatever the id, and still readable."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", item).strip("-")[-40:]
     return f"{readable}-{hashlib.sha256(item.encode()).hexdigest()[:16]}".lstrip("-")
 
 
+def file_name(text: str) -> str:
+    """The text itself where that is safe in a file's name."""
+    return text if re.fullmatch(r"[\w-][\w.-]{0,59}", text, re.ASCII) else _hashed(text)
+
+
 def mask_path(item: str) -> str:
-    return f"masks/{_file_name(item)}.png"
+    return f"masks/{_hashed(item)}.png"
 
 
 def evidence_path(item: str) -> str:
-    return f"evidence/{_file_name(item)}.jpg"
+    return f"evidence/{_hashed(item)}.jpg"
+
+
+def is_evidence(name: str) -> bool:
+    """Whether a file's name is one that `evidence_path` could give."""
+    return bool(re.fullmatch(r"[A-Za-z0-9-]{16,60}\.jpg", name))
 
 
 def not_reached(rows: list[Row]) -> pa.Table:
@@ -111,9 +121,12 @@ class Run:
         """The buyer's settings. Format 1 kept them only in `run.json`."""
         return Grading(**self._json("grading.json") or self.summary.get("grading", {}))
 
+    def grading_with(self, given: Rules) -> Grading:
+        return given if isinstance(given, Grading) else replace(self.grading, **given or {})
+
     def keep_grading(self, given: Rules) -> None:
         """Store the buyer's settings, for every later command."""
-        kept = given if isinstance(given, Grading) else replace(self.grading, **given or {})
+        kept = self.grading_with(given)
         if kept != Grading(**self._json("grading.json")) or kept != self.grading:
             files.write_json(f"{self.url}/grading.json", asdict(kept))
 

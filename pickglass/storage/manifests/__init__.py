@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import glob
 import re
 from collections.abc import Iterator
@@ -74,6 +75,11 @@ class Manifest:
             )
         if not count:
             raise InputError(f"{self.url} is empty: it has no scans to inspect")
+
+    def row(self, number: int) -> Row | None:
+        """The one with this number. Only its piece is read."""
+        rows = self.rows(bisect.bisect(self.sheet.starts, number) - 1)
+        return next((row for row in rows if row.number == number), None)
 
     def _url(self, path: str) -> str:
         return (

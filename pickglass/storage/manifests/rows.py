@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from pickglass.schemas import Row
+from pickglass.schemas.rows import EMBEDDED
 from pickglass.schemas.tables import BOX, RECORD
 from pickglass.storage import files
 from pickglass.storage.manifests import cells
@@ -138,7 +139,7 @@ def _identify(values: Mapping[str, Any], number: int, locate: Callable[[str], st
         name = f"row-{number}" if number else hashlib.sha256(data).hexdigest()[:16]
     path = path or inner_path or ""
     written = files.public(path)
-    url = path and locate(path) if data is None else f"embedded:{number or name or written}"
+    url = path and locate(path) if data is None else f"{EMBEDDED}{number or name or written}"
     return Row(name or written, written, url, model, number=number, data=data)
 
 

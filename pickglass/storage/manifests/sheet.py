@@ -21,6 +21,8 @@ class Sheet:
     """Whether it is a listing of files rather than something a person wrote."""
     skipped: list[str] = field(default_factory=list)
     """Files in a listed folder that are not scans."""
+    starts: Sequence[int] = (1,)
+    """The number of each piece's first line, or a lower one."""
 
     def lines(self) -> Iterator[Line]:
         return (line for piece in self.pieces for line in piece())

@@ -129,7 +129,7 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
                 yield from enumerate(cells, first)
                 first += len(batch)
 
-    pieces, first = [], 1
+    pieces, starts, first = [], [], 1
     for part in fragments:
         partition = ds.get_partition_keys(part.partition_expression)
         sizes = [part.metadata.row_group(n) for n in range(part.num_row_groups)]
@@ -137,8 +137,9 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
         for start in range(0, len(sizes), step):
             groups = range(len(sizes))[start : start + step]
             pieces.append(partial(lines, part.path, partition, groups, first))
+            starts.append(first)
             first += sum(sizes[number].num_rows for number in groups)
-    return Sheet(schema, pieces, files.parent(url))
+    return Sheet(schema, pieces, files.parent(url), starts=starts)
 
 
 def _batches(file: Any, groups: range) -> Iterator[pa.RecordBatch]:

@@ -65,6 +65,7 @@ function start() {
   document.addEventListener("changed", onChanged);
   window.addEventListener("hashchange", followLink);
   window.addEventListener("beforeunload", (event) => !storageWorks && unsent().length && event.preventDefault());
+  if (location.search.includes("secret=")) history.replaceState(null, "", location.pathname); // a cookie has it now
   loadDecisions();
   wireQueue();
   wireViewer();

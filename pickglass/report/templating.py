@@ -1,0 +1,32 @@
+"""The templates of all pages, with the filters that they share."""
+
+import base64
+from functools import cache
+
+import jinja2
+
+from pickglass.report import roll_map
+from pickglass.report.rolls import describe_coverage
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pickglass.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "commas": lambda value: f"{value:,.0f}",
+        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "metres": lambda millimetres: f"{millimetres / 1000:,.2f}",
+        "coverage": describe_coverage,
+        "strips": roll_map.strips,
+    }
+    return environment
+
+
+def data_url(picture: bytes) -> str:
+    """Of a JPEG."""
+    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"

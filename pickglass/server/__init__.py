@@ -1,0 +1,1 @@
+"""What `pickglass review` serves: one run's page, its scans, and its decisions."""

@@ -4,14 +4,25 @@ from typing import Annotated, Any
 
 import typer
 
-import pickglass
 from pickglass.cli import shared
-from pickglass.cli.shared import Method, Only, Overwrite, Seed, Split, Workers, say
+from pickglass.cli.shared import Method, Only, Overwrite, Split, Status, Workers, say
 
 app = typer.Typer(no_args_is_help=True, help="Make a model.")
 
 Output = Annotated[str, shared.output("MODEL", "The model folder to write.")]
-Chosen = Annotated[Method, typer.Option(help="Ours, or the paper's.")]
+Chosen = Annotated[Method | None, typer.Option(help="Ours, or the paper's. [default: default]")]
+Previous = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="MODEL",
+        help="The model to follow, or a folder of them. Each keeps its settings, and those "
+        "that have no decisions are copied.",
+    ),
+]
+Seed = Annotated[
+    int | None, typer.Option(min=0, help="The same seed gives the same result. [default: 0]")
+]
 Ignore = Annotated[
     str | None,
     typer.Option(metavar="MASK", help="An image the size of the scans. White is never inspected."),
@@ -28,11 +39,13 @@ def fabric(
         list[str],
         typer.Argument(
             metavar="IMAGE...",
-            help="Clean images, or folders or manifests of them. A subfolder is a style.",
+            help="Clean images, or folders or manifests of them. A subfolder is a style. "
+            "Add a run's decisions.csv to refit.",
         ),
     ],
     output: Output,
-    method: Chosen = Method.DEFAULT,
+    method: Chosen = None,
+    previous: Previous = None,
     unlabelled: Annotated[
         bool,
         typer.Option("--unlabelled", help="They are ordinary production, up to a fifth defective."),
@@ -42,7 +55,7 @@ def fabric(
     only: Only = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
-    seed: Seed = 0,
+    seed: Seed = None,
     false_alarms: Annotated[
         float | None, _rate("Default: false findings allowed in a megapixel. [default: 0.02]", 100)
     ] = None,
@@ -65,25 +78,21 @@ def fabric(
 ) -> None:
     """Learn a style of cloth from one clean image, or more."""
     arguments = locals().copy()
-    with shared.progress_bars() as progress:
-        models = pickglass.fit_fabric(**arguments, progress=progress)
-    for number, model in enumerate(models):
-        if len(models) > 1:
-            say("\n" * bool(number) + model.name)
-        _tell(model)
+    _fit("fabric", arguments.pop("references"), arguments | {"unlabelled": unlabelled or None})
 
 
 @app.command()
 def xray(
     scans: Annotated[list[str], typer.Argument(metavar="INPUT...", help=shared.INPUT_HELP)],
     output: Output,
-    method: Chosen = Method.DEFAULT,
+    method: Chosen = None,
+    previous: Previous = None,
     ignore: Ignore = None,
     split: Split = None,
     only: Only = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
-    seed: Seed = 0,
+    seed: Seed = None,
     miss_rate: Annotated[
         float | None,
         _rate(
@@ -111,14 +120,46 @@ def xray(
 ) -> None:
     """Learn a line from labelled X-rays, or from clean ones alone."""
     arguments = locals().copy()
-    with shared.progress_bars() as progress:
-        model = pickglass.fit_xray(**arguments, progress=progress)
-    _tell(model)
+    _fit("xray", arguments.pop("scans"), arguments)
 
 
-def _tell(model: Any) -> None:
+def _fit(kind: str, scans: list[str], arguments: dict[str, Any]) -> None:
+    from pickglass.pipelines.fit import fit_models
     from pickglass.storage.files import redact
+    from pickglass.storage.models import ModelStore
 
-    for title, text in model.card["fit"]["learned"].items():
-        say(f"{title}: {text}")
-    say(f"Model: {redact(model.url)} (see learned/index.html in it)")
+    notes, lost = list[str](), list[str]()
+    with shared.progress_bars() as progress:
+        models = fit_models(kind, scans, **arguments, progress=progress, notify=notes.append)
+    for number, model in enumerate(models):
+        if len(models) > 1:
+            say("\n" * bool(number) + model.name)
+        for title, text in model.card["fit"]["learned"].items():
+            say(f"{title}: {text}")
+        if decided := model.card["fit"]["figures"].get("decided"):
+            _compare(decided)
+            lost += decided["lost"]
+        say(f"Model: {redact(model.url)} (see learned/index.html in it)")
+    for note in notes:
+        say(note)
+    if arguments["previous"] and not (before := ModelStore.open(arguments["previous"])).single:
+        after = ModelStore.open(arguments["output"])
+        same = [name for name, sha in after.hashes.items() if before.hashes.get(name) == sha]
+        say(f"Models: {len(after.hashes):,} in {redact(after.url)}.")
+        if same:
+            say(f"Unchanged: {', '.join(same)}.")
+    if lost:
+        shared.fail(
+            f"the new model passes {len(lost):,} of the confirmed defects that the old one "
+            "flagged. Give all that the old one was fitted on, with its settings or with --from",
+            Status.FLAGGED,
+        )
+
+
+def _compare(decided: dict[str, Any]) -> None:
+    """Old against new, as a table."""
+    columns = [name.replace("_", " ") for name in decided["confirmed"]]
+    say("  ".join([" " * 11, *columns]))
+    for decision in ("confirmed", "dismissed"):
+        counts = zip(columns, decided[decision].values(), strict=True)
+        say("  ".join([f"{decision:>11}", *(f"{count:{len(name)},}" for name, count in counts)]))

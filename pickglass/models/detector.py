@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -20,7 +20,7 @@ from pickglass.models import drawing
 from pickglass.models.levels import to_bytes
 from pickglass.models.xray.integrity import Unchecked
 from pickglass.models.xray.scanner import Scanner, from_format_1
-from pickglass.schemas import Inspection, Pixels, Sample, ScanError, Step, Thresholds
+from pickglass.schemas import Box, Inspection, Pixels, Sample, ScanError, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
 
 T = TypeVar("T")
@@ -174,6 +174,16 @@ class Fitted:
     """The same as JSON values."""
 
 
+@dataclass(frozen=True)
+class Confirmed:
+    """Defects that people have confirmed, and that a refit must go on flagging."""
+
+    detector: Detector
+    """The model that found them, which has learned no dismissed scan."""
+    places: Mapping[int, Sequence[Box]]
+    """Where it found them, by the index of the scan among the `Samples`."""
+
+
 class Samples(Protocol):
     """Scans with their labels, too many to hold in memory."""
 
@@ -224,6 +234,7 @@ class FabricRecipe(Protocol):
         periods: Sequence[Any],
         samples: Samples,
         progress: Progress = quietly,
+        confirmed: Confirmed | None = None,
     ) -> Fitted:
         """Learn the cloth.
 
@@ -232,6 +243,7 @@ class FabricRecipe(Protocol):
             periods: from `detect_period`, one for each frame.
             samples: all of the scans.
             progress: is told how far each task has come.
+            confirmed: in a refit, what to keep flagged if the method can. The caller checks.
         """
 
 

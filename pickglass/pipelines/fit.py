@@ -1,57 +1,42 @@
-"""Fitting models. The passes over the scans are Beam pipelines, run on this machine's cores."""
+"""Fitting models: from the sources and settings that a user gives, to the models' folders."""
 
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
-import statistics
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 
-from pickglass.models import drift, image_statistics
-from pickglass.models.detector import Fitted, spread_over
 from pickglass.models.levels import to_grey, white_level
 from pickglass.models.registry import FABRIC, kind_named
 from pickglass.models.threads import one_thread
-from pickglass.pipelines.samples import BeamSamples, unusable
-from pickglass.pipelines.self_check import SelfCheck
-from pickglass.report.spreadsheet import to_csv
-from pickglass.report.steps import write_steps
+from pickglass.pipelines.decided import Decided, is_decided, scan_of
+from pickglass.pipelines.previous import check_replaceable, copy_model, settings_of
+from pickglass.pipelines.refit import Refit
+from pickglass.pipelines.targets import Target, models_in, targets
+from pickglass.pipelines.training import Trainer
 from pickglass.runners.base import cores
-from pickglass.runners.embedded import collect
-from pickglass.schemas import InputError, Row, Sample, ScanError
+from pickglass.schemas import InputError, Row, ScanError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files, images
-from pickglass.storage.manifests import open_manifest
+from pickglass.storage.manifests import Manifest, open_manifest
 from pickglass.storage.manifests.folders import style_folder
-from pickglass.storage.models import Model, check_free, save_model
+from pickglass.storage.models import Model, ModelStore
 from pickglass.storage.scans import fetch
-from pickglass.transforms import DetectPeriod, LoadScans, Normalize, Scan
 
 Sources = files.PathLike | Sequence[files.PathLike]
 
 MOST_REFERENCES, MOST_TRAINING_SCANS = 200, 20_000
 
+_LOG = logging.getLogger(__name__)
+
 
 def fit_fabric(
-    references: Sources,
-    output: files.PathLike,
-    *,
-    method: str = "default",
-    unlabelled: bool = False,
-    ignore: files.PathLike | None = None,
-    split: str | None = None,
-    only: str | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    progress: Progress = quietly,
-    **settings: Any,
+    references: Sources, output: files.PathLike, *, unlabelled: bool = False, **settings: Any
 ) -> list[Model]:
     """Fit a model for each style of cloth.
 
@@ -60,114 +45,201 @@ def fit_fabric(
             references, and those labelled defective are ones that the model should flag.
         output: the model's folder. If there are several styles, named by a `model` column or by
             subfolders, each gets its own folder below it.
-        method: "default", or "published" for the paper's.
         unlabelled: take scans with no label as ordinary production, of which up to a fifth is
             defective.
-        ignore: a mask whose white is never inspected.
-        split: keeps the rows of one split.
-        only: fits just the style of this name.
-        workers: how many scans to work on at once; by default, one a core.
-        overwrite: whether to replace a model that is there.
-        progress: told of each task, how much of it is done, and its total.
-        settings: the fields of the method's recipe.
+        **settings: as for `fit_models`.
     """
-    settings |= {"unlabelled": unlabelled or None, "ignore": _read_ignore(ignore)}
-    recipe, url = _recipe("fabric", method, settings), files.absolute(output)
-    targets = _targets(_rows(references, split, only, ignore, styles=True), url)
-    for target, rows in targets.items():
-        check_free(target, overwrite)
-        if all(row.label == 1 for row in rows):
-            raise InputError(
-                f"every row for {files.leaf(target)} is labelled defective, "
-                "and a fabric model learns from clean cloth"
-            )
-        count = sum(row.label == 0 or (row.label is None and not unlabelled) for row in rows)
-        if count > MOST_REFERENCES:
-            raise InputError(
-                f"{count:,} references for one style, and the limit is {MOST_REFERENCES}: choose "
-                "some with --split, or give them without labels and with --unlabelled"
-            )
-    workers = workers or cores()
-    fit = partial(_fit_style, recipe, max(workers // len(targets), 1), progress)
-    with one_thread(), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(fit, targets, targets.values()))
+    return fit_models(FABRIC.name, references, output, unlabelled=unlabelled or None, **settings)
 
 
-def _targets(rows: list[Row], url: str) -> dict[str, list[Row]]:
-    """Each style's rows, by the folder of its model. A style with only defects is left out."""
-    names = {row.model for row in rows if row.label != 1}
-    if len(names - {None}) <= 1:
-        return {url: [row for row in rows if row.model in {*names, None} or names <= {None}]}
-    if stray := next((row for row in rows if row.model is None and row.label != 1), None):
-        raise InputError(
-            f"{stray.id} belongs to none of the styles: move it into a style's subfolder, "
-            "or fill in its `model`"
-        )
-    styles = defaultdict(list)
-    for row in rows:
-        if (name := row.model) is None or name not in names:
-            continue
-        if name != os.path.basename(name) or name.startswith("."):
-            raise InputError(
-                f"{name!r} cannot name a model's folder: fix the "
-                "`model` column, or choose one with --only"
-            )
-        styles[f"{url}/{name}"].append(row)
-    return styles
+def fit_xray(scans: Sources, output: files.PathLike, **settings: Any) -> Model:
+    """Fit a line from labelled X-rays, clean ones, or both. It takes what `fit_models` does."""
+    return fit_model("xray", scans, output, **settings)
 
 
-def _fit_style(recipe: Any, workers: int, progress: Progress, url: str, rows: list[Row]) -> Model:
-    unlabelled = getattr(recipe, "unlabelled", False)
-
-    def optional(row: Row) -> bool:
-        return row.label == 1 or (row.label is None and unlabelled)
-
-    shown = _prepare(recipe, [row for row in rows if row.label != 1], optional)
-    taken = {(scan.row.url, scan.row.page) for scan in shown}
-    rows = [scan.row for scan in shown] + [row for row in rows if (row.url, row.page) not in taken]
-    samples = BeamSamples(rows, workers, progress, loaded=shown, optional=optional)
-    fitted = recipe.fit(
-        [scan.work for scan in shown], [scan.period for scan in shown], samples, progress
-    )
-    learned_from = [sha256 for _, sha256 in sorted(samples.hashes.items())]
-    check = SelfCheck.run(fitted, samples, unlabelled)
-    fitted.steps += check.steps
-    fitted.figures |= check.figures
-    model = _save(url, fitted, recipe, learned_from, check.clean_statistics)
-    files.remove(listing := f"{url}/learned/set-aside.csv")
-    if unlabelled:
-        aside = [(each.name, each.score, each.reason) for each in check.set_aside]
-        files.write_bytes(listing, to_csv([("id", "score", "reason"), *aside]))
+def fit_model(kind: str, scans: Sources, output: files.PathLike, **settings: Any) -> Model:
+    """Fit one model of any kind in the registry but fabric. It takes what `fit_models` does."""
+    if kind == FABRIC.name:
+        raise InputError("fabric may have several styles, so it is fitted by `fit_fabric`")
+    if (previous := settings.get("previous")) and not ModelStore.open(previous).single:
+        raise InputError("a folder of models is refitted by `fit_models`")
+    (model,) = fit_models(kind, scans, output, **settings)
     return model
 
 
-def _prepare(recipe: Any, rows: list[Row], optional: Callable[[Row], bool]) -> list[Scan]:
-    """As many scans as the recipe holds at once, from all over `rows`, with their periods."""
-    chosen = [rows[n] for n in spread_over(len(rows), recipe.most_frames)]
-    found = collect(
-        lambda pipeline: (
-            pipeline
-            | beam.Impulse()
-            | beam.Map(lambda _: chosen)
-            | LoadScans(ahead=0)
-            | Normalize(recipe)
-            | DetectPeriod(recipe)
-        )
-    )
-    good = [scan for scan in found if not scan.error]
-    for scan in found:
-        if scan.error and not (good and optional(scan.row)):
-            raise unusable(scan.row.id, scan.error)
-    # A stray thumbnail in production must not set the size of the motifs.
-    usual = statistics.median(min(scan.pixels.shape[:2]) for scan in good)
-    return [
-        scan for scan in good if not optional(scan.row) or 2 * min(scan.pixels.shape[:2]) > usual
+def fit_models(
+    kind: str,
+    scans: Sources,
+    output: files.PathLike,
+    *,
+    method: str | None = None,
+    previous: files.PathLike | None = None,
+    ignore: files.PathLike | None = None,
+    split: str | None = None,
+    only: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = quietly,
+    notify: Callable[[str], None] = _LOG.warning,
+    **settings: Any,
+) -> list[Model]:
+    """Fit and store the models of one kind that the scans call for.
+
+    Args:
+        kind: such as "fabric" or "xray".
+        scans: manifests, folders or images. A row with no label is taken as clean. A row whose
+            `decision` is `confirmed` stays flagged; one `dismissed` passes, if it can beside those.
+        output: the model's folder, or the folder of several.
+        method: one of the kind's: "default", or "published" for the paper's.
+        previous: the model that this one follows, or a folder of them. Each keeps its method and
+            settings, unless they are given. Those that have no decisions are copied.
+        ignore: a mask the size of the scans, whose white is never inspected.
+        split: keeps the rows of one split, and all decisions.
+        only: keeps the rows of one model.
+        workers: how many scans to work on at once; by default, one a core.
+        overwrite: whether to replace a model that is there.
+        progress: told of each task, how much of it is done, and its total.
+        notify: told, in a sentence, of decisions that no model can learn.
+        **settings: the fields of the method's recipe.
+
+    Returns:
+        The models that were fitted, without those that were copied.
+    """
+    url, fabric = files.absolute(output), kind == FABRIC.name
+    store = None if previous is None else ModelStore.open(previous)
+    carried = models_in(store) if store and not store.single else {}
+    if carried and files.exists(f"{url}/model.json"):
+        raise InputError(f"{files.redact(url)} is one model, and cannot hold a folder of them")
+    settings = {name: value for name, value in settings.items() if value is not None}
+    settings |= {} if ignore is None else {"ignore": _read_ignore(ignore)}
+    rows = _rows(scans, split, only, ignore, styles=fabric)
+    found = targets(kind, rows, url, store, only, notify)
+    workers = workers or cores()
+    at_once = max(min(len(found), workers), 1) if fabric else 1  # networks share torch's seed
+    trainers = [
+        Trainer(kind, _recipe(kind, method, settings, each.previous), workers // at_once, progress)
+        for each in found
     ]
+    for trainer, target in zip(trainers, found, strict=True):
+        check_replaceable(target.url, target.previous, overwrite)
+        (_check_style if fabric else _check_line)(trainer, target)
+    # First, so that the folder is whole even if a fit fails.
+    for name, model in carried.items():
+        copy_model(model, f"{url}/{name}")
+    with one_thread():
+        if at_once == 1:
+            return list(map(_fit, trainers, found))
+        with ThreadPoolExecutor(at_once) as pool:
+            return list(pool.map(_fit, trainers, found))
 
 
-def _read_ignore(path: files.PathLike | None) -> np.ndarray | None:
-    if path is None:
-        return None
+def _fit(trainer: Trainer, target: Target) -> Model:
+    if target.decided:
+        return Refit(trainer, target).run()
+    return trainer.save(target.url, trainer.train(target.rows))
+
+
+def _check_style(trainer: Trainer, target: Target) -> None:
+    rows = target.rows
+    if all(row.label == 1 for row in rows) and all(each.confirmed for each in target.decided):
+        raise InputError(
+            f"every row for {files.leaf(target.url)} is labelled defective, "
+            "and a fabric model learns from clean cloth"
+        )
+    count = sum(row.label == 0 or (row.label is None and not trainer.unlabelled) for row in rows)
+    if count > MOST_REFERENCES:
+        raise InputError(
+            f"{count:,} references for one style, and the limit is {MOST_REFERENCES}: choose "
+            "some with --split, or give them without labels and with --unlabelled"
+        )
+
+
+def _check_line(_: Trainer, target: Target) -> None:
+    rows = target.rows
+    if (count := len(rows) + len(target.decided)) > MOST_TRAINING_SCANS:
+        raise InputError(
+            f"{count:,} scans, and the limit for fitting is "
+            f"{MOST_TRAINING_SCANS:,}: choose some with --split"
+        )
+    if vague := next(
+        (row for row in rows if row.label == 1 and not row.boxes and not row.mask_url), None
+    ):
+        raise InputError(
+            f"{vague.id} (row {vague.number}) is labelled defective but does not "
+            "say where: give it boxes or points, or leave it out"
+        )
+
+
+def _rows(
+    sources: Sources,
+    split: str | None,
+    only: str | None,
+    ignore: files.PathLike | None,
+    styles: bool = False,
+) -> list[Row]:
+    """Of two rows for one scan the later wins, and a decision wins over a label.
+
+    With `styles`, a scan's subfolder names its model. The mask to `ignore` is not a scan.
+    Controls are left out: a model that had learned its test pieces would not be tested by them.
+    """
+    rows, decisions, controls = {}, dict[Any, list[Row]](), 0
+    sources = [sources] if isinstance(sources, str | os.PathLike) else sources
+    for source in sources:
+        manifest, decided = open_manifest(source), dict[Any, list[Row]]()
+        has_split = "split" in manifest.columns.names or len(sources) == 1
+        for row in _rows_in(manifest, split if has_split else None):
+            if styles and manifest.sheet.listed and not row.columns.get("defect_type"):
+                row.model = row.model or style_folder(row.image_path)
+            if only is not None and row.model not in (only, None):
+                continue
+            if row.columns.get("control"):
+                controls += 1
+            elif is_decided(row):  # within one night, two items may share a scan and disagree
+                decided.setdefault((scan_of(row), row.model), []).append(row)
+            else:
+                rows[scan_of(row)] = row
+        decisions |= decided
+    latest = [row for each in decisions.values() for row in each]
+    for row in latest:
+        given = rows.get(scan_of(row))
+        # A reference stays one if it is dismissed too. That is how a person overrules a refit.
+        if given and (not styles or 1 in (row.label, given.label)):
+            del rows[scan_of(row)]
+    if ignore is not None:
+        rows.pop((os.path.normpath(files.absolute(ignore)), None), None)
+    if found := [*rows.values(), *latest]:
+        return found
+    if controls:
+        raise InputError("every row is a control, and a model does not learn from controls")
+    raise InputError(f"no rows are for the model {only!r}" if only else "no scans were given")
+
+
+def _rows_in(manifest: Manifest, split: str | None) -> Iterator[Row]:
+    """Those of the split, and all decisions. A night may have had none."""
+    if "decision" in manifest.columns.names:
+        if next(iter(manifest.sheet.lines()), None) is None:
+            return
+        rows = list(manifest.rows())
+        yield from (Decided.of(row).row for row in rows if is_decided(row))
+        if all(map(is_decided, rows)):
+            return
+    chosen = dataclasses.replace(manifest, split=split).rows()
+    yield from (row for row in chosen if not is_decided(row))
+
+
+def _recipe(kind: str, method: str | None, settings: dict[str, Any], previous: Model | None) -> Any:
+    method = str(method or (previous.card["method"] if previous else "default"))
+    recipe = kind_named(kind).recipe_class(method)
+    known = {field.name for field in dataclasses.fields(recipe)}
+    if foreign := settings.keys() - known:
+        raise InputError(
+            f"--{min(foreign).replace('_', '-')} is not a setting of the {method} {kind} method"
+        )
+    inherited = settings_of(previous) if previous and previous.card["method"] == method else {}
+    return recipe(**{name: value for name, value in inherited.items() if name in known} | settings)
+
+
+def _read_ignore(path: files.PathLike) -> np.ndarray:
     url = files.absolute(path)
     try:
         pixels = images.decode(fetch(url).data)
@@ -182,134 +254,3 @@ def _read_ignore(path: files.PathLike | None) -> np.ndarray | None:
             "paint white what is to be ignored, and leave the rest black"
         )
     return mask
-
-
-def fit_xray(scans: Sources, output: files.PathLike, **settings: Any) -> Model:
-    """Fit a line from labelled X-rays, clean ones, or both. It takes what `fit_model` does."""
-    return fit_model("xray", scans, output, **settings)
-
-
-def fit_model(
-    kind: str,
-    scans: Sources,
-    output: files.PathLike,
-    *,
-    method: str = "default",
-    ignore: files.PathLike | None = None,
-    split: str | None = None,
-    only: str | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    progress: Progress = quietly,
-    **settings: Any,
-) -> Model:
-    """Fit one model of any kind in the registry but fabric, and store it.
-
-    Args:
-        kind: such as "xray".
-        scans: manifests, folders or images. A row with no label is taken as clean.
-        output: the model's folder.
-        method: one of the kind's.
-        ignore: a mask the size of the scans, in whose white nothing is reported.
-        split: keeps the rows of one split.
-        only: keeps the rows of one model.
-        workers: how many threads to use; by default, one a core.
-        overwrite: whether to replace a model that is there.
-        progress: told of each task, how much of it is done, and its total.
-        **settings: the fields of the method's recipe.
-    """
-    if kind == FABRIC.name:
-        raise InputError("fabric may have several styles, so it is fitted by `fit_fabric`")
-    url = files.absolute(output)
-    check_free(url, overwrite)
-    rows = _rows(scans, split, only, ignore)
-    if len(rows) > MOST_TRAINING_SCANS:
-        raise InputError(
-            f"{len(rows):,} scans, and the limit for fitting is "
-            f"{MOST_TRAINING_SCANS:,}: choose some with --split"
-        )
-    if len(names := {row.model for row in rows} - {None}) > 1:
-        raise InputError(
-            "the rows are for several models "
-            f"({', '.join(sorted(map(str, names)))}): choose one with --only"
-        )
-    if vague := next(
-        (row for row in rows if row.label == 1 and not row.boxes and not row.mask_url), None
-    ):
-        raise InputError(
-            f"{vague.id} (row {vague.number}) is labelled defective but does not "
-            "say where: give it boxes or points, or leave it out"
-        )
-    recipe = _recipe(kind, method, settings | {"ignore": _read_ignore(ignore)})
-    samples = BeamSamples(rows, workers or cores(), progress)
-
-    def measure(_: int, sample: Sample) -> tuple[int, dict[str, float]]:
-        return white_level(sample.pixels), image_statistics.measure(sample.pixels, kind, 255)
-
-    with one_thread():
-        measured = samples.map("Reading the scans", measure)
-        fitted = recipe.fit(samples, progress)
-    for white, scan in measured:  # a dim scan of a deep scanner seems to have fewer bits
-        scan["brightness"] *= white / fitted.detector.full_scale if white > 255 else 1
-    hashes = [samples.hashes[index] for index in range(len(rows))]
-    return _save(url, fitted, recipe, hashes, [scan for _, scan in measured])
-
-
-def _rows(
-    sources: Sources,
-    split: str | None,
-    only: str | None,
-    ignore: files.PathLike | None,
-    styles: bool = False,
-) -> list[Row]:
-    """Of two rows for one scan the later wins, so that a review can correct a label.
-
-    With `styles`, a scan's subfolder names its model. The mask to `ignore` is not a scan.
-    Controls are left out: a model that had learned its test pieces would not be tested by them.
-    """
-    rows, controls = {}, 0
-    sources = [sources] if isinstance(sources, str | os.PathLike) else sources
-    for source in sources:
-        manifest = open_manifest(source)
-        has_split = "split" in manifest.columns.names or len(sources) == 1
-        for row in dataclasses.replace(manifest, split=split if has_split else None).rows():
-            if styles and manifest.sheet.listed and not row.columns.get("defect_type"):
-                row.model = row.model or style_folder(row.image_path)
-            if only is not None and row.model not in (only, None):
-                continue
-            if row.columns.get("control"):
-                controls += 1
-            else:
-                rows[os.path.normpath(row.url), row.page] = row
-    if ignore is not None:
-        rows.pop((os.path.normpath(files.absolute(ignore)), None), None)
-    if controls and not rows:
-        raise InputError("every row is a control, and a model does not learn from controls")
-    if not rows:
-        raise InputError(f"no rows are for the model {only!r}" if only else "no scans were given")
-    return list(rows.values())
-
-
-def _recipe(kind: str, method: str, settings: dict[str, Any]) -> Any:
-    recipe = kind_named(kind).recipe_class(str(method))
-    settings = {name: value for name, value in settings.items() if value is not None}
-    if foreign := settings.keys() - {field.name for field in dataclasses.fields(recipe)}:
-        raise InputError(
-            f"--{min(foreign).replace('_', '-')} is not a setting of the {method} {kind} method"
-        )
-    return recipe(**settings)
-
-
-def _save(
-    url: str, fitted: Fitted, recipe: Any, hashes: list[str], measured: list[dict[str, float]]
-) -> Model:
-    fit = {
-        "recipe": {name: value for name, value in vars(recipe).items() if name != "ignore"},
-        "figures": fitted.figures,
-        "learned": {step.title: step.text for step in fitted.steps},
-        "scans": hashes,
-        "vitals": drift.baseline(measured),
-    }
-    model = save_model(url, fitted.detector, fitted.thresholds, fit)
-    write_steps(f"{url}/learned", f"What {model.name} learned", fitted.steps)
-    return model

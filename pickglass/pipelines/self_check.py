@@ -123,9 +123,13 @@ class SelfCheck:
 
 
 def _named(outcomes: list[Outcome]) -> str:
-    names = [
-        f"{each.name} ({each.reason})" if each.reason else each.name
-        for each in outcomes[:_MOST_NAMED]
-    ]
-    more = len(outcomes) - len(names)
-    return ", ".join(names) + (f" and {more:,} more" if more else "")
+    return listed(
+        [f"{each.name} ({each.reason})" if each.reason else each.name for each in outcomes]
+    )
+
+
+def listed(names: list[str], most: int | None = None) -> str:
+    """The first few names, and how many more there are."""
+    shown = names[: most or _MOST_NAMED]
+    more = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")

@@ -141,6 +141,21 @@ class DefaultFabricDetector(FabricDetector):
         found += self.condition.findings(frame, scores.residual, flagged)
         return sorted(found, key=lambda each: -each.score)
 
+    def objections(self, pixels: Pixels) -> list[Finding]:
+        """What speaks against a frame as a whole, whether or not it has defects too.
+
+        An inspection skips some of these checks on a frame that is flagged anyway.
+        """
+        scores = self.score(self.normalize(pixels))
+        frame, remainder = scores.frame, scores.residual
+        found = self._candidates(scores) + self.condition.findings(frame, remainder, False)
+        found += self.condition.other_weave(frame, remainder)
+        return [
+            each
+            for each in found
+            if each.mask is None and (each.height, each.width) == tuple(frame.shape)
+        ]
+
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {
             "camera": {name: getattr(self.camera, name) for name in _CAMERA},

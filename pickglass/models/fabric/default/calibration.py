@@ -48,6 +48,7 @@ _MOST_LOWERED = 0.1  # in logs; quiet frames lower the limits by no more
 _PRIOR_FRAMES = 3  # what is known of cloth in general counts for as much as this many frames
 _SURE = 1.05  # a known defect should score this much,
 _CLEAR = 1.3  # if it moves a filter this many times further than clean cloth does
+_NOTICED = 0.75  # of an earlier limit; a filter that a defect moves less is not what found it
 
 
 def _tail_weights(matched: MatchedFilter) -> tuple[float, float]:
@@ -221,3 +222,21 @@ def lowered(
     if (defect >= _SURE * limits).any() or room.max() < _CLEAR:
         return limits
     return np.where(room == room.max(), np.minimum(defect / _SURE, limits), limits)
+
+
+def held_down(limits: np.ndarray, defects: Sequence[np.ndarray], earlier: np.ndarray) -> np.ndarray:
+    """The limits, lowered as little as it takes to flag again what an earlier model found.
+
+    Args:
+        limits: Shape (filters, 2), in deviations.
+        defects: Each of shape (filters, 2): how far one defect moves each filter.
+        earlier: That model's limits. It has fewer filters if it knew only grey cloth.
+    """
+    shared = min(len(limits), len(earlier))
+    before = np.vstack([earlier[:shared], limits[shared:]])
+    # The faintest goes first, since the limit that it needs may do for others too.
+    for defect in sorted(defects, key=lambda each: (each / limits).max()):
+        scores = np.where(defect >= _NOTICED * before, defect / limits, 0)
+        if 0 < scores.max() < _SURE:
+            limits = np.where(scores == scores.max(), defect / _SURE, limits)
+    return limits

@@ -171,6 +171,12 @@ class Condition:
         stained = measured.values["shadow"] > limit and not flagged
         return [broad_stain(frame, measured.shadows, limit)] if stained else []
 
+    def other_weave(self, frame: Frame, residual: Residual) -> list[Finding]:
+        """The check of the weave alone, which `findings` makes only if all else is in order."""
+        measured = Measurements.of(frame, residual)
+        excess, reason = self._weave_mismatch(self._beyond(measured), measured.signature)
+        return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))] * (excess > 1)
+
     def _beyond(self, measured: Measurements) -> dict[str, float]:
         """How far each measure lies outside its range; 0 if it is inside, or has no range."""
         beyond = dict.fromkeys(MEASURES, 0.0)

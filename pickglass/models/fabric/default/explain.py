@@ -23,6 +23,7 @@ from pickglass.models.levels import to_bytes, to_grey
 from pickglass.schemas import Box, Pixels, Step, Thresholds
 
 _MOST_SHOWN = 48  # pictures of marks
+_MOST_LISTED = 24  # scans whose marks are named; a model's figures have them all
 _TYPICAL = 0.34  # the share trimmed from each end of a range, to leave the typical references
 
 
@@ -124,6 +125,21 @@ def unlike_steps(references: dict[str, Appearance], patterned: bool) -> list[Ste
     return [Step("Unlike the other references", text)] if listed else []
 
 
+def sensitivity_step(
+    earlier: DefaultFabricDetector, model: DefaultFabricDetector, shape: tuple[int, ...]
+) -> Step:
+    """What learning the dismissed frames has cost, in scans of this `shape`."""
+    shared = min(len(model.limits), len(earlier.limits))
+    change = model.limits[:shared] / earlier.limits[:shared] - 1
+    text = (
+        f"The decisions moved the limits by {np.median(change):+.0%} as a rule, and from "
+        f"{change.min():+.0%} to {change.max():+.0%}. Marks lie on "
+        f"{model.marks.share_of(shape):.0%} of the frame, and did on "
+        f"{earlier.marks.share_of(shape):.0%}."
+    )
+    return Step("Sensitivity", text)
+
+
 def marks_steps(
     places: dict[str, list[Mark]], frame: Frame, camera: np.ndarray | None
 ) -> list[Step]:
@@ -153,6 +169,8 @@ def marks_steps(
         listed = [
             f"{name} at {_listed([mark.box for mark in marks])}" for name, marks in flawed.items()
         ]
+        if len(listed) > _MOST_LISTED:
+            listed[_MOST_LISTED:] = [f"Also in {len(listed) - _MOST_LISTED:,} more scans"]
         shown = [mark for marks in flawed.values() for mark in marks][:_MOST_SHOWN]
         text = (
             f"{'. '.join(listed)}. Each is taken for a harmless flaw or a mark of the camera, and "

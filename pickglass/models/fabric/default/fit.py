@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from pickglass.models.detector import Fitted, Samples, spread_over
+from pickglass.models.detector import Confirmed, Fitted, Samples, spread_over
 from pickglass.models.fabric.default import DefaultFabricDetector, calibration, explain
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
 from pickglass.models.fabric.default.camera import Camera
@@ -83,6 +83,7 @@ class DefaultFabricRecipe:
         periods: Sequence[Lattice],
         samples: Samples,
         progress: Progress = quietly,
+        confirmed: Confirmed | None = None,
     ) -> Fitted:
         """Fit a model.
 
@@ -91,6 +92,7 @@ class DefaultFabricRecipe:
             periods: `detect_period` of each of those.
             samples: All the scans, with their labels. They set the limits.
             progress: Not used, since `samples` reports its own.
+            confirmed: No limit rises so far that one of these would pass.
         """
         lattice = sorted(periods, key=lambda each: each.period)[len(periods) // 2]
         camera, cloths, side = self._frame(frames, lattice)
@@ -117,6 +119,10 @@ class DefaultFabricRecipe:
         limits = usual = calibration.calibrate(tails, pattern, self.false_alarms)
         for defect in defects:
             limits = calibration.lowered(limits, defect.tails.highest, defect.area, tails)
+        earlier = confirmed.detector if confirmed else None
+        if confirmed and isinstance(earlier, DefaultFabricDetector):
+            heights = _heights_of(confirmed, samples, stats_of, cells)
+            limits = calibration.held_down(limits, heights, earlier.limits)
         rarer = calibration.calibrate(tails, pattern, self.false_alarms / _RARER)
         thresholds = Thresholds(1.0, float((rarer / usual).max()))
 
@@ -141,6 +147,10 @@ class DefaultFabricRecipe:
                 [each.quality for each in clean], [*sure.values()], first, bool(pattern)
             ),
         )
+        if isinstance(earlier, DefaultFabricDetector):
+            # Dismissed frames passed its check of the weave, which many more would only loosen.
+            weaves = earlier.condition.weaves
+            model = replace(model, condition=replace(model.condition, weaves=weaves))
         steps = [
             explain.cloth_step(frames[shown[0]][0], first, camera),
             explain.lattice_step(first, lattice),
@@ -151,6 +161,8 @@ class DefaultFabricRecipe:
             ),
             *explain.marks_steps(places, first, cells.get(first.shape)),
         ]
+        if isinstance(earlier, DefaultFabricDetector):
+            steps.append(explain.sensitivity_step(earlier, model, first.shape))
         figures = {
             "lattice": lattice.vectors,
             "motifs": len(pattern.bank.motifs) if pattern else 0,
@@ -270,6 +282,20 @@ def _measure_rest(
         for n, each in zip(rest, samples.map("Measuring", measure, rest), strict=True)
         if each
     }
+
+
+def _heights_of(
+    confirmed: Confirmed, samples: Samples, stats_of: StatsOf, cells: CameraCells
+) -> list[np.ndarray]:
+    """How far each confirmed defect moves the filters, away from the camera's marks."""
+
+    def measure(index: int, sample: Sample) -> list[np.ndarray]:
+        _, found = stats_of(sample.pixels)
+        peaks = found.peaks * (cells.get(found.shape, 0) == 0)
+        return [peaks[(..., *cells_of(box))].max(axis=(2, 3)) for box in confirmed.places[index]]
+
+    scans = samples.map("Measuring the confirmed", measure, list(confirmed.places))
+    return [heights for scan in scans for heights in scan or ()]
 
 
 def _marks_in(

@@ -133,6 +133,14 @@ class Marks:
         np.maximum.at(heights, which.ravel(), np.concatenate([part.heights for part in parts]))
         return cls(places, heights)
 
+    def share_of(self, shape: Sequence[int]) -> float:
+        """The share of a scan's cells in which some filter may exceed its limit."""
+        marked = np.zeros([-(-side // CELL) for side in shape], bool)
+        for height, width, row, column in np.unique(self.places[:, 2:6], axis=0).tolist():
+            if width == shape[1] and height in (shape[0], _ANY):
+                marked[slice(None) if row == _ANY else row, column] = True
+        return float(marked.mean())
+
     @cached_property
     def _by_matched(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         return {

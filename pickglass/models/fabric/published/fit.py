@@ -7,7 +7,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from pickglass.models.detector import Fitted, Samples
+from pickglass.models.detector import Confirmed, Fitted, Samples
 from pickglass.models.fabric.lines import frozen_share
 from pickglass.models.fabric.published import PublishedFabricDetector
 from pickglass.models.fabric.published.distance import quantise
@@ -67,6 +67,7 @@ class PublishedFabricRecipe:
         periods: Sequence[tuple[int, int]],
         samples: Samples,
         progress: Progress = quietly,
+        confirmed: Confirmed | None = None,
     ) -> Fitted:
         """Fit a model.
 
@@ -75,6 +76,7 @@ class PublishedFabricRecipe:
             periods: `detect_period` of each: its repeat across and down, in pixels.
             samples: Not used, since the method learns from `frames` alone.
             progress: Told how many patches have been taken in.
+            confirmed: Not used, since the paper sets its threshold by clean cloth alone.
         """
         across, down = np.median(periods, axis=0).astype(int).tolist()
         side = (self.patch_size or int(np.clip(max(across, down), *_SIDES))) | 1

@@ -1,7 +1,7 @@
 """A run and its metrics, in a few lines of text."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pickglass.cli.metrics import tell_metrics
 from pickglass.cli.shared import Status, say

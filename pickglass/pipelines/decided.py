@@ -5,22 +5,26 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pickglass.models.detector import Detector
 from pickglass.pipelines.samples import BeamSamples
+from pickglass.report.spreadsheet import unguarded
 from pickglass.schemas import Box, Finding, Row, Sample, Thresholds, Verdict
 from pickglass.schemas.inspection import TOUCH
 from pickglass.schemas.progress import Progress
 from pickglass.storage.manifests.cells import word
 
-_GUARD = re.compile(r"^'(?= *[=+\-@\t\r\n])")  # keeps a spreadsheet from running a cell
-
 
 def is_decided(row: Row) -> bool:
     return word(row.columns.get("decision")) in ("confirmed", "dismissed")
+
+
+def is_undecided(row: Row) -> bool:
+    """A row of a review's lists that nobody has decided. It is neither clean nor defective."""
+    listed = "review_basis" in row.columns or word(row.columns.get("decision")) == "undecided"
+    return listed and not is_decided(row)
 
 
 def scan_of(row: Row) -> tuple[str, int | None]:
@@ -48,8 +52,8 @@ class Decided:
             score = float(str(cell("old_score")).replace(",", "."))
         row = replace(
             row,
-            id=_GUARD.sub("", row.id),
-            model=row.model and _GUARD.sub("", row.model),
+            id=unguarded(row.id),
+            model=row.model and unguarded(row.model),
             label=int(confirmed),
             # A mask that the night's manifest passed through is not what was decided.
             mask_url=row.mask_url if confirmed and row.boxes is None else None,

@@ -69,7 +69,7 @@ def take_decisions(run: Run, path: files.PathLike) -> list[str]:
             bases[each.id].add(each.basis)
     for line, record in _matched(lines, run, url):
         try:
-            meant = {line.text("review_basis")} - {None} or bases[record["id"]]
+            meant = {basis} if (basis := line.text("review_basis")) else bases[record["id"]]
             before = log.latest(record["id"], basis_of(record))
             decision = _decision(line, record, meant, before)
             if not (meant and before and _same(decision, before)):
@@ -129,9 +129,7 @@ def _matched(lines: list[_Line], run: Run, url: str) -> list[tuple[_Line, Record
     return list(found.values())
 
 
-def _decision(
-    line: _Line, record: Record, meant: set[str | None], before: Decision | None
-) -> Decision:
+def _decision(line: _Line, record: Record, meant: set[str], before: Decision | None) -> Decision:
     """What a line leaves unsaid stays as it was `before`."""
     if record["error"] is not None:
         raise _Left("what was not inspected stays held")
@@ -149,7 +147,9 @@ def _decision(
     if before and time and time < before.time and not _same(decision, before):
         raise _Left("the run has a later decision")
     # A row that was exported and then edited still names its first reviewer.
-    return replace(decision, by=login_name(), time="") if before and time == before.time else decision
+    return (
+        replace(decision, by=login_name(), time="") if before and time == before.time else decision
+    )
 
 
 def _same(one: Decision, other: Decision) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from pickglass.models.levels import to_grey, white_level
 from pickglass.models.registry import FABRIC, kind_named
 from pickglass.models.threads import one_thread
-from pickglass.pipelines.decided import Decided, is_decided, scan_of
+from pickglass.pipelines.decided import Decided, is_decided, is_undecided, scan_of
 from pickglass.pipelines.previous import check_replaceable, copy_model, settings_of
 from pickglass.pipelines.refit import Refit
 from pickglass.pipelines.targets import Target, models_in, targets
@@ -221,10 +221,10 @@ def _rows_in(manifest: Manifest, split: str | None) -> Iterator[Row]:
             return
         rows = list(manifest.rows())
         yield from (Decided.of(row).row for row in rows if is_decided(row))
-        if all(map(is_decided, rows)):
+        if all(is_decided(row) or is_undecided(row) for row in rows):
             return
     chosen = dataclasses.replace(manifest, split=split).rows()
-    yield from (row for row in chosen if not is_decided(row))
+    yield from (row for row in chosen if not (is_decided(row) or is_undecided(row)))
 
 
 def _recipe(kind: str, method: str | None, settings: dict[str, Any], previous: Model | None) -> Any:

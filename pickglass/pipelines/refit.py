@@ -86,7 +86,9 @@ class Refit:
     @cached_property
     def _old(self) -> dict[Decided, Seen] | None:
         model = self._target.previous
-        return model and self._inspect(model.detector, model.thresholds, self._target.decided)
+        if model is None:
+            return None
+        return self._inspect(model.detector, model.thresholds, self._target.decided)
 
     def _inspect(
         self, detector: Detector, thresholds: Thresholds, items: Sequence[Decided]

@@ -154,7 +154,7 @@ class Account:
 
     def csv(self) -> bytes:
         """Every item, those that are still wrong first."""
-        rivals = defaultdict(list)
+        rivals = defaultdict[Decided, list[Decided]](list)
         for item, cost in self.conflicts.items():
             rivals[item] += cost
             for other in cost:

@@ -48,7 +48,7 @@ class Page:
         self._run, self._decisions = run, decisions
         self._pictures = [details["picture"] for _, details in queue["details"][:_EMBEDDED]]
         metrics = run.metrics if summary.get("status") else {}
-        self._context = {
+        self._context: dict[str, Any] = {
             "name": files.leaf(str(run)),
             "run": summary,
             "queue": htmlsafe_json_dumps(queue, separators=(",", ":")),

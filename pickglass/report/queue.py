@@ -32,7 +32,10 @@ def details_of(record: Record, models: dict[str, dict[str, Any]]) -> dict[str, A
         "layers": bool(detail["segmented"]),
         "size": [detail["width"], detail["height"]],
         "findings": [
-            [*(each[key] for key in ("x", "y", "width", "height", "label")), round(each["score"], 2)]
+            [
+                *(each[key] for key in ("x", "y", "width", "height", "label")),
+                round(each["score"], 2),
+            ]
             for each in flagged(detail)
         ],
         "tiles": detail["tiles"],
@@ -88,8 +91,8 @@ class Queue:
     def finish(self) -> dict[str, Any]:
         """For the page's script: see `items.js`."""
         if not self._lines:
-            lines = {name: {"values": []} for name in _LINE[2:]} | {"id": [], "score": []}
-            return {"total": 0, "lines": lines, "columns": [], "details": []}
+            none: dict[str, Any] = {name: {"values": []} for name in _LINE} | {"id": []}
+            return {"total": 0, "lines": none, "columns": [], "details": []}
         self._keep_worst()
         (lines,) = self._lines
         sizes = np.cumsum([len(details["findings"]) for *_, details in self._details])

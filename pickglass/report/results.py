@@ -60,7 +60,9 @@ class Results:
             if had_rules or (restate and "unit" in items.records.column_names):
                 _restate(run, number, items, standing.grading.pass_smaller)
         figures = facts | summary.finish()
-        return cls(figures, Page(run, figures, queue.finish(), decisions, lists.has_workbook), lists)
+        return cls(
+            figures, Page(run, figures, queue.finish(), decisions, lists.has_workbook), lists
+        )
 
 
 def _restate(run: Run, part: int, items: Items, by_size: bool) -> None:
@@ -72,7 +74,9 @@ def _restate(run: Run, part: int, items: Items, by_size: bool) -> None:
         partly = pa.array((items.verdicts == ERROR) & (items.own != ERROR))
         for name, column in {
             "verdict": pa.array(VERDICTS[items.verdicts], pa.string()),
-            "error": pc.if_else(partly, "another view of its unit was not inspected", view["error"]),
+            "error": pc.if_else(
+                partly, "another view of its unit was not inspected", view["error"]
+            ),
         }.items():
             view = view.set_column(view.column_names.index(name), name, column)
     stored = files.read_table(url := run.part_url(part, "items"))

@@ -44,7 +44,9 @@ class RollSheet:
         if len(gradings) > 1:
             raise InputError(
                 "the runs have different rules: "
-                + ", but ".join(f"{run} has {'; '.join(own.rules)}" for own, run in gradings.items())
+                + ", but ".join(
+                    f"{run} has {'; '.join(own.rules)}" for own, run in gradings.items()
+                )
                 + ". Give the options to grade this roll by"
             )
         (grading,), roll = gradings, Roll()
@@ -102,10 +104,17 @@ class RollSheet:
             for each in self._defects()
         ]
         kinds = [
-            [kind, len(own), _metres(sum(each["size"] for each in own)), sum(each["points"] for each in own)]
+            [
+                kind,
+                len(own),
+                _metres(sum(each["size"] for each in own)),
+                sum(each["points"] for each in own),
+            ]
             for kind, own in self._kinds().items()
         ]
-        unseen = [[_metres(each["start"]), _metres(each["end"]), each["cause"]] for each in roll["unseen"]]
+        unseen = [
+            [_metres(each["start"]), _metres(each["end"]), each["cause"]] for each in roll["unseen"]
+        ]
         return to_xlsx(
             {
                 "Roll": list(summary.items()),
@@ -118,7 +127,9 @@ class RollSheet:
     def _facts(self) -> dict[str, str]:
         """What the frames say of the roll as a whole."""
         rows = [each.row for each in self.frames if not each.frame.control]
-        days = sorted({f"{row['inspected_at']:%Y-%m-%d}" for row in rows if row.get("inspected_at")})
+        days = sorted(
+            {f"{row['inspected_at']:%Y-%m-%d}" for row in rows if row.get("inspected_at")}
+        )
         facts = {
             "Style": ", ".join(sorted({row["model"] for row in rows if not row["error"]})),
             "Shipment": self.figures["shipment"],
@@ -172,8 +183,15 @@ def _close_ups(run: Run, items: dict[str, list[Source]]) -> dict[Source, str]:
         for source in items[record["id"]]:
             number = places.index(source.box.slices) if source.box.slices in places else None
             if pixels is not None:
-                drawn = Finding(**vars(source.box), area=source.box.width * source.box.height, score=0)
-                tiles.append((source, evidence.close_up(pixels, drawn if number is None else findings[number])))
+                drawn = Finding(
+                    **vars(source.box), area=source.box.width * source.box.height, score=0
+                )
+                tiles.append(
+                    (
+                        source,
+                        evidence.close_up(pixels, drawn if number is None else findings[number]),
+                    )
+                )
             elif number is not None and number < len(stored):
                 tiles.append((source, stored[number]))
         return tiles

@@ -62,7 +62,7 @@ def sightings(roll: str, runs: Sequence[Run], grading: Grading) -> list[Sighting
             f"there is no roll {roll!r}, only {', '.join(sorted(others)[:_NAMED])}"
             + ", ..." * (len(others) > _NAMED)
             if others
-            else "there are no rolls: frames need `roll`, `mm_per_pixel`, and `position_mm` or `frame`"
+            else "no frame has a `roll`, a `mm_per_pixel`, and a `position_mm` or `frame`"
         )
     return [
         each

@@ -153,7 +153,7 @@ class _Counter:
             self.groups[key].square_yards += area * share.frames / frames
 
     def _keys(self, items: Items) -> list[_Key]:
-        records, nights = items.records, [None] * len(items.records)
+        records, nights = items.records, list[date | None]([None]) * len(items.records)
         if self._watched:
             times = _column(records, "inspected_at").to_pylist()
             nights = [each and _night_of(each, self.night_starts) for each in times]

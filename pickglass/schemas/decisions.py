@@ -41,7 +41,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Decision:
-        return cls(**values | {"boxes": tuple(Box(**box) for box in values["boxes"])})
+        return replace(cls(**values), boxes=tuple(Box(**box) for box in values["boxes"]))
 
 
 def found_boxes(record: Record) -> tuple[Box, ...]:

@@ -50,7 +50,9 @@ def guard(app: Flask, secret: str | None, cookie: str) -> None:
         by_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
         if request.headers.get("Origin", own[0]) not in own or (foreign and not by_link):
             abort(403, "requests from other sites are refused")
-        if secret and not any(map(is_secret, (request.args.get("secret"), request.cookies.get(cookie)))):
+        if secret and not any(
+            map(is_secret, (request.args.get("secret"), request.cookies.get(cookie)))
+        ):
             abort(403, "open the address that pickglass review printed last, with its secret")
 
     @app.after_request

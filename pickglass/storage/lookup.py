@@ -30,7 +30,7 @@ class Lookup:
 
     def records(self, ids: Iterable[str]) -> dict[str, Record]:
         """Those that the run has, by id."""
-        wanted, found = pa.array(set(ids), pa.string()), {}
+        wanted, found = pa.array(set(ids), pa.string()), dict[str, Record]()
         if not len(wanted):
             return {}
         with self._lock:

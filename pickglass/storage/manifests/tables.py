@@ -86,9 +86,7 @@ def _find_header(url: str, head: list[str], column: str) -> tuple[int, str, list
             ]
             if column in map(word, names):
                 return title, delimiter, names
-    raise InputError(
-        f"{url} has no `{column}` column: add one. It begins {head[0].strip()[:80]!r}"
-    )
+    raise InputError(f"{url} has no `{column}` column: add one. It begins {head[0].strip()[:80]!r}")
 
 
 def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:

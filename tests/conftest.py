@@ -6,7 +6,7 @@ from hypothesis import settings
 
 import pickglass
 from pickglass.simulate.fabric import simulate_fabric
-from tests.helpers import XRAY_SIZE, save, write_parquet
+from tests.helpers import XRAY_SIZE, program, save, write_parquet
 
 # No cloud library may go looking for a metadata server, nor gcsfs ask of a bucket's kind.
 os.environ.update(
@@ -94,3 +94,14 @@ def mixed(shared, fabric_model, fabric_set, xray_model, xray_set):
 @pytest.fixture(scope="session")
 def mixed_run(shared, mixed):
     return pickglass.evaluate(*mixed, shared / "mixed-run")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"),
+            args=["--disable-background-networking", "--disable-component-update"],
+        )

@@ -177,3 +177,17 @@ def style_model(pattern):
 
 def findings(detector, pixels):
     return detector.inspect(pixels).reaching(1)
+
+
+def shown(page):
+    """The ids in a report's queue."""
+    return page.locator("#entries h3").evaluate_all(
+        "all => all.map(h => h.childNodes[1].textContent)"
+    )
+
+
+def exported(page, button, path):
+    with page.expect_download() as download:
+        page.click(button)
+    download.value.save_as(path)
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))

@@ -2,11 +2,10 @@ import csv
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import pickglass
 from pickglass.simulate.fabric import simulate_fabric
-from tests.helpers import program, save, write_csv
+from tests.helpers import exported, held, save, shown, write_csv
 from tests.records import frame, stored_run
 
 IDS = [
@@ -44,15 +43,6 @@ def run(tmp_path_factory, fabric_model):
     return pickglass.audit(write_csv(folder / "m.csv", rows), fabric_model, folder / "run")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program("chromium"),
-            args=["--disable-background-networking", "--disable-component-update"],
-        )
-
-
 @pytest.fixture
 def page(browser):
     """Fails the test on any script error, or request for more than a file."""
@@ -66,19 +56,6 @@ def page(browser):
     )
     yield page
     assert not problems
-
-
-def shown(page):
-    return page.locator("#entries h3").evaluate_all(
-        "all => all.map(h => h.childNodes[1].textContent)"
-    )
-
-
-def exported(page, button, path):
-    with page.expect_download() as download:
-        page.click(button)
-    download.value.save_as(path)
-    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
 def test_the_first_screen_and_the_queue(page, run):
@@ -111,26 +88,91 @@ def test_the_first_screen_and_the_queue(page, run):
 def test_decisions_survive_a_reload_and_feed_fit_and_evaluate(page, run, tmp_path, fabric_model):
     page.goto(f"file://{run}/report.html")
     order = shown(page)
-    # Confirm, dismiss, confirm and undo, then confirm with its finding struck.
-    for key in "cdckuj1c":
+    page.locator("#queue").evaluate("queue => queue.scrollIntoView()")
+    # Confirm, dismiss, confirm and undo, then confirm with its only finding struck.
+    for key in "cdcuj1c":
         page.keyboard.press(key)
     page.reload()
     rows = exported(page, "#export-labels", tmp_path / "decisions.csv")
     assert [(row["id"].removeprefix("'"), row["label"]) for row in rows] == [
         (order[0], "1"),
         (order[1], "0"),
-        (order[3], "0"),
+        (order[3], "1"),
     ]
     assert len(exported(page, "#export-hold", tmp_path / "hold.csv")) == 4
     metrics = pickglass.evaluate(tmp_path / "decisions.csv", fabric_model, tmp_path / "run").metrics
     assert (metrics["image"]["tp"], metrics["image"]["fp"], metrics["object"]["recall"]) == (
-        1,
         2,
+        1,
         1,
     )
     (model,) = pickglass.fit_fabric(tmp_path / "decisions.csv", tmp_path / "model")
     assert len(model.fitted_on) == 3  # the confirmed defect too
-    assert model.card["fit"]["learned"]["Check"].startswith("2 of 2 references pass. 1 of 1 scans")
+    assert model.card["fit"]["learned"]["Check"].startswith("1 of 1 references pass.")
+
+
+@pytest.fixture
+def queue(tmp_path):
+    """Sixty flagged frames, one that passed, and a test piece."""
+    rows = [frame(n, "hole") for n in range(60)] + [frame(60, id="fine")]
+    return stored_run(tmp_path / "run", [*rows, frame(61, "hole", control="defective")])
+
+
+def decided(page, tmp_path):
+    rows = exported(page, "#export-labels", tmp_path / "decisions.csv")
+    return {row["id"]: row["decision"] for row in rows}
+
+
+def test_a_key_acts_once_and_only_on_what_is_in_view(page, queue, tmp_path):
+    page.goto(f"file://{queue}/report.html")
+    page.locator(".entry").nth(20).evaluate("entry => entry.scrollIntoView()")
+    page.keyboard.press("d")
+    assert not page.locator("[data-decision=dismissed]").count()
+    item = page.locator(".current h3").evaluate("h => h.childNodes[1].textContent")
+    for _ in range(5):
+        page.keyboard.down("d")  # held
+    page.keyboard.up("d")
+    assert int(item) >= 19
+    assert decided(page, tmp_path) == {item: "dismissed"}
+
+
+def test_exports_come_back_into_the_run_from_any_tab_or_path(page, queue, tmp_path):
+    (tmp_path / "link").symlink_to(queue.url)
+    other = page.context.new_page()
+    page.goto(f"file://{queue}/report.html")
+    other.goto(f"file://{tmp_path}/link/report.html")
+    page.locator(".entry .dismissed").nth(0).click()
+    page.locator(".entry .confirmed").nth(1).click()
+    other.wait_for_selector("[data-decision=confirmed]")
+    assert decided(other, tmp_path) == {"0": "dismissed", "1": "confirmed"}
+    pickglass.write_report(queue.url, decisions=tmp_path / "decisions.csv")
+    assert set(held(queue)) == set(map(str, range(1, 60)))
+    page.reload()
+    assert not page.locator(".unsaved").count()
+    page.locator(".entry").nth(0).get_by_text("Undo").click()
+    assert decided(page, tmp_path) == {"0": "undecided", "1": "confirmed"}
+    pickglass.write_report(queue.url, decisions=tmp_path / "decisions.csv")
+    assert "0" in held(queue)
+
+
+def test_the_queue_works_with_storage_denied(page, queue, tmp_path):
+    page.add_init_script(
+        "Object.defineProperty(window, 'localStorage', {get() { throw new Error('denied') }})"
+    )
+    page.goto(f"file://{queue}/report.html")
+    page.locator(".entry .dismissed").first.click()
+    assert "Export before you close" in page.inner_text("#saving")
+    assert decided(page, tmp_path) == {"0": "dismissed"}
+
+
+def test_search_and_the_map_lead_to_any_item(page, queue):
+    page.goto(f"file://{queue}/report.html")
+    page.fill("#search", "FINE")
+    assert page.locator("#entries .badge").all_text_contents() == ["pass"]
+    page.fill("#search", "never")
+    assert "No such id" in page.inner_text("#more")
+    page.locator("#rolls .defect").nth(55).click()
+    page.wait_for_selector(".current h3:has-text('55')")
 
 
 def test_an_evaluation_shows_plots_slices_and_mistakes(page, mixed_run):
@@ -140,7 +182,8 @@ def test_an_evaluation_shows_plots_slices_and_mistakes(page, mixed_run):
         text in page.inner_text("#evaluation")
         for text in ("By defect_type", "picked afterwards", "X-ray filter alone")
     )
-    assert bool(page.locator("#misses img").count()) == (mixed_run.metrics["object"]["fn"] > 0)
+    missed = page.locator("#misses img, #missed-objects img").count()
+    assert bool(missed) == (mixed_run.metrics["object"]["fn"] > 0)
     assert page.pdf().startswith(b"%PDF")
 
 

@@ -25,7 +25,7 @@ from pickglass.storage.pictures import Pictures
 from pickglass.storage.runs import Rules, Run, file_name
 
 _UNNAMED = "unclassified"
-_STRIP_MM, _MOST_STRIPS = 20_000, 5
+_STRIP_MM, _STRIP_MARKS, _MOST_STRIPS = 20_000, 15, 6  # the map is cut into strips of so much
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class RollSheet:
     def page(self) -> str:
         """HTML that needs no other file."""
         defects = self._defects()
+        strips = max(int(self.figures["end_mm"] // _STRIP_MM), len(defects) // _STRIP_MARKS) + 1
         for defect, picture in zip(defects, self._pictures(), strict=False):
             defect["picture"] = picture
         return (
@@ -75,7 +76,7 @@ class RollSheet:
                 kinds=self._kinds(),
                 defects=defects,
                 most=roll_map.MOST_MARKS,
-                count=min(int(self.figures["end_mm"] // _STRIP_MM) + 1, _MOST_STRIPS),
+                count=min(strips, _MOST_STRIPS),
             )
         )
 

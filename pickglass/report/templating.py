@@ -21,6 +21,7 @@ def templates() -> jinja2.Environment:
         "commas": lambda value: f"{value:,.0f}",
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "metres": lambda millimetres: f"{millimetres / 1000:,.2f}",
+        "css": lambda text: "".join(f"\\{ord(char):06x}" for char in text),  # within a CSS string
         "coverage": describe_coverage,
         "strips": roll_map.strips,
     }

@@ -154,7 +154,7 @@ def test_another_threshold_has_its_own_pictures(evaluated, blind):
         if strip:
             real = strip.without("heat").without("expected")
             assert back[name].names == real.names
-            assert np.abs(back[name].picture.astype(int) - real.picture).mean() < 1
+            assert np.abs(back[name].picture.astype(int) - real.picture).mean() < 2  # JPEG
     named = sum(bool(record["detail"]["tiles"]) for record in records(blind).values())
     assert len(list((folder / "blind/evidence").iterdir())) == named
 
@@ -238,6 +238,8 @@ def test_compare_leaves_out_items_whose_labels_differ(evaluated, tmp_path):
 def test_a_run_of_format_1_is_compared_and_tried_at_another_threshold(tmp_path):
     old = shutil.copytree(ROOT / "tests/format-1/run", tmp_path / "old")
     raised = pickglass.try_threshold(old, 999).write_run(tmp_path / "raised")
-    assert len(pickglass.compare(old, raised.url).shifts.misses.worse) == 4
+    assert (
+        len(pickglass.compare(old, raised.url).shifts.misses.worse) == 3
+    )  # one was missed already
     assert worst_mistakes(raised).misses.count == 4
     assert not any(strips(raised).values())

@@ -116,11 +116,11 @@ class Refit:
             self._base = [mildest.row, *self._base]
         references = set(map(scan_of, self._base))
         usable = [each for each in usable if scan_of(each.row) not in references]
+        self._conflicts = screening.outscoring(self._bare.seen, usable)
+        usable = [each for each in usable if each not in self._conflicts]
         fitted = self._bare.trained.fitted
         self._left_out |= screening.unlike_frames(self._trainer, self._base, fitted, usable)
-        usable = [each for each in usable if each not in self._left_out]
-        self._conflicts = screening.outscoring(self._bare.seen, usable)
-        return [each for each in usable if each not in self._conflicts]
+        return [each for each in usable if each not in self._left_out]
 
     def _screen_other(self) -> list[Decided]:
         self._left_out = screening.unfit_scans(self._trainer, self._base, self._target.decided)

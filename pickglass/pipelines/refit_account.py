@@ -110,7 +110,7 @@ class Account:
             if not self._right(item):
                 groups[tuple(cost)].append(item)
         sentences = [
-            f"Dismissing {_ids(items)} would have cost {len(cost):,} confirmed: {_ids(cost)}."
+            f"Dismissing {_ids(items)} conflicts with {len(cost):,} confirmed: {_ids(cost)}."
             for cost, items in list(groups.items())[:_MOST_CONFLICTS]
         ]
         if len(groups) > _MOST_CONFLICTS:

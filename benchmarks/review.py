@@ -1,0 +1,80 @@
+"""The review page in Chromium, on long runs of made-up results that lie on rolls."""
+
+import re
+import statistics
+import time
+from functools import partial
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from playwright.sync_api import sync_playwright
+
+import pickglass
+from benchmarks.bench import Bench, Rows, run_parts
+from benchmarks.made_up import MadeUpAudit
+from pickglass.simulate.fabric import simulate_fabric
+from tests.helpers import program, save, start, write_parquet
+
+ITEMS, ROLL = 100_000, 500
+# From a key's press until the frame after the one that it changed.
+KEY = """key => new Promise(done => {
+  const began = performance.now();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+  requestAnimationFrame(() => setTimeout(() => done(performance.now() - began)));
+})"""
+
+
+def _night(bench: Bench, one_in: int) -> str:
+    scans = [simulate_fabric(n, defect=defect).pixels for n, defect in enumerate((None, "hole"))]
+    rows = [{"image_path": str(save(bench.fresh(".png"), pixels))} for pixels in scans]
+    model = pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url
+    real = pickglass.audit(write_parquet(bench.fresh(".parquet"), rows), model, bench.fresh())
+    night = {
+        "image_path": [f"scans/{n:07}.png" for n in range(ITEMS)],
+        "label": [int(n % one_in == 0) for n in range(ITEMS)],
+        "roll": [f"{n // ROLL:04}" for n in range(ITEMS)],
+        "frame": [n % ROLL for n in range(ITEMS)],
+        "mm_per_pixel": [1.0] * ITEMS,
+    }
+    pq.write_table(pa.table(night), manifest := bench.fresh(".parquet"))
+    made_up = partial(MadeUpAudit, records=tuple(next(real.records()).to_pylist()))
+    with mock.patch("pickglass.pipelines.audit.Audit", made_up):
+        return pickglass.audit(manifest, model, bench.fresh()).url
+
+
+def _use(browser, url: str) -> list[str]:
+    page, began = browser.new_page(), time.monotonic()
+    page.goto(url, wait_until="commit")
+    page.wait_for_selector(".entry.current")
+    page.evaluate(KEY, "x")
+    opened = time.monotonic() - began
+    keys = [page.evaluate(KEY, key) for key in "jcdjk" * 20]
+    began = time.monotonic()
+    if url.startswith("http"):
+        page.wait_for_selector("#saving:text('All saved')")
+    saved = f"{time.monotonic() - began:.1f} s" if url.startswith("http") else ""
+    page.close()
+    return [f"{opened:.1f} s", f"{statistics.median(keys):.0f} ms; {max(keys):.0f} ms", saved]
+
+
+def page(bench: Bench) -> Rows:
+    for one_in in (20, 1):
+        run, name = _night(bench, one_in), f"{ITEMS:,} items, {1 / one_in:.0%} flagged"
+        began = time.monotonic()
+        with sync_playwright() as playwright, start("review", run, "--port", 0) as server:
+            try:
+                url = re.search(r"http://\S+", server.stdout.readline())[0]
+                listening = f"{time.monotonic() - began:.1f} s"
+                browser = playwright.chromium.launch(
+                    executable_path=program("chromium"), args=["--disable-background-networking"]
+                )
+                yield [f"{name}, from the file", "", *_use(browser, f"file://{run}/report.html")]
+                yield [f"{name}, served", listening, *_use(browser, url)]
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    header = ["Run", "The server starts", "The page opens", "A key: median; worst", "Saved"]
+    run_parts(__doc__, header, page)

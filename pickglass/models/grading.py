@@ -183,7 +183,8 @@ def per_100_square_yards(total: float, yards: float, inches: float) -> float:
 
 def covered(frames: Sequence[Patch]) -> float:
     """The millimetres of roll that the frames show, with overlaps counted once."""
-    return sum(
-        each.end - each.start
-        for each in merge([replace(frame, left=0, right=0) for frame in frames], 0)
-    )
+    total, reached = 0.0, -inf
+    for start, end in sorted((frame.start, frame.end) for frame in frames):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

@@ -10,7 +10,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from pickglass.models.drawing import HEAT_TOP
 from pickglass.models.grading import Grading
-from pickglass.report import lists
+from pickglass.report import lists, roll_map
 from pickglass.report.mistakes import Mistakes, worst_mistakes
 from pickglass.report.notices import notices
 from pickglass.report.templating import data_url, templates
@@ -84,7 +84,9 @@ class Page:
             return templates().get_template(name).render(self._context)
 
         panel = templates().get_template("rolls.html").module.panel  # type: ignore[attr-defined]
-        rolls = [str(panel(roll, served)) for roll in self._context["run"]["rolls"]]
+        graded = self._context["run"]["rolls"]
+        most = roll_map.marks_allowed([len(roll["defects"]) for roll in graded])
+        rolls = [str(panel(roll, served, most)) for roll in graded]
         return {
             "summary": render("summary.html"),
             "grades": render("grades.html"),

@@ -3,11 +3,12 @@
 from math import ceil, floor, log10
 from typing import Any
 
-MOST_MARKS, _MOST_TICKS = 2000, 8
+MOST_MARKS, _FEWEST_MARKS, _MARKS_A_PAGE = 2000, 10, 10_000
+_MOST_TICKS = 8
 
 
-def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
-    """One of `run.json`'s rolls, cut into about `count` strips.
+def strips(roll: dict[str, Any], count: int = 1, every: int = 1) -> list[dict[str, Any]]:
+    """A roll of `run.json`, cut into about `count` strips, with one in `every` of its defects.
 
     Returns:
         For each strip its `share` of a full one, and its `ticks`, `unseen` stretches and `marks`.
@@ -21,7 +22,7 @@ def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
         each
         | {"number": number, "y": 100 * each["left"] / width}
         | {"height": 100 * (each["right"] - each["left"]) / width}
-        for number, each in enumerate(roll["defects"][:MOST_MARKS], 1)
+        for number, each in list(enumerate(roll["defects"], 1))[::every][:MOST_MARKS]
     ]
     found = []
     for start in (span * n for n in range(ceil(round(end / span, 6)))):
@@ -36,6 +37,14 @@ def strips(roll: dict[str, Any], count: int = 1) -> list[dict[str, Any]]:
             }
         )
     return found
+
+
+def marks_allowed(counts: list[int]) -> int:
+    """The most marks for one roll, so that a page of rolls with these many defects opens quickly."""
+    most = MOST_MARKS
+    while most > _FEWEST_MARKS and sum(min(count, most) for count in counts) > _MARKS_A_PAGE:
+        most //= 2
+    return most
 
 
 def _placed(stretches: list[dict[str, Any]], start: float, stop: float) -> list[dict[str, Any]]:

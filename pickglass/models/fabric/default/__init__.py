@@ -114,7 +114,7 @@ class DefaultFabricDetector(FabricDetector):
             found[0].score if found else float(scores.scores.max()),
             frame.area,
             score_map,
-            partial(draw_expected, frame, scores.residual),
+            partial(draw_expected, frame, scores.residual, score_map),
             shade=shade(frame.thirds, self.standard) if self.standard else {},
             sides=(left, right),
         )

@@ -359,6 +359,6 @@ def test_real_mesh_is_inspected_at_any_angle():
 def test_the_expected_cloth_does_not_show_a_defect_that_repeats():
     pixels = simulate_fabric(3, "plain", shape=(256, 768)).pixels
     pixels[:, 360:408:8] //= 3
-    expected = style_model("plain").inspect(pixels).expected(Box(320, 64, 128, 128))
+    expected = model("plain").inspect(pixels).expected(Box(320, 64, 128, 128))
     columns = expected.mean(axis=0)
     assert columns[40:88:8].mean() > 0.95 * columns.mean()

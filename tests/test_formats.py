@@ -9,7 +9,7 @@ import pickglass
 from pickglass import InputError, Run
 from pickglass.schemas.candidates import paint
 from pickglass.simulate.fabric import DEFECTS, HANDHELD, simulate_fabric
-from tests.helpers import ROOT, findings, items
+from tests.helpers import ROOT, findings, held, items
 
 
 @pytest.fixture(params=[1, 2])
@@ -62,7 +62,18 @@ def test_the_run_opens_whole_and_resumes(stored):
     assert (
         pickglass.evaluate(stored / "manifest.csv", stored / "models", run.url).summary["kept"] == 4
     )
-    assert (run.items.select(before[0].column_names), run.findings, run.metrics) == before
+    assert run.items.select(before[0].column_names) == before[0]
+    assert run.findings.select(before[1].column_names) == before[1]
+    assert run.metrics == before[2]
+
+
+def test_stored_decisions_and_rules_still_hold(tmp_path):
+    run = pickglass.write_report(shutil.copytree(ROOT / "tests/format-2/run", tmp_path / "run"))
+    assert {name: row["decision"] for name, row in held(run).items()} == {
+        "fabric-default": "confirmed",
+        "xray-default": "",
+    }
+    assert (held(run)["fabric-default"]["reason"], run.grading.limit) == ("slub", 28)
 
 
 def test_a_newer_run_is_refused(stored):

@@ -40,7 +40,7 @@ def strips(roll: dict[str, Any], count: int = 1, every: int = 1) -> list[dict[st
 
 
 def marks_allowed(counts: list[int]) -> int:
-    """The most marks for one roll, so that a page of rolls with these many defects opens quickly."""
+    """The most marks for one roll, so that a page of rolls with so many defects opens quickly."""
     most = MOST_MARKS
     while most > _FEWEST_MARKS and sum(min(count, most) for count in counts) > _MARKS_A_PAGE:
         most //= 2

@@ -3,6 +3,7 @@ import os
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import pickglass
 from pickglass.simulate.fabric import simulate_fabric
@@ -13,6 +14,9 @@ os.environ.update(
     NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false"
 )
 
+# Hypothesis also draws literals from the modules that happen to be imported, whatever its seed.
+assert callable(providers._get_local_constants)
+providers._get_local_constants = providers.Constants
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 

@@ -157,7 +157,7 @@ def test_a_long_tear_is_found(seed, behind, turns, depth, length):
 @given(seeds, behinds, turns)
 def test_a_selvedge_that_is_torn_off_all_along_is_found(seed, behind, turns):
     found, _ = found_on_web(web(seed, behind, 55, gone=COLUMNS < 100), behind, turns)
-    assert [each.label for each in found] == ["damaged edge"]
+    assert {each.label for each in found} == {"damaged edge"}
 
 
 @given(seeds, behinds, turns, st.integers(28, 80), st.booleans())

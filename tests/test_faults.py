@@ -129,7 +129,7 @@ def test_a_crash_or_hang_in_native_code_costs_one_item(tmp_path, fabric_set, fab
         stages=[Misbehave()],
         timeout=5,
     )
-    rows = items(run)
+    rows = {row["id"]: row for row in outcome(run)[0]}
     errors = {name: rows.pop(name)["error"] for name in ("000003", "000007", "000011")}
     assert [
         "SIGSEGV" in errors["000003"],

@@ -10,7 +10,7 @@ import pickglass
 from pickglass import InputError
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.simulate.xray import simulate_xray
-from tests.helpers import XRAY_SIZE, cli, findings, items, save
+from tests.helpers import XRAY_SIZE, cli, findings, items, outcome, save
 
 
 def test_another_threshold_equals_inspecting_again_with_it(tmp_path, fabric_set, fabric_model):
@@ -32,7 +32,7 @@ def test_another_threshold_equals_inspecting_again_with_it(tmp_path, fabric_set,
     assert done.returncode == 0
     tried = pickglass.Run.open(tmp_path / "tried")
     real = pickglass.evaluate(manifest, tmp_path / "box", tmp_path / "real")
-    assert (tried.findings, tried.metrics) == (real.findings, real.metrics)
+    assert (outcome(tried)[1], tried.metrics) == (outcome(real)[1], real.metrics)
     assert pickglass.try_threshold(first.url, review).metrics == real.metrics
     assert not len(pickglass.compare(tried.url, real.url).changes)
     masks = [row["defect_mask_path"] for row in items(real).values() if row["defect_mask_path"]]

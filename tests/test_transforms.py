@@ -23,7 +23,7 @@ from pickglass import InputError
 from pickglass import transforms as t
 from pickglass.runners.embedded import collect, embedded_pipeline
 from pickglass.schemas import Finding
-from tests.helpers import full_paths, inspected_by, items, write_parquet
+from tests.helpers import WHEN, full_paths, inspected_by, items, write_parquet
 
 FABRIC = t.Normalize, t.DetectPeriod, t.ScoreMotifs, t.SegmentDefects
 XRAY = t.SegmentThresholdStack, t.ExtractCrops, t.ClassifyCrops
@@ -41,7 +41,7 @@ def test_parquet_in_and_out_equals_an_audit(tmp_path, mixed, mixed_run):
     assert {row["id"]: [row[name] for name in same] for row in found[0]} == {
         name: [row[column] for column in same] for name, row in expected.items()
     }
-    findings = mixed_run.findings
+    findings = mixed_run.findings.drop_columns(list(WHEN))
     assert sorted(([row[name] for name in findings.column_names] for row in found[1]), key=str) == (
         sorted(([*row.values()] for row in findings.to_pylist()), key=str)
     )
@@ -80,7 +80,7 @@ def test_elements_that_are_not_dicts_stop_nothing(fabric_model, holed):
     )
     assert sorted(row["verdict"] for row in found) == ["error"] * 3 + ["reject"] * 3
     schema = pa.schema({"image_path": "string", "label": "int64", "manifest_label": "string"})
-    assert len(set(t.Inspect.findings_schema(schema).names)) == 10
+    assert len(set(t.Inspect.findings_schema(schema).names)) == 17
 
 
 def test_a_stream_keeps_its_windows(fabric_set, fabric_model, holed):

@@ -22,15 +22,15 @@ Faults = dict[str, tuple[float, str]]
 _LINE_LIMITS = {
     "dead": (0, 1.0),  # lines that show nothing
     "repeated": (4, 1.5),  # lines that are copies of others
-    "edge": (0.45, 1.15),  # the product's thickness at the frame's edge, over the usual
-    "break": (0.65, 1.15),  # the same, where it ends abruptly within the frame
+    "break": (0.65, 1.15),  # the product's thickness where it ends abruptly, over the usual
+    "edge": (0.45, 1.15),  # the same at the frame's edge
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
     "still": (0.05, 3.5),  # the share of the lines over which the product stands still
     "seam": (6, 1.6),  # samples along one line at which the picture steps
     "stutter": (0.75, 1.5),  # a band's change in one line over that in ten, which is 1 in a stall
     "smooth": (2.6, 1.5),  # the usual band's noise over the smoothest band's
     "straight": (4.0, 2.2),  # the same for coarser detail, which varies more with the goods
-    "echo": (0.3, 2.0),  # fine detail's correlation with that further on, which is 1/2 in a ghost
+    "echo": (0.3, 1.5),  # fine detail's correlation with that further on, which is 1/2 in a ghost
 }
 _LIMITS = _LINE_LIMITS | {
     "softness": (2.15, 1.28),
@@ -94,7 +94,8 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
         "veil": (passed, f"faint: {passed:.0%} of the beam passes even its darkest parts"),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
-    order = {"blur": -1 if min(edges).width > _VERY_SOFT else 0, "still": 1}
+    # Heavy noise on the belt looks like goods at the frame's edge.
+    order = {"blur": -2 if min(edges).width > _VERY_SOFT else 0, "noise": -1, "still": 1}
     return dict(sorted(found.items(), key=lambda item: order.get(item[0].split()[0], 0)))
 
 

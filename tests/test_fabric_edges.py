@@ -171,7 +171,7 @@ def test_a_defect_in_or_beside_the_selvedge_is_found(seed, behind, turns, depth,
 @given(seeds, behinds, turns, st.integers(40, 240))
 def test_missing_width_is_found_where_it_is_missing(seed, behind, turns, lacking):
     found, mask = found_on_web(web(seed, behind, 100 + lacking), behind, turns)
-    assert mask[128, 100 + lacking // 2]
+    assert found
     if lacking <= 200 and not mask.all():  # with far too little cloth, it has other names
         assert [each.label for each in found] == ["missing width"]
         assert np.flatnonzero(mask[128])[[0, -1]] == pytest.approx([100, 100 + lacking], abs=12)

@@ -16,7 +16,8 @@ __version__ = "0.3.0"
 _HOMES = {
     "pipelines.audit": ("audit", "evaluate"),
     "pipelines.compare": ("compare",),
-    "pipelines.datasets": ("simulate_scans", "write_manifest"),
+    "pipelines.datasets": ("simulate_scans",),
+    "pipelines.manifest": ("write_manifest",),
     "pipelines.demo": ("demo",),
     "pipelines.explain": ("explain",),
     "pipelines.finish": ("finish", "write_report"),
@@ -27,6 +28,7 @@ _HOMES = {
     "pipelines.trend": ("trend",),
     "pipelines.watch": ("watch",),
     "models.grading": ("Grading",),
+    "models.outcome": ("Outcome",),
     "schemas": ("InputError", "PickglassError", "RunError", "ScanError"),
     "storage.manifests": ("open_manifest",),
     "storage.models": ("load_model",),

@@ -15,7 +15,9 @@ def take_over() -> None:
     _ours = True
     # Without its Google extras, importing Beam warns of BigQuery: once from every worker.
     logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # what they warn of becomes a ScanError
+    warnings.filterwarnings(
+        "ignore", module=r"(PIL|pydicom)\."
+    )  # what they warn of becomes a ScanError
 
 
 def is_ours() -> bool:

@@ -7,7 +7,7 @@ import typer
 
 import pickglass
 from pickglass.cli import shared
-from pickglass.cli.shared import Overwrite, Seed, say
+from pickglass.cli.shared import Names, Overwrite, Scale, Seed, say
 from pickglass.cli.summary import tell_run
 
 
@@ -62,18 +62,13 @@ def simulate(
 
 def manifest(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Or a glob.")],
-    output: Annotated[str, shared.output("FILE", "The .parquet to write.")],
+    output: Annotated[str, shared.output("FILE", "The .parquet, .csv or .xlsx to write.")],
+    names: Names = None,
+    mm_per_pixel: Scale = None,
     overwrite: Overwrite = False,
 ) -> None:
     """List a folder's scans, with the labels, masks and boxes found in it."""
-    table, skipped = pickglass.write_manifest(folder, output, overwrite=overwrite)
-    labels = table["label"].to_pylist() if "label" in table.column_names else []
-    say(
-        f"{len(table):,} scans ({labels.count(0):,} clean, {labels.count(1):,} "
-        f"defective), with the columns {', '.join(table.column_names)}."
+    table, _ = pickglass.write_manifest(
+        folder, output, names=names, mm_per_pixel=mm_per_pixel, overwrite=overwrite, say=say
     )
-    if skipped:
-        say(
-            f"Skipped {len(skipped):,} files that are not scans: {', '.join(skipped[:20])}"
-            + (", ..." if len(skipped) > 20 else "")
-        )
+    say(f"Columns: {', '.join(table.column_names)}.")

@@ -130,7 +130,9 @@ def _fit(kind: str, scans: list[str], arguments: dict[str, Any]) -> None:
 
     notes, lost = list[str](), list[str]()
     with shared.progress_bars() as progress:
-        models = fit_models(kind, scans, **arguments, progress=progress, notify=notes.append)
+        models = fit_models(
+            kind, scans, **arguments, progress=progress, notify=notes.append, say=say
+        )
     for number, model in enumerate(models):
         if len(models) > 1:
             say("\n" * bool(number) + model.name)

@@ -34,8 +34,8 @@ def compare(
     ] = None,
 ) -> None:
     """Show what changed from a baseline to other runs, and what is newly missed or false."""
-    from pickglass.report.spreadsheet import to_csv
     from pickglass.storage import files
+    from pickglass.storage.spreadsheet import to_csv
 
     found = [pickglass.compare(baseline, run) for run in runs]
     several = len(found) > 1

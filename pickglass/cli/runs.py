@@ -8,7 +8,7 @@ import typer
 import pickglass
 from pickglass.cli import shared
 from pickglass.cli.grading import with_grading
-from pickglass.cli.shared import RunArgument, Slices, Split, Workers, say
+from pickglass.cli.shared import Names, RunArgument, Scale, Slices, Split, Workers, say
 from pickglass.cli.summary import tell_run
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help=shared.INPUT_HELP)]
@@ -65,6 +65,8 @@ def audit(
     model: Model,
     output: Output,
     split: Split = None,
+    names: Names = None,
+    mm_per_pixel: Scale = None,
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
@@ -77,18 +79,22 @@ def audit(
     _run(pickglass.audit, **locals())
 
 
+@with_grading
 def evaluate(
     context: typer.Context,
     source: Input,
     model: Model,
     output: Output,
     split: Split = None,
+    names: Names = None,
+    mm_per_pixel: Scale = None,
     slices: Slices = None,
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
     detach: Detach = False,
     fail_on_findings: FailOnFindings = False,
+    grading: Any = None,
 ) -> None:
     """Audit, and score the results against the labels."""
     slices = slices or []
@@ -124,6 +130,7 @@ def _dry() -> int:
     return 0
 
 
+@with_grading
 def watch(
     context: typer.Context,
     folder: Annotated[str, typer.Argument(metavar="FOLDER")],
@@ -132,10 +139,13 @@ def watch(
     window: Annotated[
         float, typer.Option(min=1, metavar="SECONDS", help="How often to give counts.")
     ] = 60,
+    names: Names = None,
+    mm_per_pixel: Scale = None,
     workers: Workers = None,
     runner: Runner = "direct",
     timeout: Timeout = 300,
     on_alert: OnAlert = None,
+    grading: Any = None,
 ) -> None:
     """Inspect scans as they arrive in a folder, until Ctrl-C."""
     run = pickglass.watch(
@@ -143,6 +153,9 @@ def watch(
         model[0],
         output,
         window=window,
+        names=names,
+        mm_per_pixel=mm_per_pixel,
+        grading=grading,
         workers=workers,
         runner=runner,
         timeout=timeout,

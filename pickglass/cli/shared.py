@@ -31,11 +31,20 @@ def output(metavar: str, what: str) -> Any:
 
 
 INPUT_HELP = (
-    "A Parquet or CSV manifest, a folder, a glob or one image. Any path may be an fsspec URL."
+    "A Parquet, CSV or xlsx manifest, a folder, a glob or one image. Any path may be an fsspec URL."
 )
 RunArgument = Annotated[str, typer.Argument(metavar="RUN")]
 Split = Annotated[
     str | None, typer.Option(metavar="NAME", help="Keep only the rows of this split.")
+]
+Names = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATTERN", help="Take columns from each path, as in '{model}/{roll}_{frame}.png'."
+    ),
+]
+Scale = Annotated[
+    float | None, typer.Option(metavar="MM", help="The scale of the scans that give none.")
 ]
 Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only what belongs to this model.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="How many at once. [default: all cores]")]

@@ -30,9 +30,12 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
     kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""
     checks = controls["total"]
     beside = f" and {checks:,} control{'s' * (checks > 1)}" if checks else ""
+    failed = sum(summary["errors"].values())  # all of which were tried again
+    tried = f"{max(summary['inspected'] - failed, 0):,} inspected" + f" and {failed:,} not," * bool(
+        failed
+    )
     say(
-        f"{counts['total']:,} items{beside}: {summary['inspected']:,} inspected "
-        f"in {summary['timings']['seconds']:.1f} s{kept}."
+        f"{counts['total']:,} items{beside}: {tried} in {summary['timings']['seconds']:.1f} s{kept}."
     )
     tell_counts(counts, controls["passed_in_doubt"])
     tell_standing(summary)

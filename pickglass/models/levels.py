@@ -1,11 +1,22 @@
 """Grey levels: what value means white, whatever the file's depth."""
 
+import math
+from collections.abc import Iterable
+from typing import TypeAlias
+
 import cv2
 import numpy as np
 
 from pickglass.schemas import Pixels, ScanError
 
 _WHITES = (255, 1023, 4095, 16383, 65535)
+
+Range: TypeAlias = tuple[float, float]
+"""The values of a signed or float scanner that are taken for black and for white."""
+_OUTLIERS = 1e-4  # the share of pixels at either end that a range need not hold,
+_MOST_CLIPPED = 0.01  # and the share of a scan that may lie beyond it
+_NOISE_BELOW_ZERO = 0.05  # of the highest value
+_HEADROOM = 1.3  # above the brightest of the scans that were fitted on
 
 
 def white_level(pixels: Pixels) -> int:
@@ -45,3 +56,54 @@ def to_bytes(pixels: Pixels, white: int = 255) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     return cv2.convertScaleAbs(pixels, alpha=255 / full_scale(pixels, white))
+
+
+def as_unsigned(values: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 to 65,535 as uint16, whatever their type. Others are a `ScanError`."""
+    low, high = _finite_extremes(values)
+    if low < 0 or high > 65535 or ((whole := values.astype(np.uint16)) != values).any():
+        raise ScanError(
+            f"out of range: its {values.dtype} values run from {low:g} to {high:g}, and only a model "
+            "fitted on such scans takes other than whole numbers from 0 to 65,535"
+        )
+    return whole
+
+
+def range_for(scans: Iterable[np.ndarray]) -> Range:
+    """The range for a model of signed or float scans, from a few of them.
+
+    Whole numbers keep their steps where they can. Zero, which in an X-ray is no beam, stays black
+    unless the values go well below it.
+    """
+    lows, highs, whole = [], [], True
+    for values in scans:
+        _finite_extremes(values)
+        low, high = np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS], method="nearest").tolist()
+        lows.append(low)
+        highs.append(high)
+        whole = whole and bool((values == np.rint(values)).all())
+    low, high = min(lows, default=0.0), max(highs, default=0.0)
+    black = 0.0 if low >= -_NOISE_BELOW_ZERO * high else -(2.0 ** math.ceil(math.log2(-low)))
+    span = 65535.0 if whole and high - black <= 65535 else _HEADROOM * (high - black)
+    return black, black + (span or 1.0)
+
+
+def within_range(values: np.ndarray, value_range: Range) -> Pixels:
+    """uint16, with the range's ends at 0 and 65,535. A few values beyond them are clipped."""
+    (black, white), (low, high) = value_range, _finite_extremes(values)
+    levels = (values.astype(np.float32) - np.float32(black)) * np.float32(65535 / (white - black))
+    if low < black or high > white:
+        if np.count_nonzero((levels < 0) | (levels > 65535)) > _MOST_CLIPPED * values.size:
+            raise ScanError(
+                f"out of range: it runs from {low:g} to {high:g}, and the model's scanner "
+                f"from {black:g} to {white:g}"
+            )
+        levels.clip(0, 65535, out=levels)
+    return np.rint(levels, out=levels).astype(np.uint16, order="C")
+
+
+def _finite_extremes(values: np.ndarray) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise ScanError("out of range: some of its values are infinite or not numbers")
+    return low, high

@@ -7,6 +7,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from pickglass.pipelines import jobs
@@ -24,7 +25,7 @@ from pickglass.schemas import InputError, Row, RunError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files
 from pickglass.storage.locks import exclusive
-from pickglass.storage.manifests import open_manifest
+from pickglass.storage.manifests import Source, open_manifest
 from pickglass.storage.models import ModelStore
 from pickglass.storage.run_writer import RunWriter
 from pickglass.storage.runs import Rules, Run
@@ -36,11 +37,13 @@ _COMPACT_SECONDS = 3.0
 
 
 def audit(
-    source: files.PathLike,
+    source: Source,
     model: files.PathLike,
     output: files.PathLike,
     *,
     split: str | None = None,
+    names: str | None = None,
+    mm_per_pixel: float | None = None,
     workers: int | None = None,
     runner: str = "direct",
     options: Sequence[str] = (),
@@ -58,10 +61,13 @@ def audit(
     """Inspect every scan of `source`, into a run folder. Called again, it resumes.
 
     Args:
-        source: a Parquet or CSV manifest, a folder, a glob or one image.
+        source: a manifest's file, a folder, a glob or one image. Or an array; a list of arrays,
+            paths or dicts; or an Arrow or pandas table.
         model: a model's folder, or a folder of them.
         output: the run's folder.
         split: keeps the rows of one split.
+        names: a pattern that takes columns from each path, such as "{model}/{roll}_{frame}.png".
+        mm_per_pixel: the scale of the rows that give none.
         workers: how many scans to inspect at once; locally, by default, one a core.
         runner: "direct", "flink" or "dataflow".
         options: Beam's pipeline options, as on a command line.
@@ -76,7 +82,7 @@ def audit(
         on_alert: a shell command, run here once the audit has ended, for each of its alerts. It
             reads the alert as JSON on its standard input. Or a function, given it as a dict.
         progress: told of each task, how much of it is done, and its total.
-        say: told where to find a cluster's job.
+        say: told what was understood of the source, and where to find a cluster's job.
 
     Returns:
         The run, which is complete unless detached; None only for Dataflow's `--dry_run`.
@@ -100,8 +106,12 @@ def audit(
             "give --runner flink with --flink_master, or --runner dataflow"
         )
     with alerting_after(on_alert, run), engine.services():
-        store, manifest = ModelStore.open(model), open_manifest(source, split)
+        styles = () if (store := ModelStore.open(model)).single else store.hashes
+        manifest = open_manifest(
+            source, split, names=names, mm_per_pixel=mm_per_pixel, styles=styles
+        )
         intake = Intake.of(manifest, store, engine, slices)
+        say(f"Input: {intake.census}")
         work = Audit(run, store, evaluating, stages=CustomStages.of(before, stages))
         facts = {
             "command": command,
@@ -109,6 +119,7 @@ def audit(
                 "input": manifest.url,
                 "model": files.redact(store.url),
                 "split": split,
+                **asdict(manifest.naming),
                 "runner": engine.name,
                 "workers": engine.workers,
                 "timeout": timeout,
@@ -139,7 +150,7 @@ def audit(
 
 
 def evaluate(
-    source: files.PathLike,
+    source: Source,
     model: files.PathLike,
     output: files.PathLike,
     *,

@@ -1,8 +1,7 @@
-"""Writing manifests: of a folder of real scans, or of simulated ones."""
+"""Writing simulated scans, and their manifest."""
 
 from __future__ import annotations
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +12,6 @@ from pickglass.schemas import InputError, Sample
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.schemas.tables import BOX
 from pickglass.storage import files, images
-from pickglass.storage.manifests import open_manifest
 
 _SIMULATED = pa.schema(
     {
@@ -26,49 +24,6 @@ _SIMULATED = pa.schema(
     }
 )
 _SIZES = {"fabric": (64, 16_000), "xray": (400, 8_000)}
-
-
-def write_manifest(
-    folder: files.PathLike, output: files.PathLike, *, overwrite: bool = False
-) -> tuple[pa.Table, list[str]]:
-    """List a folder's scans, with the labels that it holds.
-
-    Args:
-        folder: a folder or a glob.
-        output: a path ending in `.parquet`. The paths in it are relative to its own folder.
-        overwrite: whether to replace a file that is there.
-
-    Returns:
-        The table, and the files that were skipped as not being scans.
-    """
-    url = files.absolute(output)
-    if not url.endswith(".parquet"):
-        raise InputError(f"{files.redact(url)} must end in .parquet")
-    if files.exists(url) and not overwrite:
-        raise InputError(
-            f"{files.redact(url)} already exists: choose another name, or pass --overwrite"
-        )
-    sheet = open_manifest(folder, split_pages=True).sheet
-    if not sheet.listed:
-        raise InputError(f"{files.redact(files.absolute(folder))} is a manifest already")
-    columns = dict(
-        zip(
-            sheet.schema.names,
-            zip(*(cells for _, cells in sheet.lines()), strict=True),
-            strict=False,
-        )
-    )
-    if not columns:
-        raise InputError(f"{files.redact(sheet.folder)} is empty: it has no scans")
-    if files.is_local(url) and files.is_local(sheet.folder):
-        root = os.path.relpath(os.path.realpath(sheet.folder), os.path.realpath(files.parent(url)))
-    else:
-        root = "." if sheet.folder == files.parent(url) else sheet.folder
-    for name in columns.keys() & {"image_path", "mask_path"} if root != "." else ():
-        columns[name] = tuple(path and f"{root}/{path}" for path in columns[name])
-    table = pa.table({name: list(values) for name, values in columns.items()}, sheet.schema)
-    files.write_table(url, table)
-    return table, [path for path in sheet.skipped if f"{sheet.folder}/{path}" != url]
 
 
 def simulate_scans(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import math
 import os
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from dataclasses import dataclass, field, replace
 
 from pickglass.models.detector import Detector
 from pickglass.pipelines.samples import BeamSamples
-from pickglass.report.spreadsheet import unguarded
 from pickglass.schemas import Box, Finding, Row, Sample, Thresholds, Verdict
 from pickglass.schemas.inspection import TOUCH
 from pickglass.schemas.progress import Progress
@@ -29,7 +29,8 @@ def is_undecided(row: Row) -> bool:
 
 def scan_of(row: Row) -> tuple[str, int | None]:
     """What two rows for one scan have in common."""
-    return os.path.normpath(row.url), row.page
+    where = hashlib.sha256(row.data).hexdigest() if row.data else os.path.normpath(row.url)
+    return where, row.page
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +53,6 @@ class Decided:
             score = float(str(cell("old_score")).replace(",", "."))
         row = replace(
             row,
-            id=unguarded(row.id),
-            model=row.model and unguarded(row.model),
             label=int(confirmed),
             # A mask that the night's manifest passed through is not what was decided.
             mask_url=row.mask_url if confirmed and row.boxes is None else None,
@@ -142,7 +141,7 @@ def inspect_all(
     def inspect(_: int, sample: Sample) -> Seen:
         inspection = detector.inspect(sample.pixels)
         found = [replace(each, mask=None) for each in inspection.candidates]
-        score = found[0].score if found else min(inspection.score, 0.999 * thresholds.review)
+        score = inspection.item_score(thresholds)
         return Seen(thresholds, score, found)
 
     samples = samples_of(items, workers, progress)

@@ -9,7 +9,6 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from pickglass.report.spreadsheet import unguarded
 from pickglass.schemas import InputError
 from pickglass.schemas.decisions import CONFIRMED, DISMISSED, Decision, basis_of, settled
 from pickglass.schemas.tables import Record
@@ -19,6 +18,7 @@ from pickglass.storage.lookup import Lookup
 from pickglass.storage.manifests import cells
 from pickglass.storage.manifests.tables import read_csv
 from pickglass.storage.runs import Run
+from pickglass.storage.spreadsheet import unguarded
 
 MOST_BYTES = 500_000_000
 _WORDS = {

@@ -27,7 +27,7 @@ def explain(
     loaded, url = load_model(model), files.absolute(image)
     detector = loaded.detector
     try:
-        pixels = images.decode(scans.fetch(url).data, page)
+        pixels = loaded.pixels_of(images.read(scans.fetch(url).data, page))
         height, width = pixels.shape[:2]
         if at and not (0 <= at[0] < width and 0 <= at[1] < height):
             raise InputError(f"{at[0]},{at[1]} is outside the {width}x{height} scan")

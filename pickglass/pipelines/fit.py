@@ -19,16 +19,19 @@ from pickglass.pipelines.previous import check_replaceable, copy_model, settings
 from pickglass.pipelines.refit import Refit
 from pickglass.pipelines.targets import Target, models_in, targets
 from pickglass.pipelines.training import Trainer
+from pickglass.pipelines.value_range import range_of
 from pickglass.runners.base import cores
 from pickglass.schemas import InputError, Row, ScanError
 from pickglass.schemas.progress import Progress, quietly
 from pickglass.storage import files, images
-from pickglass.storage.manifests import Manifest, open_manifest
-from pickglass.storage.manifests.folders import style_folder
+from pickglass.storage.manifests import Manifest, Source, open_manifest
+from pickglass.storage.manifests.census import Census
+from pickglass.storage.manifests.layout import style_folder
+from pickglass.storage.manifests.memory import grouped
 from pickglass.storage.models import Model, ModelStore
 from pickglass.storage.scans import fetch
 
-Sources = files.PathLike | Sequence[files.PathLike]
+Sources = Source | Sequence[Source]
 
 MOST_REFERENCES, MOST_TRAINING_SCANS = 200, 20_000
 
@@ -81,14 +84,16 @@ def fit_models(
     overwrite: bool = False,
     progress: Progress = quietly,
     notify: Callable[[str], None] = _LOG.warning,
+    say: Callable[[str], None] = lambda _: None,
     **settings: Any,
 ) -> list[Model]:
     """Fit and store the models of one kind that the scans call for.
 
     Args:
         kind: such as "fabric" or "xray".
-        scans: manifests, folders or images. A row with no label is taken as clean. A row whose
-            `decision` is `confirmed` stays flagged; one `dismissed` passes, if it can beside those.
+        scans: one or several of what `audit` takes. A row with no label is taken as clean. A row
+            whose `decision` is `confirmed` stays flagged; one `dismissed` passes, if it can beside
+            those.
         output: the model's folder, or the folder of several.
         method: one of the kind's: "default", or "published" for the paper's.
         previous: the model that this one follows, or a folder of them. Each keeps its method and
@@ -100,6 +105,7 @@ def fit_models(
         overwrite: whether to replace a model that is there.
         progress: told of each task, how much of it is done, and its total.
         notify: told, in a sentence, of decisions that no model can learn.
+        say: told what was understood of each source.
         **settings: the fields of the method's recipe.
 
     Returns:
@@ -112,7 +118,7 @@ def fit_models(
         raise InputError(f"{files.redact(url)} is one model, and cannot hold a folder of them")
     settings = {name: value for name, value in settings.items() if value is not None}
     settings |= {} if ignore is None else {"ignore": _read_ignore(ignore)}
-    rows = _rows(scans, split, only, ignore, styles=fabric)
+    rows = _rows(scans, split, only, ignore, fabric, say)
     found = targets(kind, rows, url, store, only, notify)
     workers = workers or cores()
     at_once = max(min(len(found), workers), 1) if fabric else 1  # networks share torch's seed
@@ -134,6 +140,11 @@ def fit_models(
 
 
 def _fit(trainer: Trainer, target: Target) -> Model:
+    rows = [*target.rows, *(each.row for each in target.decided)]
+    value_range = target.previous.value_range if target.previous else range_of(rows)
+    for row in rows:
+        row.value_range = value_range
+    trainer = dataclasses.replace(trainer, value_range=value_range)
     if target.decided:
         return Refit(trainer, target).run()
     return trainer.save(target.url, trainer.train(target.rows))
@@ -175,7 +186,8 @@ def _rows(
     split: str | None,
     only: str | None,
     ignore: files.PathLike | None,
-    styles: bool = False,
+    styles: bool,
+    say: Callable[[str], None],
 ) -> list[Row]:
     """Of two rows for one scan the later wins, and a decision wins over a label.
 
@@ -183,11 +195,12 @@ def _rows(
     Controls are left out: a model that had learned its test pieces would not be tested by them.
     """
     rows, decisions, controls = {}, dict[Any, list[Row]](), 0
-    sources = [sources] if isinstance(sources, str | os.PathLike) else sources
+    sources = grouped(sources)
     for source in sources:
         manifest, decided = open_manifest(source), dict[Any, list[Row]]()
         has_split = "split" in manifest.columns.names or len(sources) == 1
-        for row in _rows_in(manifest, split if has_split else None):
+        census = Census(manifest.sheet)
+        for row in map(census.add, _rows_in(manifest, split if has_split else None)):
             if styles and manifest.sheet.listed and not row.columns.get("defect_type"):
                 row.model = row.model or style_folder(row.image_path)
             if only is not None and row.model not in (only, None):
@@ -199,6 +212,8 @@ def _rows(
             else:
                 rows[scan_of(row)] = row
         decisions |= decided
+        if census.counts["scans"] > 1:
+            say(f"{manifest.url}: {census}")
     latest = [row for each in decisions.values() for row in each]
     for row in latest:
         given = rows.get(scan_of(row))

@@ -10,7 +10,6 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from pickglass.pipelines.ending import Ending, report_unfinished
-from pickglass.pipelines.monitor import style_of
 from pickglass.pipelines.stuck import mark_stuck
 from pickglass.pipelines.work import Audit
 from pickglass.schemas import Row, RunError
@@ -77,7 +76,7 @@ def audit(
 
 
 def _with_model(row: Row, store: ModelStore) -> Row:
-    return replace(row, model=store.choose(row.model))
+    return replace(row, model=store.chosen(row.model))
 
 
 def _report_pending(_: bytes, counts: Iterable[Counter[str]], rows: int, run: Run) -> None:
@@ -115,14 +114,14 @@ def _complete(
 def watch(folder: str, window: float, work: Audit, pipeline: beam.Pipeline) -> None:
     """From a folder to the run's journal, with counts every `window` seconds."""
     results = work.attach(pipeline | WatchFolder(folder, work.run))
-    verdicts = results | "Verdicts" >> beam.Map(_stamp, work.store)
+    verdicts = results | "Verdicts" >> beam.Map(_stamp, work)
     reports = verdicts | CountWindows(window) | AlertOnJump()
     reports | "Note" >> beam.Map(streams.note_window, work.run, work.run.job)
 
 
 def _stamp(
-    result: tuple[str, str, str | None], store: ModelStore, arrived: Any = beam.DoFn.TimestampParam
+    result: tuple[str, str, str | None], work: Audit, arrived: Any = beam.DoFn.TimestampParam
 ) -> Any:
     """By the time of the verdict, as locally; but a worker's slow clock must not make it late."""
     item, verdict, _ = result
-    return beam.window.TimestampedValue((style_of(item, store), verdict), max(arrived, time.time()))
+    return beam.window.TimestampedValue((work.style_of(item), verdict), max(arrived, time.time()))

@@ -8,6 +8,7 @@ from pickglass.pipelines.slices import Slices
 from pickglass.runners import Runner
 from pickglass.schemas import InputError, Row
 from pickglass.storage.manifests import Manifest
+from pickglass.storage.manifests.census import Census
 from pickglass.storage.models import ModelStore
 from pickglass.storage.parts import Part
 from pickglass.storage.resume import Resume
@@ -30,6 +31,7 @@ class Intake:
     """Of its rows, however their file was saved."""
     slices: tuple[str, ...] | None
     """The columns to give metrics by; None unless it is to be evaluated."""
+    census: Census
 
     @classmethod
     def of(
@@ -41,11 +43,14 @@ class Intake:
             raise InputError(f"cannot slice by {unknown[0]!r}: the manifest has {', '.join(names)}")
         index, digest, columns = RunIndex(), hashlib.sha256(), Slices(slices or ())
         used, labelled = dict[str, str | None](), False
-        for row in manifest.rows():
+        census, first_fault = Census(manifest.sheet), None
+        guessed = manifest.sheet.listed and "model" not in manifest.naming.fields
+        for row in map(census.add, manifest.rows()):
             try:
                 if row.data is None:
                     runner.check("the scan", row.url)
-                _choose_model(row, store, used, manifest.sheet.listed)
+                if fault := row.problem or _choose_model(row, store, used, guessed):
+                    first_fault = first_fault or f"row {row.number} ({row.id}): {fault}"
                 index.add(row)
             except InputError as error:
                 raise InputError(f"{manifest.url}, row {row.number}: {error}") from error
@@ -54,13 +59,15 @@ class Intake:
                 labelled |= row.label is not None or row.mask_url is not None
                 for name in columns.values:
                     columns.add(name, [row.model if name == "model" else row.columns.get(name)])
+        if not used:  # so no row can be inspected
+            raise InputError(f"{manifest.url}, {first_fault}")
         if slices is not None and not labelled:
             raise InputError(
                 f"{manifest.url} has no labels to evaluate against: add a `label`, "
                 "`mask_path` or `boxes` column, or use `audit`"
             )
         chosen = None if slices is None else columns.chosen()
-        return cls(manifest, index, list(used), digest.hexdigest(), chosen)
+        return cls(manifest, index, list(used), digest.hexdigest(), chosen, census)
 
     def resume(self, run: Run) -> Resume:
         manifest = self.manifest
@@ -85,14 +92,24 @@ class Intake:
             )
 
 
-def _choose_model(row: Row, store: ModelStore, used: dict[str, str | None], listed: bool) -> None:
-    """Give the row its model's name. `used` learns those, with what was first asked for."""
-    asked, row.model = row.model, store.choose(row.model)
+def _choose_model(
+    row: Row, store: ModelStore, used: dict[str, str | None], guessed: bool
+) -> str | None:
+    """Give the row its model's name, or else say why it has none.
+
+    `used` learns those names, each with what was first asked for. That is `guessed` if it comes from
+    a folder's layout.
+    """
+    try:
+        asked, row.model = row.model, store.choose(row.model)
+    except InputError as error:
+        return str(error)
     if row.model not in used:
         store.model(row.model).weights()
     first = used[row.model] = used.get(row.model) or asked
-    if asked not in (first, None) and not listed:
+    if asked not in (first, None) and not guessed:
         raise InputError(
             f"it asks for the model {asked!r}, and an earlier row for "
             f"{first!r}; --model must then be a folder of models"
         )
+    return None

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pickglass.models.alerts import Windows
-from pickglass.pipelines.monitor import style_of
 from pickglass.pipelines.work import Audit
 from pickglass.runners.direct import Direct
 from pickglass.schemas import Row
@@ -81,7 +80,7 @@ class LocalStream:
         with self._changed:
             del self._begun[item]
             self._changed.notify()
-        self._windows.add(style_of(item, self._work.store), verdict != "pass")
+        self._windows.add(self._work.style_of(item), verdict != "pass")
         self._on_result()
 
     def _unfinished(self) -> list[Row]:

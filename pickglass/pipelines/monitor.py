@@ -19,14 +19,12 @@ from typing import TypeAlias
 import numpy as np
 
 from pickglass.models.alerts import Alert, Audited, Count, alert_for_all, audit_alerts
-from pickglass.models.stuck import camera_of
 from pickglass.pipelines.signals import Stop
 from pickglass.report.standing import ERROR, Standing
 from pickglass.schemas import InputError, RunError
 from pickglass.schemas.errors import cause_of
 from pickglass.storage import files
 from pickglass.storage.manifests.cells import text
-from pickglass.storage.models import ModelStore
 from pickglass.storage.run_index import RunIndex, State
 from pickglass.storage.runs import Run, names_of
 from pickglass.storage.scans import Outage
@@ -73,14 +71,6 @@ class AuditMonitor:
                     f"stopped early, since {failed} of the first {self._seen} scans "
                     f"failed ({commonest}),"
                 )
-
-
-def style_of(item: str, store: ModelStore) -> str | None:
-    """The model of a watched folder's scan; or its first subfolder, if no model has that name."""
-    try:
-        return store.choose(camera_of(item))
-    except InputError:
-        return camera_of(item)
 
 
 class AlertSender:

@@ -9,9 +9,9 @@ from typing import Any
 
 from pickglass.pipelines.decided import Decided, Seen
 from pickglass.pipelines.self_check import listed
-from pickglass.report.spreadsheet import to_csv
 from pickglass.schemas import Step, Verdict
 from pickglass.storage import files
+from pickglass.storage.spreadsheet import to_csv
 
 _MOST_CONFLICTS = 10  # that are told in sentences
 _MOST_RIVALS = 200  # in one cell, which a spreadsheet holds to 32,767 characters

@@ -14,7 +14,7 @@ from pickglass.models.metrics import true_objects
 from pickglass.runners.embedded import InProcess, collect
 from pickglass.schemas import InputError, Row, Sample, ScanError
 from pickglass.schemas.progress import Progress
-from pickglass.storage import files, images, scans
+from pickglass.storage import files, masks
 from pickglass.transforms import LoadScans, Scan
 
 T = TypeVar("T")
@@ -91,11 +91,7 @@ class BeamSamples:
 def _sample(scan: Scan) -> Sample:
     assert scan.pixels is not None
     row, (height, width) = scan.row, scan.pixels.shape[:2]
-    mask = (
-        images.decode_mask(scans.fetch(row.mask_url).data)
-        if row.mask_url and not row.boxes
-        else None
-    )
+    mask = masks.mask_of(row) if row.mask_url and not row.boxes else None
     boxes = tuple(true_objects(row.boxes, mask, row.label) or ())
     if any(box.x >= width or box.y >= height for box in boxes) or (
         mask is not None and mask.shape != (height, width)

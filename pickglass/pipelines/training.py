@@ -11,17 +11,17 @@ import apache_beam as beam
 
 from pickglass.models import drift, image_statistics
 from pickglass.models.detector import Confirmed, Detector, Fitted, spread_over
-from pickglass.models.levels import white_level
+from pickglass.models.levels import Range, white_level
 from pickglass.models.registry import FABRIC
 from pickglass.pipelines.samples import BeamSamples, unusable
 from pickglass.pipelines.self_check import SelfCheck
-from pickglass.report.spreadsheet import to_csv
 from pickglass.report.steps import write_steps
 from pickglass.runners.embedded import collect
 from pickglass.schemas import Box, Row, Sample, Step
 from pickglass.schemas.progress import Progress
 from pickglass.storage import files
 from pickglass.storage.models import Model, save_model
+from pickglass.storage.spreadsheet import to_csv
 from pickglass.transforms import DetectPeriod, LoadScans, Normalize, Scan
 
 
@@ -45,6 +45,7 @@ class Trainer:
     recipe: Any
     workers: int
     progress: Progress
+    value_range: Range | None = None
 
     @property
     def unlabelled(self) -> bool:
@@ -132,6 +133,7 @@ class Trainer:
             "scans": [sha256 for _, sha256 in sorted(trained.hashes.items())],
             "vitals": drift.baseline(check.clean_statistics if check else trained.measured),
         }
+        fit |= {"range": self.value_range} if self.value_range else {}
         model = save_model(url, fitted.detector, fitted.thresholds, fit)
         write_steps(f"{url}/learned", f"What {model.name} learned", steps)
         files.remove_all([f"{url}/learned/{name}.csv" for name in ("set-aside", "decided")])

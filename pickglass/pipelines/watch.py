@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pickglass.models.alerts import alert_for_all
@@ -23,11 +24,12 @@ from pickglass.schemas.tables import as_records
 from pickglass.storage import files, streams
 from pickglass.storage.arrivals import Arrivals
 from pickglass.storage.locks import exclusive
+from pickglass.storage.manifests.naming import Naming
 from pickglass.storage.models import ModelStore
 from pickglass.storage.parts import Part
 from pickglass.storage.run_index import State
 from pickglass.storage.run_writer import RunWriter
-from pickglass.storage.runs import REPORTS, Run
+from pickglass.storage.runs import REPORTS, Rules, Run
 
 if TYPE_CHECKING:
     from pickglass.transforms import Stage
@@ -39,6 +41,9 @@ def watch(
     output: files.PathLike,
     *,
     window: float = 60.0,
+    names: str | None = None,
+    mm_per_pixel: float | None = None,
+    grading: Rules = None,
     workers: int | None = None,
     runner: str = "direct",
     options: Sequence[str] = (),
@@ -51,7 +56,8 @@ def watch(
 ) -> Run | None:
     """Inspect each scan that is in, or arrives in, a folder, until Ctrl-C, SIGTERM or `stop`.
 
-    The keywords not listed here are those of `audit`.
+    The keywords not listed here are those of `audit`. The run keeps `names`, `mm_per_pixel` and
+    `grading`.
 
     Args:
         folder: where the scans arrive.
@@ -80,6 +86,7 @@ def watch(
     store = ModelStore.open(model)
     for name in store.hashes:
         store.model(name).weights()
+    given = Naming(names, mm_per_pixel)
     work = Audit(run, store, live=True, stages=CustomStages.of(before, stages))
     if engine.dry_run:
         with jobs.streaming(engine, work, url, window):
@@ -93,7 +100,10 @@ def watch(
     ):
         with jobs.taking_over(run):
             work.claim(store.hashes, "watch")
-        writer = _carry_on(run)
+        run.keep_grading(grading)
+        streams.keep_naming(run, given)
+        work = replace(work, naming=streams.kept_naming(run))
+        writer = _carry_on(run, work.naming)
         announcer = _Announcer(writer, url, list(store.hashes), say, sender)
         stream = (
             LocalStream(url, window, work, announcer.hurry).running(engine, stopping.event)
@@ -128,14 +138,13 @@ def watch(
     return run
 
 
-def _carry_on(run: Run) -> RunWriter:
+def _carry_on(run: Run, naming: Naming) -> RunWriter:
     """Open a run for more, with all that an earlier watch left of it taken in."""
-    run.keep_grading(None)
     run.reopen()
     run.remove(*REPORTS)
     RunWriter(run)
     for number in run.parts() or [0]:  # in this format, and each with all of its views
-        run.publish(number, as_records(Part(run, number).read()))
+        run.publish(number, naming.extended(as_records(Part(run, number).read())))
     streams.give_up_waiting(run)
     return RunWriter(run)
 

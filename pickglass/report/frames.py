@@ -54,7 +54,7 @@ class Frame:
 def frames_of(items: Items, standing: Standing) -> Iterator[tuple[Record, Frame]]:
     """Each item that is on a roll: a few of its columns, with `roll` as text, and its frame."""
     records, names = items.records, {*items.records.column_names}
-    if not ({"roll", "mm_per_pixel"} <= names and {"position_mm", "frame"} & names):
+    if not ("roll" in names and {"position_mm", "frame"} & names):
         return
     rows = records.select([name for name in _COLUMNS if name in names])
     rows = rows.append_column("height", pc.struct_field(records["detail"], "height"))
@@ -64,7 +64,7 @@ def frames_of(items: Items, standing: Standing) -> Iterator[tuple[Record, Frame]
 
 
 def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
-    scale, record = row["mm_per_pixel"], items.notable.get(place)
+    scale, record = row.get("mm_per_pixel"), items.notable.get(place)
     length = scale * row["height"] if scale and row["height"] else None
     at = row.get("position_mm"), frame_number(row.get("frame")), length
     unreviewed = bool(items.unreviewed[place])

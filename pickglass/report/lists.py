@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pickglass.report.spreadsheet import to_csv, to_xlsx
 from pickglass.report.standing import VERDICTS, Items, Standing
 from pickglass.schemas.decisions import CONFIRMED, basis_of
 from pickglass.schemas.tables import RECORD, renamed
+from pickglass.storage.spreadsheet import to_csv, to_xlsx
 
 HOLD = ("id", "image_path", "model", "verdict", "score", "reason", "decision", "review_basis")
 DECIDED = (
@@ -35,8 +35,9 @@ def own_columns(records: pa.Table) -> list[str]:
     ]
 
 
-def as_text(column: pa.ChunkedArray) -> list[str | None]:
-    return [None if cell is None else str(cell) for cell in column.to_pylist()]
+def as_text(table: pa.Table, name: str) -> list[str | None]:
+    cells = table[name].to_pylist() if name in table.column_names else [None] * len(table)
+    return [None if cell is None else str(cell) for cell in cells]
 
 
 class Lists:
@@ -44,11 +45,13 @@ class Lists:
 
     def __init__(self, standing: Standing, complete: bool) -> None:
         self._standing, self._columns = standing, list[str]()
+        self._first = True  # a later part may lack the scale that scans' files give
         self._held, self._decided = bytearray(), bytearray()
         self._workbook: list[tuple[Any, ...]] | None = [] if complete else None
 
     def add(self, items: Items) -> None:
-        self._columns = own_columns(items.records)
+        self._columns = own_columns(items.records) if self._first else self._columns
+        self._first = False
         held = list(self._held_rows(items))
         self._held += to_csv(held, first=False)
         self._decided += to_csv(self._decided_rows(items), first=False)
@@ -90,7 +93,7 @@ class Lists:
             [error or self._reason(items, place) for place, error in errors],
             map(items.decision, places),
             [basis_of(items.notable[n]) if n in items.notable else None for n in places],
-            *(as_text(held[name]) for name in self._columns),
+            *(as_text(held, name) for name in self._columns),
             strict=True,
         )
 
@@ -118,5 +121,5 @@ class Lists:
                 json.dumps([vars(box) for box in each.boxes], ensure_ascii=False),
                 *(each.decision, record["verdict"], record["score"] and round(record["score"], 3)),
                 *(each.by, each.time, each.note, each.basis),
-                *(None if record[name] is None else str(record[name]) for name in others),
+                *(None if record.get(name) is None else str(record[name]) for name in others),
             ]

@@ -63,7 +63,8 @@ class Queue:
         scores = records["score"].fill_null(0).to_numpy()
         ranks = 2 * items.own + ~items.held * (items.own == PASS)
         ranks = ranks - np.minimum(scores, TOP_SCORE) / (2 * TOP_SCORE)
-        self._columns = own_columns(records)
+        columns = own_columns(records)
+        self._columns = list(dict.fromkeys([*self._columns, *columns]))
         needed = pc.and_(pc.not_equal(records["image_path"], records["id"]), pa.array(items.held))
         line = {
             "rank": ranks,
@@ -73,7 +74,7 @@ class Queue:
             "doubted": items.doubted,
             "image_path": pc.if_else(needed, records["image_path"], None),
             "unit": pa.array(items.units, pa.string()),
-            **{f"_{name}": records[name] for name in self._columns},
+            **{f"_{name}": records[name] for name in columns},
         }
         self._lines.append(pa.table(line).filter(chosen))
         self._total += int(chosen.sum())

@@ -15,7 +15,6 @@ from pickglass.report import roll_map
 from pickglass.report.frames import Source
 from pickglass.report.rolls import Roll, describe_coverage
 from pickglass.report.spanning import Sighting, sightings
-from pickglass.report.spreadsheet import to_xlsx
 from pickglass.report.templating import data_url, templates
 from pickglass.schemas import Finding, InputError
 from pickglass.schemas.candidates import flagged, unpack
@@ -23,6 +22,7 @@ from pickglass.storage import files, images
 from pickglass.storage.lookup import Lookup
 from pickglass.storage.pictures import Pictures
 from pickglass.storage.runs import Rules, Run, file_name
+from pickglass.storage.spreadsheet import to_xlsx
 
 _UNNAMED = "unclassified"
 _STRIP_MM, _STRIP_MARKS, _MOST_STRIPS = 20_000, 15, 6  # the map is cut into strips of so much

@@ -33,10 +33,12 @@ class Summary:
         self._standing, self._drift = standing, Drift(standing.models)
         self._counts, self._causes = Counter[str](), Counter[str]()
         self._rolls: dict[str, Roll] = defaultdict(Roll)
+        self._scaled = False  # with no scale at all, a `roll` is only a name
         self._in_doubt: list[str] = []
         self._problems: list[dict[str, str]] = []
 
     def add(self, items: Items) -> None:
+        self._scaled |= "mm_per_pixel" in items.records.column_names
         for row, frame in frames_of(items, self._standing):
             self._rolls[row["roll"]].add(row, frame)
         doubted = items.records["id"].filter(items.doubted)
@@ -72,7 +74,7 @@ class Summary:
         rolls = [
             {"roll": name} | roll.graded(grading)[0]
             for name, roll in sorted(self._rolls.items())
-            if roll.has_goods
+            if self._scaled and roll.has_goods
         ]
         return {
             "controls": {

@@ -131,6 +131,11 @@ class Inspection:
         """At the review threshold, these are the findings."""
         return [each for each in self.candidates if each.score >= score]
 
+    def item_score(self, thresholds: Thresholds) -> float:
+        """The worst candidate's. With none, it is below the review threshold, whatever that is."""
+        fallback = min(self.score, 0.999 * thresholds.review)
+        return max((each.score for each in self.candidates), default=fallback)
+
     @classmethod
     def of(cls, candidates: list[Finding], inspected_area: int, **details: Any) -> Inspection:
         ranked = sorted(candidates, key=lambda candidate: -candidate.score)

@@ -50,6 +50,15 @@ class Row:
     """What stands for `data` in a row that is `listed`."""
     part: int | None = None
     """In a cluster's job, the part of the run that its result belongs in."""
+    more_mask_urls: tuple[str, ...] = ()
+    problem: str | None = None
+    """Why it cannot be inspected, if that is known beforehand."""
+    value_range: tuple[float, float] | None = None
+    """In fitting, that of the model to be. See `levels.Range`."""
+
+    @property
+    def mask_urls(self) -> tuple[str, ...]:
+        return (self.mask_url, *self.more_mask_urls) if self.mask_url else ()
 
     def without_data(self) -> Row:
         return self if self.data is None else replace(self, data=None)

@@ -71,6 +71,7 @@ DETAIL = pa.struct(
         ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
         ("sides", pa.list_(pa.int64())),  # see `Inspection.sides`
         ("objects", pa.list_(BOX)),  # as labelled, in the order of the truth's `object_scores`
+        ("mm_per_pixel", pa.float64()),  # as the scan's own file gives it
     ]
 )
 
@@ -160,6 +161,18 @@ def findings_of(records: pa.Table) -> pa.Table:
     columns = [records["id"].take(owner), *(candidates.field(name) for name, _ in _FINDING)]
     columns += [x, pc.add(position, y), width, height, pc.multiply(area, scale)]
     return pa.table([*columns, *(of_item(*each) for each in _WHEN)], FINDING)
+
+
+def with_file_scales(records: pa.Table) -> pa.Table:
+    """With `mm_per_pixel` from the scans' files, wherever the manifest gives none."""
+    if records["detail"].type.get_field_index("mm_per_pixel") < 0:  # as in format 1
+        return records
+    own = pc.struct_field(records["detail"], "mm_per_pixel")
+    if own.null_count == len(own):
+        return records
+    if (place := records.schema.get_field_index("mm_per_pixel")) < 0:
+        return records.append_column("mm_per_pixel", own)
+    return records.set_column(place, "mm_per_pixel", pc.coalesce(records["mm_per_pixel"], own))
 
 
 def latest(records: pa.Table) -> pa.Table:

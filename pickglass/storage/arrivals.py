@@ -13,12 +13,13 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from pickglass.models.stuck import Cameras, camera_of, pixel_hash
+from pickglass.models.stuck import Cameras, camera_of
 from pickglass.schemas import Row
 from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans, streams
 from pickglass.storage.runs import Run
 from pickglass.storage.sorting import is_scan
+from pickglass.storage.streams import kept_naming
 
 POLL = 0.1
 """Seconds between looks."""
@@ -60,6 +61,7 @@ class Arrivals:
         Without `retry`, an item that is an error is not given again.
         """
         self._folder, self._run, self._patience = folder, run, patience
+        self._naming = kept_naming(run)
         self._seen: dict[str, int] = {}  # the hash of the stamp last dealt with
         self._recent: dict[str, _Recent] = {}
         self._noted: list[tuple[int, str, str, int]] = []  # when written, path, stamp and inode
@@ -157,7 +159,7 @@ class Arrivals:
         return row, stamp
 
     def _row(self, path: str, number: int) -> Row:
-        return Row(path, path, f"{self._folder}/{path}", camera_of(path), number=number)
+        return self._naming.row(path, f"{self._folder}/{path}", number)
 
     def _sweep(self) -> Iterator[tuple[Row, str]]:
         """Look at every file. An object store has no cheaper way, but shows only whole objects."""
@@ -187,6 +189,7 @@ class Arrivals:
         """Note the new names in a folder, if it changed; or check each file against `before`."""
         thorough = before is not None
         url = f"{self._folder}/{folder}"
+        files.check_depth(self._folder, folder)
         try:
             changed = os.stat(url).st_mtime_ns
             if changed == self._folders.get(folder) and not thorough:
@@ -279,7 +282,7 @@ def _try_decoding(url: str) -> tuple[str | None, bool]:
     Some writers set a file's size first. If it is not compressed, it then decodes from the start.
     """
     try:
-        pixels = images.decode(data := scans.fetch(url).data, 1)
+        picture = images.read(data := scans.fetch(url).data, 1)
     except Exception:  # a worker will say what is wrong with it
         return None, False
-    return pixel_hash(pixels), data.endswith(bytes(pixels[0].nbytes))
+    return picture.hash, data.endswith(bytes(picture.values[0].nbytes))

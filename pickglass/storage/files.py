@@ -41,6 +41,8 @@ _RETRYING = tenacity.Retrying(
     reraise=True,
 )
 
+MOST_DEPTH = 100
+
 
 def is_local(url: str) -> bool:
     return not _PROTOCOL.match(url)
@@ -253,6 +255,7 @@ def walk(url: str) -> list[str]:
 
     found = []
     for folder, inner, leaves in os.walk(url, onerror=refuse, followlinks=True):
+        check_depth(url, folder[len(url) :])
         above = Path(folder).resolve()  # links are followed, but not round in a circle
         inner[:] = [
             name for name in inner if not above.is_relative_to(Path(folder, name).resolve())
@@ -260,6 +263,11 @@ def walk(url: str) -> list[str]:
         prefix = Path(folder).relative_to(url).as_posix()
         found += leaves if prefix == "." else [f"{prefix}/{leaf}" for leaf in leaves]
     return sorted(found)
+
+
+def check_depth(folder: str, inner: str) -> None:
+    if inner.count("/") > MOST_DEPTH:
+        raise InputError(f"{folder} has folders within folders past the limit of {MOST_DEPTH} deep")
 
 
 def parent(url: str) -> str:

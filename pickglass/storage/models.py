@@ -18,6 +18,9 @@ from pickglass.storage import files
 
 if TYPE_CHECKING:
     from pickglass.models.detector import Detector
+    from pickglass.models.levels import Range
+    from pickglass.schemas import Pixels
+    from pickglass.storage.images import Picture
 
 FORMAT = 2
 KEPT_LOADED = 32
@@ -77,6 +80,31 @@ class Model:
     def detector(self) -> Detector:
         method = self.kind.detector_class(self.card["method"])
         return method.from_card(self.card, safetensors.numpy.load(self.weights()))
+
+    @property
+    def value_range(self) -> Range | None:
+        """None unless it was fitted on signed or float scans."""
+        return self.card["fit"].get("range")
+
+    def pixels_of(self, picture: Picture) -> Pixels:
+        """Raises `ScanError` if the picture's values are not in its range."""
+        return picture.pixels(self.value_range, self.detector.full_scale)
+
+    def inspect(self, scans: Any) -> Any:
+        """Give scans the verdicts and findings that an audit would, here and with nothing stored.
+
+        Args:
+            scans: an array, or an image's path or bytes; or several, in any form that `audit` takes.
+
+        Returns:
+            For one scan its `Outcome`, and for several a list of them.
+
+        Raises:
+            InputError: if an array cannot be a scan of this model's, by its type, shape or range.
+        """
+        from pickglass.storage.inspecting import inspect
+
+        return inspect(self, scans)
 
     def weights(self) -> bytes:
         try:
@@ -209,6 +237,13 @@ class ModelStore:
                 f"{problem}; {files.redact(self.url)} has {', '.join(list(self.hashes)[:20])}"
             )
         return wanted
+
+    def chosen(self, wanted: str | None) -> str | None:
+        """As `choose`; but a name that no model has is left as it is, to become its row's error."""
+        try:
+            return self.choose(wanted)
+        except InputError:
+            return wanted
 
     def model(self, wanted: str | None) -> Model:
         """Loaded once in each process, while it is among the last `KEPT_LOADED` used."""

@@ -51,16 +51,19 @@ class Part:
         return counters
 
     def merge(self, new: pa.Table) -> None:
-        """Store new records, with the manifest's own columns of their rows."""
+        """Store new records, with the manifest's own columns of their rows, or else their own."""
         old, pending = self.read(), self.read("pending")
         # In a stream, a name may come again with another scan.
         again = among(old, new["id"].to_pylist())
         former = {*again["scan_sha256"].to_pylist()} - {None, *new["scan_sha256"].to_pylist()}
         self.retire(among(again, former, "scan_sha256"))
 
-        own = (each.drop_columns("detail") for each in (pending, old))
+        own = (
+            each.drop_columns("detail")
+            for each in (pending, *[new] * (new.num_columns > len(RECORD)), old)
+        )
         rows = pa.concat_tables(own, promote_options="permissive")
-        records = latest(pa.concat_tables([as_records(old), new]))
+        records = latest(pa.concat_tables([as_records(old), as_records(new)]))
         places = pc.index_in(records["id"], rows["id"])
         for column in rows.schema:
             if column.name not in RECORD.names:

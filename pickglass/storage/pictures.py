@@ -18,6 +18,7 @@ class Pictures:
     def __init__(self, run: Run) -> None:
         card, self._run = run.card, run
         self._readable = not card.get("stages")  # a user's stage may have changed the pixels
+        self._ranges = {sha: model.get("range") for sha, model in card["models"].items()}
         self._outage = scans.Outage()
         # Format 1's `threshold` copied strips that were drawn for another threshold.
         self._stale = (card["format"], card.get("command")) == (1, "threshold")
@@ -41,7 +42,9 @@ class Pictures:
         file = self._embedded(record) if embedded else scans.fetch(detail["url"])
         if file.sha256 != record["scan_sha256"]:
             raise ScanError("the scan's file has changed since it was inspected")
-        pixels = images.decode(file.data, record.get("page"))
+        pixels = images.read(file.data, record.get("page")).pixels(
+            self._ranges.get(record["model_sha256"])
+        )
         if pixels.shape[:2] != (detail["height"], detail["width"]):
             raise ScanError("a custom stage changed the scan's size, so its file does not match")
         return pixels

@@ -10,6 +10,7 @@ from pickglass.storage.parts import Part, read_journal
 from pickglass.storage.resume import Resume
 from pickglass.storage.run_index import RunIndex, State
 from pickglass.storage.runs import Run
+from pickglass.storage.streams import kept_naming
 
 _TOLD = ["id", "verdict", "score", "error"]
 _MOST_FILES = 50  # of the journal, that are read at a time
@@ -23,6 +24,7 @@ class RunWriter:
             index: holds the manifest's rows, if there is one.
         """
         self.run, self.index = run, index or RunIndex()
+        self._naming = kept_naming(run)
         parts = [Part(run, number) for number in run.parts("records", "pending")]
         for part in parts:
             self.index.place(part.ids("records", "pending"), part.number)
@@ -56,7 +58,7 @@ class RunWriter:
         for start in range(0, len(journal), _MOST_FILES):
             records, counted = read_journal(urls := journal[start : start + _MOST_FILES])
             for number, ids in self.index.admit(records).items():
-                Part(self.run, number).merge(among(records, ids))
+                Part(self.run, number).merge(self._naming.extended(among(records, ids)))
             files.remove_all(urls)
             counters.update(counted)
             moved.append(records.select(_TOLD))

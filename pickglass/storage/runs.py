@@ -20,7 +20,14 @@ import pyarrow.compute as pc
 
 from pickglass.models.grading import Grading
 from pickglass.schemas import InputError, Row, RunError
-from pickglass.schemas.tables import NOT_REACHED, RECORD, Record, findings_of, uninspected
+from pickglass.schemas.tables import (
+    NOT_REACHED,
+    RECORD,
+    Record,
+    findings_of,
+    uninspected,
+    with_file_scales,
+)
 from pickglass.storage import files, locks
 
 FORMAT = 2
@@ -29,7 +36,7 @@ REPORTS = ("hold.csv", "hold.xlsx", "report.html")
 """What is written for people, and must not outlast the records that it was made from."""
 _WRITTEN = {
     *("items", "findings", "masks", "records", "journal", "pending", "plan", "windows"),
-    *("decisions", "decisions.csv", "run.json", "metrics.json", "grading.json"),
+    *("decisions", "decisions.csv", "run.json", "metrics.json", "grading.json", "naming.json"),
     *REPORTS,
 }
 
@@ -247,6 +254,7 @@ class Run:
     def publish(self, part: int, records: pa.Table) -> None:
         """Store a part's records, with their views."""
         self.check_writer()
+        records = with_file_scales(records)
         if "run_name" in records.column_names:
             names = pa.repeat(files.leaf(str(self)), len(records))
             records = records.set_column(records.column_names.index("run_name"), "run_name", names)

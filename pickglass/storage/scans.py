@@ -112,9 +112,10 @@ def request_of(row: Row, evaluating: bool) -> str:
     def digest(*values: object) -> str:
         return hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
-    request = digest(row.image_path, row.page, row.model)
+    request = digest(row.image_path, row.page, row.model, *filter(None, [row.problem]))
     return (
-        request + digest(row.label, row.boxes, row.mask_url and _stamp(row.mask_url))
+        request
+        + digest(row.label, row.boxes, *(map(_stamp, row.mask_urls) if row.mask_url else [None]))
         if evaluating
         else request
     )

@@ -4,7 +4,6 @@ import re
 
 import filetype
 
-from pickglass.schemas import ScanError
 from pickglass.storage import files, images
 
 # Formats that cannot be read are listed too: an error row is safer than a skipped scan.
@@ -14,9 +13,11 @@ _SCANS = re.compile(
     re.I,
 )
 _DOCUMENTS = re.compile(
-    r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$",
+    r"\.(txt|csv|tsv|json|xml|ya?ml|md|html|log|pdf|parquet|xlsx|zip|names|tmp|part|crdownload)$"
+    r"|(^|/)dicomdir$",
     re.I,
 )
+_HEAD_BYTES = 8192
 _LITTER = re.compile(
     r"(^|/)(thumbs\.db$|desktop\.ini$|\.ds_store$|\._|__macosx/|@eadir/|\.pickglass)", re.I
 )
@@ -31,15 +32,15 @@ def is_scan(folder: str, path: str) -> bool:
     """By its extension or, if that says nothing, by its content."""
     if is_litter(path) or _DOCUMENTS.search(path) or path.startswith(".") or "/." in path:
         return False
-    if _SCANS.search(path):
+    if has_scans_name(path):
         return True
     fs, inner = files.locate(f"{folder}/{path}")
     try:
-        head = fs.cat_file(inner, end=1 << 24)
-        if not filetype.is_image(head):  # which knows more formats than are read, DICOM too
-            images.header(head)
-    except (FileNotFoundError, ScanError) as error:
-        return isinstance(error, ScanError) and not str(error).startswith(("not an image", "empty"))
-    except OSError:
-        return True
-    return True
+        head = fs.cat_file(inner, end=_HEAD_BYTES)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return bool(images.format_of(head) or filetype.is_image(head))  # which knows more than are read
+
+
+def has_scans_name(path: str) -> bool:
+    return bool(_SCANS.search(path))

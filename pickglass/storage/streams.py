@@ -1,15 +1,29 @@
 """What a watched run stores besides its results: the scans that are waiting, and its windows."""
 
 import time
+from dataclasses import asdict
 from typing import Any
 
 from pickglass.schemas import Row
 from pickglass.schemas.tables import among
 from pickglass.storage import files
+from pickglass.storage.manifests.naming import Naming
 from pickglass.storage.runs import Run, not_reached
 
-_WAITING = "pending/waiting.parquet"
+_WAITING, _NAMING = "pending/waiting.parquet", "naming.json"
 _MOST_WINDOWS = 10_000
+
+
+def kept_naming(run: Run) -> Naming:
+    """What a watched run's paths say. Any other run has none."""
+    return Naming(**files.read_json(f"{run.url}/{_NAMING}"))
+
+
+def keep_naming(run: Run, naming: Naming) -> None:
+    """What it leaves out stays as the run has it."""
+    given = {name: value for name, value in asdict(naming).items() if value is not None}
+    if given:
+        files.write_json(f"{run.url}/{_NAMING}", asdict(kept_naming(run)) | given)
 
 
 def note_waiting(run: Run, rows: list[Row]) -> None:

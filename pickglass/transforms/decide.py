@@ -23,7 +23,7 @@ from pickglass.schemas.tables import (
     renamed,
     uninspected,
 )
-from pickglass.storage import files, images, runs, scans
+from pickglass.storage import files, images, masks, runs, scans
 from pickglass.transforms.chain import Chain
 from pickglass.transforms.counters import count
 from pickglass.transforms.scan import Scan
@@ -96,6 +96,8 @@ class Decide(beam.PTransform):
             result = Result(_record(scan))
             self._assess(replace(scan, inspection=None), result.record)
         result.columns, result.counts, result.part = scan.row.columns, scan.counts, scan.row.part
+        if scan.mm_per_pixel and result.columns.get("mm_per_pixel") is None:
+            result.columns = result.columns | {"mm_per_pixel": scan.mm_per_pixel}
         count(result.counts, f"verdict/{result.record['verdict']}")
         return result
 
@@ -115,7 +117,7 @@ class Decide(beam.PTransform):
         findings = inspection.reaching(thresholds.review)
         short = inspection.reaching(model.kind.lowest_kept)[len(findings) :][:_MOST_SHORT]
         inspection.candidates = findings + short
-        score = ranked[0].score if ranked else min(inspection.score, 0.999 * thresholds.review)
+        score = inspection.item_score(thresholds)
 
         result = Result(record := _record(scan))
         record |= {
@@ -173,6 +175,7 @@ def _record(scan: Scan) -> Record:
     record = uninspected(row, files.public(row.url), scan.error and files.redact(scan.error))
     record["scan_sha256"], detail = scan.sha256, record["detail"]
     detail |= {"stamp": scan.stamp, "pixel_hash": scan.pixel_hash, "width": width, "height": height}
+    detail["mm_per_pixel"] = scan.mm_per_pixel
     if model:
         record |= {"model": model.name, "model_sha256": model.sha256}
         detail |= vars(model.thresholds) | {"fitted_on": scan.sha256 in model.fitted_on}
@@ -186,7 +189,7 @@ def _true_mask(row: Row, pixels: np.ndarray | None) -> tuple[np.ndarray | None, 
         outside = any(box.x >= width or box.y >= height for box in row.boxes or ())
         return None, f"a box lies outside the {width}x{height} scan" if outside else None
     try:
-        mask = images.decode_mask(scans.fetch(row.mask_url).data)
+        mask = masks.mask_of(row)
     except ScanError as error:
         return None, files.redact(f"the mask was not used: {error}")
     if pixels is not None and mask.shape != (height, width):

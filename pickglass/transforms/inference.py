@@ -69,5 +69,6 @@ def _load(example: Any, loader: LoadFn) -> Scan:
     scan = loader.start(Row("array", "", ""))
     if scan.error is None:
         with attempt("LoadScans", scan):
-            scan.pixels = images.from_array(example)
+            assert scan.model
+            scan.pixels = scan.model.pixels_of(images.from_array(example))
     return scan

@@ -6,7 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from pickglass.models.stuck import pixel_hash, stuck_error
+from pickglass.models.stuck import stuck_error
 from pickglass.models.threads import use_one_thread
 from pickglass.schemas import InputError, Row, ScanError
 from pickglass.schemas.rows import Predecessor
@@ -75,6 +75,8 @@ class LoadFn(beam.DoFn):
 
     def start(self, row: Row) -> Scan:
         """The row's scan with its model, and no pixels yet."""
+        if row.problem:
+            return Scan(row.without_data(), error=row.problem)
         try:
             name = self.store.choose(row.model) if self.store else None
         except InputError as error:  # a stream has no manifest to check beforehand
@@ -88,14 +90,15 @@ class LoadFn(beam.DoFn):
 def _decode(scan: Scan, file: scans.File) -> None:
     count(scan.counts, "bytes_read", len(file.data))
     scan.stamp, scan.sha256 = file.stamp, file.sha256
-    scan.pixels = images.decode(file.data, scan.row.page)
-    scan.pixel_hash = pixel_hash(scan.pixels)
+    picture, model = images.read(file.data, scan.row.page), scan.model
+    scan.pixels = model.pixels_of(picture) if model else picture.pixels(scan.row.value_range)
+    scan.pixel_hash, scan.mm_per_pixel = picture.hash, picture.mm_per_pixel
     if (before := scan.row.follows) and scan.pixel_hash == _hash_of(before):
         raise ScanError(stuck_error(before.id))
 
 
 def _hash_of(scan: Predecessor) -> str | None:
     try:
-        return scan.pixel_hash or pixel_hash(images.decode(scans.fetch(scan.url).data))
+        return scan.pixel_hash or images.read(scans.fetch(scan.url).data).hash
     except ScanError:  # which its own row reports
         return None

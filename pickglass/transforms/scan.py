@@ -42,6 +42,8 @@ class Scan:
     """What it has added to Beam's counters."""
     pixel_hash: str | None = None
     """The same for the same pixels, whatever the file's format."""
+    mm_per_pixel: float | None = None
+    """As its file gives it."""
 
     @property
     def detector(self) -> Detector | None:

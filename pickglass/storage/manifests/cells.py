@@ -5,6 +5,10 @@ import re
 from typing import Any
 
 from pickglass.schemas import Box
+from pickglass.storage.manifests import numbers
+
+LENGTHS = ("position_mm", "mm_per_pixel", "roll_length_mm")
+MOST_MM_PER_PIXEL, _MOST_MM, _MOST_COORDINATE = 100, 1_000_000_000, 1e9
 
 CLEAN_WORDS = frozenset(
     {
@@ -16,6 +20,7 @@ CLEAN_WORDS = frozenset(
         "sound",
         "defect_free",
         "no_defect",
+        "nodefect",
         "non_defective",
         "negative",
     }
@@ -24,6 +29,7 @@ DEFECT_WORDS = frozenset(
     {
         "defect",
         "defects",
+        "anomalies",
         "defective",
         "bad",
         "ng",
@@ -101,7 +107,7 @@ def page(value: Any) -> int | None:
     cell = word(value)
     if cell in _BLANK - {"_1"}:
         return None
-    if not cell.isdigit() or int(cell) < 1:
+    if not re.fullmatch(r"[0-9]{1,9}", cell) or int(cell) < 1:
         raise ValueError(f"the page {value!r} is not a number from 1")
     return int(cell)
 
@@ -114,7 +120,7 @@ def boxes(value: Any) -> tuple[Box, ...] | None:
         return tuple(
             box(**entry) for entry in (json.loads(value) if isinstance(value, str) else value)
         )
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(
             f"cannot read the boxes ({error}): write a list of x, y, "
             "and optionally width, height and label"
@@ -132,6 +138,8 @@ def box(
     """Whole pixels; with no size, a point."""
     if (width or 0) < 0 or (height or 0) < 0:
         raise ValueError("a size is negative")
+    if not all(abs(each or 0) < _MOST_COORDINATE for each in (x, y, width, height)):
+        raise ValueError("a place is not a number of pixels")
     return Box(
         max(round(x), 0),
         max(round(y), 0),
@@ -141,19 +149,21 @@ def box(
     )
 
 
-def millimetres(value: Any) -> float | None:
-    """A decimal comma is understood, unless it could as well separate thousands."""
-    cell = re.sub(r"\s|mm$", "", str(value))
-    if word(cell) in _BLANK - {"_1"}:
+def millimetres(value: Any, mark: str | None = "", most: float = _MOST_MM) -> float | None:
+    """`mark` is the file's decimal mark, as `numbers.number` takes it."""
+    if word(value) in _BLANK - {"_1"}:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise ValueError(f"the number {value!r} is ambiguous: write it with no comma")
-    if grouped := re.fullmatch(r"\d{1,3}([.,])\d{3}(\1\d{3}|(?!\1)[.,]\d+$)+", cell):
-        cell = cell.replace(grouped[1], "")
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        number = -1.0
-    if not 0 <= number < 1e9:
-        raise ValueError(f"{value!r} is not a number of millimetres, from 0 up")
+    if (number := numbers.number(value, mark)) is None or not 0 <= number <= most:
+        raise ValueError(f"{value!r} is not a number of millimetres, from 0 to {most:,}")
     return number
+
+
+def paths(value: Any) -> list[str]:
+    """A list of them, or the same as JSON."""
+    try:
+        found = (json.loads(value) if isinstance(value, str) and value else value) or []
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, list) or not all(isinstance(each, str) for each in found):
+        raise ValueError('cannot read `more_mask_paths`: write a list, such as ["a.png"]')
+    return found

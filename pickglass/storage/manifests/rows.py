@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -13,22 +14,23 @@ from pickglass.schemas import Row
 from pickglass.schemas.rows import EMBEDDED
 from pickglass.schemas.tables import BOX, RECORD
 from pickglass.storage import files
-from pickglass.storage.manifests import cells
+from pickglass.storage.manifests import cells, numbers
 
 _OWN = ("id", "image_path", "image_bytes", "model")
-_LENGTHS = ("position_mm", "mm_per_pixel", "roll_length_mm")
 _TYPES = {
     "label": pa.int64(),
     "page": pa.int64(),
     "boxes": pa.list_(BOX),
     "control": pa.string(),
-} | dict.fromkeys(_LENGTHS, pa.float64())
-_KNOWN = {
+    "more_mask_paths": pa.list_(pa.string()),
+} | dict.fromkeys(cells.LENGTHS, pa.float64())
+KNOWN = {
     *_OWN,
     *_TYPES,
     *("split", "label_index", "mask_path", "points", "defect_type"),
     *("lot", "roll", "frame", "unit", "shipment", "decision"),
 }
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 # What other tools call the scan: Hugging Face's datasets, and Spark's `binaryFile`.
 _ALIASES = ({"image": "image_bytes"}, {"content": "image_bytes", "path": "image_path"})
 
@@ -39,7 +41,7 @@ def column_names(written: tuple[str, ...]) -> tuple[str, ...]:
 
     Raises ValueError if none of them gives the scan, or if one is there twice.
     """
-    names = [known if (known := cells.word(name)) in _KNOWN else name for name in written]
+    names = [known if (known := cells.word(name)) in KNOWN else name for name in written]
     names = [
         f"manifest_{name}" if name in RECORD.names and name not in _OWN else name for name in names
     ]
@@ -75,7 +77,11 @@ def _passes(name: str) -> bool:
 
 
 def parse_row(
-    names: Sequence[str], line: Sequence[Any], number: int, locate: Callable[[str], str]
+    names: Sequence[str],
+    line: Sequence[Any],
+    number: int,
+    locate: Callable[[str], str],
+    mark: str | None = "",
 ) -> Row:
     """Raises ValueError, with the fix, if the line makes no sense.
 
@@ -84,6 +90,7 @@ def parse_row(
         line: the cells, in that order.
         number: the line's place in the manifest, or 0 if it has none.
         locate: gives the URL of a path as it is written there.
+        mark: the file's decimal mark, as `numbers.number` takes it.
     """
     values = dict(zip(names, line, strict=True))
     row = _identify(values, number, locate)
@@ -97,7 +104,15 @@ def parse_row(
         row.id += f"#page={row.page}" if row.page and not cells.text(values.get("id")) else ""
     if "control" in values:
         row.columns["control"] = cells.control(values["control"], row.label)
-    row.columns |= {name: cells.millimetres(values[name]) for name in _LENGTHS if name in values}
+    for name in values.keys() & cells.LENGTHS:
+        most = {"most": cells.MOST_MM_PER_PIXEL} if name == "mm_per_pixel" else {}
+        try:
+            row.columns[name] = cells.millimetres(values[name], mark, **most)
+        except ValueError as error:
+            raise ValueError(f"in `{name}`, {error}") from error
+    if isinstance(frame := values.get("frame"), str) and _THOUSANDS.fullmatch(frame):
+        number_meant = numbers.number(frame, mark) or 0.0
+        row.columns["frame"] = cells.text(number_meant) if number_meant.is_integer() else frame
     return row
 
 
@@ -159,3 +174,7 @@ def _read_labels(row: Row, locate: Callable[[str], str]) -> None:
         values["label"] = row.label
     if mask := cells.text(values.get("mask_path")):
         row.mask_url, values["mask_path"] = locate(mask), files.redact(mask)
+    if "more_mask_paths" in values:
+        more = cells.paths(values["more_mask_paths"])
+        row.more_mask_urls = tuple(map(locate, more))
+        values["more_mask_paths"] = list(map(files.redact, more)) or None

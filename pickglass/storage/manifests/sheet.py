@@ -6,6 +6,9 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+TITLE_LINES = 30
+"""The most that may come before a header."""
+
 Line: TypeAlias = tuple[int, Sequence[Any]]
 """A row's number, and its cells in the schema's order."""
 
@@ -23,6 +26,10 @@ class Sheet:
     """Files in a listed folder that are not scans."""
     starts: Sequence[int] = (1,)
     """The number of each piece's first line, or a lower one."""
+    absent: int = 0
+    """How many scans a listed folder has labels for, and lacks."""
+    mark: str | None = ""
+    """The decimal mark where no cell shows it, as `numbers.number` takes it."""
 
     def lines(self) -> Iterator[Line]:
         return (line for piece in self.pieces for line in piece())

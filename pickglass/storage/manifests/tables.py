@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,32 +17,56 @@ import pyarrow.parquet as pq
 from pickglass.schemas import InputError
 from pickglass.storage import files
 from pickglass.storage.manifests.cells import CLEAN_WORDS, word
-from pickglass.storage.manifests.sheet import Line, Sheet
+from pickglass.storage.manifests.sheet import TITLE_LINES, Line, Sheet
+from pickglass.storage.manifests.workbooks import read_workbook
+from pickglass.storage.spreadsheet import unguarded
 
-_TITLE_LINES = 30
+MOST_LINE = 16 << 20
+"""The letters in a line of a CSV, and in a cell."""
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
-_BATCH_BYTES, _PIECE_BYTES = 16 << 20, 128 << 20
+# What other code pages look like in that of Western Europe: signs within words, and long accents.
+_NOT_WESTERN = re.compile(
+    r"[ðþýÐÞÝ¤¥¦¨¬¯¶¸÷ƒˆ˜†‡‰]|[^\W\d][¡¢£©¹³¼½¾¿«»][^\W\d]|[À-ÿ][¡-¯±-¹¼-¿]|[À-ÿ]{4}|[À-ÖØ-Þ][à-ÿ][À-ÿ]"  # noqa: RUF001
+)
+_HEAD_BYTES, _BATCH_BYTES, _PIECE_BYTES = 1 << 20, 16 << 20, 128 << 20
+
+
+def read_table(url: str, column: str = "image_path") -> Sheet:
+    """A CSV or a workbook. The line that names `column` is the header."""
+    if url.lower().endswith((".xls", ".ods", ".json", ".numbers")):
+        raise InputError(f"{url} cannot be read as a table: save it as CSV, xlsx or Parquet")
+    return (read_workbook if url.lower().endswith((".xlsx", ".xlsm")) else read_csv)(url, column)
 
 
 def read_csv(url: str, column: str = "image_path") -> Sheet:
-    """Every cell is text, so that `007` stays `007`. The line that names `column` is the header."""
+    """Every cell is text, so that `007` stays `007`."""
     fs, path = files.locate(url)
-    head = fs.cat_file(path, end=1 << 20)
+    head = fs.cat_file(path, end=_HEAD_BYTES)
+    whole_lines = head.rpartition(b"\n")[0] if len(head) == _HEAD_BYTES and 0 not in head else head
     guess = charset_normalizer.from_bytes(
-        head, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+        whole_lines, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
     ).best()
     encoding = guess.encoding if guess else "utf_8"
 
     def text() -> Iterator[str]:
+        csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE))
         with io.TextIOWrapper(fs.open(path, "rb"), encoding, newline="") as file:
             try:
-                yield from (line.lstrip("\ufeff") for line in file)
+                for line in iter(lambda: file.readline(MOST_LINE), ""):
+                    if len(line) == MOST_LINE:
+                        raise InputError(
+                            f"{url} has a line past the limit of {MOST_LINE:,} letters"
+                        )
+                    if encoding == "cp1252" and _NOT_WESTERN.search(line):
+                        raise UnicodeError
+                    yield line.lstrip("\ufeff")
             except UnicodeError as error:
                 raise InputError(
-                    f"{url} is not {encoding} text throughout: save it as CSV UTF-8"
+                    f"{url} is not UTF-8, UTF-16 or Western European text throughout, and does "
+                    "not say what it is: save it as CSV UTF-8"
                 ) from error
 
-    first = list(itertools.islice(text(), _TITLE_LINES))
+    first = list(itertools.islice(text(), TITLE_LINES))
     title, delimiter, names = _find_header(url, first, column)
 
     def lines() -> Iterator[tuple[int, list[Any]]]:
@@ -50,7 +75,7 @@ def read_csv(url: str, column: str = "image_path") -> Sheet:
         )
         try:
             for number, line in enumerate(reader, title + 2):
-                cells = [cell.strip() or None for cell in line]
+                cells = [unguarded(cell.strip()) or None for cell in line]
                 if any(cells[len(names) :]):
                     raise InputError(
                         f"{url}, row {number}: more cells than the header has; "
@@ -69,7 +94,9 @@ def read_csv(url: str, column: str = "image_path") -> Sheet:
         except csv.Error as error:
             raise InputError(f"{url}, near row {reader.line_num + title + 1}: {error}") from error
 
-    return Sheet(pa.schema([(name, pa.string()) for name in names]), [lines], files.parent(url))
+    schema = pa.schema([(name, pa.string()) for name in names])
+    # Spreadsheets write semicolons where the decimal mark is a comma.
+    return Sheet(schema, [lines], files.parent(url), mark=None if delimiter == ";" else "")
 
 
 def _find_header(url: str, head: list[str], column: str) -> tuple[int, str, list[str]]:
@@ -108,7 +135,7 @@ def read_parquet(url: str, parts: list[str] | None = None) -> Sheet:
         stored = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"{url} cannot be read as Parquet: {error}") from error
-    schema = pa.schema([(column.name, _plain(column.type)) for column in stored])
+    schema = pa.schema([(column.name, plain_type(column.type)) for column in stored])
     classes = _class_names(stored)
 
     def column(batch: pa.RecordBatch, field: pa.Field, partition: dict[str, str]) -> list[Any]:
@@ -162,10 +189,10 @@ def _labels(numbers: pa.Array, classes: list[str]) -> list[int | str | None]:
     return [meanings.get(number) for number in numbers.to_pylist()]  # type: ignore[misc]
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def plain_type(kind: pa.DataType) -> pa.DataType:
     """The one type for what different writers store differently."""
     if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
+        return plain_type(kind.value_type)
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz)
     return pa.string() if kind in (pa.null(), pa.large_string(), pa.string_view()) else kind

@@ -1,7 +1,7 @@
 // The hold list and the decisions as CSV, for a page with no server. See `lists.py`.
 
 function download(name, header, rows) {
-  const guarded = (value) => (typeof value === "string" && /^ *[=+\-@\t\r\n]/.test(value) ? `'${value}` : String(value ?? ""));
+  const guarded = (value) => (typeof value === "string" && /^'* *[=+\-@\t\r\n]/.test(value) ? `'${value}` : String(value ?? ""));
   const lines = [header, ...rows].map((row) => row.map((value) => `"${guarded(value).replaceAll('"', '""')}"`).join(","));
   const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" }));
   element("a", { href, download: `${settings.name}-${name}.csv` }).click();

@@ -2,21 +2,22 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+_FORMULA = re.compile(r"'* *[=+\-@\t\r\n]")  # or text that would look like a guarded one
 _WIDEST = 400  # pixels, of a column
 
 
 def guarded(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA) else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def unguarded(cell: str) -> str:
     """The inverse of `guarded`."""
-    return cell[1:] if guarded(cell[1:]) == cell else cell
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def to_csv(rows: Iterable[Iterable[Any]], *, first: bool = True) -> bytes:

@@ -1,0 +1,28 @@
+"""BMP and WebP, by Pillow."""
+
+import io
+
+import numpy as np
+from PIL import BmpImagePlugin, ImageFile, WebPImagePlugin
+
+from pickglass.storage.images.exif import orientation_in
+from pickglass.storage.images.picture import Header, Picture, upright, upright_header
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    """Not by `Image.open`, whose limit on pixels is that of whatever program this runs in."""
+    kind = BmpImagePlugin.BmpImageFile if data[:2] == b"BM" else WebPImagePlugin.WebPImageFile
+    return kind(io.BytesIO(data))
+
+
+def header(data: bytes) -> Header:
+    image = _open(data)
+    orientation = orientation_in(image.info.get("exif"))
+    return upright_header(*image.size, orientation, getattr(image, "n_frames", 1))
+
+
+def read(data: bytes, index: int) -> Picture:
+    image = _open(data)
+    image.seek(index)
+    values = np.array(image if image.mode in ("L", "RGB") else image.convert("RGBA").convert("RGB"))
+    return Picture(upright(values, orientation_in(image.info.get("exif"))))

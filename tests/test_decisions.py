@@ -12,8 +12,9 @@ import pytest
 import pickglass
 from pickglass import InputError
 from pickglass.schemas.decisions import Decision
+from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage.decisions import DecisionLog
-from tests.helpers import cli, held, items, write_csv
+from tests.helpers import cli, held, items, save, write_csv
 from tests.records import frame, stored_run
 
 
@@ -230,3 +231,40 @@ def test_a_scan_in_two_runs_counts_once_as_it_was_decided(tmp_path):
     decide(runs[0], tmp_path / "d.csv", {0: "dismissed"})
     assert pickglass.roll_sheet("../R", paths, tmp_path / "out")["grade"] == "accept"
     assert len(os.listdir(tmp_path / "out")) == 2
+
+
+def test_a_copy_of_the_hold_list_does_not_release_what_was_confirmed_since(run, tmp_path):
+    copy = [row | {"decision": "dismissed"} for row in held(run).values()]
+    decide(run, tmp_path / "d.csv", {1: "confirmed"})
+    assert "had not seen: 1." in decide(run, tmp_path / "copy.csv", copy)
+    assert list(held(run)) == ["1"]
+    decide(run, tmp_path / "fresh.csv", [held(run)["1"] | {"decision": "dismissed"}])
+    assert not held(run)
+
+
+def test_a_missed_defect_stays_held_when_its_scan_leaves_or_changes(tmp_path, fabric_model):
+    def audit():
+        return pickglass.audit(tmp_path / "scans", fabric_model, tmp_path / "run", workers=1)
+
+    for number in range(3):
+        save(tmp_path / f"scans/{number}.png", simulate_fabric(number).pixels)
+    decide(audit(), tmp_path / "d.csv", {"0.png": "confirmed", "1.png": "confirmed"})
+    (tmp_path / "scans/0.png").unlink()
+    save(tmp_path / "scans/1.png", simulate_fabric(1).pixels, compress_level=1)
+    run = audit()
+    assert [row["decision"] for row in held(run).values()] == ["confirmed", ""]
+    assert run.summary["counts"]["unreviewed"] == 1
+    decide(run, tmp_path / "again.csv", {"1.png": "dismissed"})
+    assert list(held(run)) == ["0.png"]
+
+
+def test_across_runs_a_dismissal_hides_neither_a_confirmation_nor_a_new_finding(tmp_path):
+    def graded():
+        return pickglass.roll_sheet("R", [run.url for run in runs], tmp_path / "out")["grade"]
+
+    runs = [stored_run(tmp_path / name, [frame(0, "hole", scan_sha256="a")]) for name in "ab"]
+    decide(runs[1], tmp_path / "d.csv", {0: "dismissed"})
+    decide(runs[0], tmp_path / "d.csv", {0: "confirmed"})
+    assert graded() == "reject"
+    runs = [runs[1], stored_run(tmp_path / "c", [frame(0, "stained all over", scan_sha256="a")])]
+    assert graded() == "reject"

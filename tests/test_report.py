@@ -155,6 +155,13 @@ def test_exports_come_back_into_the_run_from_any_tab_or_path(page, queue, tmp_pa
     assert "0" in held(queue)
 
 
+def test_an_export_keeps_the_edits_of_an_undecided_item(page, queue, tmp_path):
+    page.goto(f"file://{queue}/report.html")
+    page.get_by_label("Kind").first.fill("slub")
+    (row,) = exported(page, "#export-labels", tmp_path / "decisions.csv")
+    assert (row["decision"], "slub" in row["boxes"]) == ("undecided", True)
+
+
 def test_the_queue_works_with_storage_denied(page, queue, tmp_path):
     page.add_init_script(
         "Object.defineProperty(window, 'localStorage', {get() { throw new Error('denied') }})"

@@ -144,6 +144,20 @@ def test_nobody_overrules_a_decision_that_they_have_not_seen(run, reviewer):
     assert len(held(run)) == 3
 
 
+def test_a_note_is_saved_unasked_and_no_key_or_note_takes_anothers_decision(run, reviewer):
+    with served(run) as url:
+        first, second = reviewer(url, "first"), reviewer(url, "second")
+        press(first, 0, "Confirm")
+        expect(status(second, 0)).to_contain_text("confirmed by first")
+        second.locator(".entry h3").first.click()
+        second.keyboard.press("u")
+        second.get_by_label("Note").first.fill("oil?")
+        expect(first.get_by_label("Note").first).to_have_value("oil? (second)")
+    assert {(each.decision, each.by) for each in DecisionLog(run).since(0)} == {
+        ("confirmed", "first")
+    }
+
+
 def test_a_missed_defect_is_drawn_named_and_reaches_the_buyers_sheet(run, reviewer):
     with served(run) as url:
         page = reviewer(url, "desk")

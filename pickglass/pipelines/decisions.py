@@ -144,12 +144,21 @@ def _decision(line: _Line, record: Record, meant: set[str], before: Decision | N
     by, time = line.text("reviewed_by") or login_name(), _time(line.text("reviewed_at"))
     decision = Decision(record["id"], basis_of(record), line.decision, boxes, note, by, time)
     decision = settled(decision, record)
-    if before and time and time < before.time and not _same(decision, before):
-        raise _Left("the run has a later decision")
+    if before and not _same(decision, before) and _overlooks(line, decision, before):
+        raise _Left("the run has a later decision, or one that its reviewer had not seen")
     # A row that was exported and then edited still names its first reviewer.
     return (
         replace(decision, by=login_name(), time="") if before and time == before.time else decision
     )
+
+
+def _overlooks(line: _Line, decision: Decision, before: Decision) -> bool:
+    """Nobody releases an item over a decision that they had not seen. A bare list may."""
+    if decision.time and decision.time < before.time:
+        return True
+    own_change = decision.time and decision.by == before.by
+    unseen = "review_after" in line.cells and _time(line.text("review_after")) != before.time
+    return unseen and not own_change and decision.decision != CONFIRMED
 
 
 def _same(one: Decision, other: Decision) -> bool:

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pickglass.pipelines.slices import Slices
 from pickglass.runners import Runner
 from pickglass.schemas import InputError, Row
+from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.manifests import Manifest
 from pickglass.storage.models import ModelStore
 from pickglass.storage.parts import Part
@@ -30,6 +31,7 @@ class Intake:
     """Of its rows, however their file was saved."""
     slices: tuple[str, ...] | None
     """The columns to give metrics by; None unless it is to be evaluated."""
+    _resumes: dict[Run, Resume] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -63,8 +65,13 @@ class Intake:
         return cls(manifest, index, list(used), digest.hexdigest(), chosen)
 
     def resume(self, run: Run) -> Resume:
-        manifest = self.manifest
-        return Resume(run, manifest.columns, self.slices is not None, manifest.sheet.listed)
+        if run not in self._resumes:
+            manifest, evaluating = self.manifest, self.slices is not None
+            confirmed = DecisionLog(run).confirmed()
+            self._resumes[run] = Resume(
+                run, manifest.columns, evaluating, manifest.sheet.listed, confirmed
+            )
+        return self._resumes[run]
 
     def check_fits(self, run: Run) -> None:
         """Refuse a run that is another manifest's, as judged by a sample from all over it."""
@@ -75,7 +82,7 @@ class Intake:
             stored += len(records)
             lacking += sum(
                 record["id"] not in listed
-                and not self.resume(run).carries(record["verdict"], record["detail.url"])
+                and not self.resume(run).carries(record, record["detail.url"])
                 for record in records.to_pylist()
             )
         if 2 * lacking > stored:

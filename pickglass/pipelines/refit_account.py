@@ -92,6 +92,8 @@ class Account:
             "Review threshold": self._review < self.chosen_review
             and f"Lowered to {self._review:.2f} to flag the confirmed objects, which brings "
             "more false findings than are expected above.",
+            "Kept threshold": self.chosen_review < 1
+            and f"Review stays at {self.chosen_review:.2f}, as in the previous model.",
             "Still wrong": self._wrong(wrong),
             "Decisions": f"The model is right on {len(self.new) - len(wrong):,} of "
             f"{len(self.new):,} decided items. All are listed in learned/decided.csv.",

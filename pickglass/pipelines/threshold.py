@@ -48,7 +48,8 @@ class Trial:
     def write_run(self, output: files.PathLike) -> Run:
         """A whole new run: verdicts, findings, masks, pictures, metrics and report."""
         started, new = time.time(), Run(files.absolute(output))
-        check_free(new.url, overwrite=False)
+        if files.exists(new.url) and (not files.is_folder(new.url) or files.names(new.url)):
+            raise InputError(f"{new} already exists, and a run is never replaced: choose another")
         models = {
             sha: card | {"thresholds": asdict(self.thresholds[sha])}
             if sha in self.thresholds

@@ -14,7 +14,7 @@ from pickglass.models.grading import Patch
 from pickglass.report.blank import blank_reason
 from pickglass.report.standing import Items, Standing, in_millimetres, rows_at
 from pickglass.schemas import Box
-from pickglass.schemas.decisions import CONFIRMED
+from pickglass.schemas.decisions import CONFIRMED, Decision, basis_of
 from pickglass.schemas.tables import Record, frame_number
 from pickglass.storage.manifests.cells import text
 
@@ -48,7 +48,9 @@ class Frame:
     findings: tuple[Patch, ...] = ()
     """From the frame's own top row, each with its `Source`."""
     unreviewed: bool = False
-    decided: bool = False
+    basis: str | None = None
+    """None if it has neither findings nor decisions."""
+    decision: Decision | None = None
 
 
 def frames_of(items: Items, standing: Standing) -> Iterator[tuple[Record, Frame]]:
@@ -86,8 +88,16 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         left, right = record["detail"].get("sides") or (0, record["detail"]["width"])
         findings = grading.within(findings, scale * left + edge, scale * right - edge)
     width = scale * row["inspected_area"] / row["height"]
-    decided = items.decision(place) is not None
-    return Frame(*at, width=width, findings=tuple(findings), unreviewed=unreviewed, decided=decided)
+    decision = items.decisions[place] if items.decision(place) else None
+    basis = basis_of(record) if record else None
+    return Frame(
+        *at,
+        width=width,
+        findings=tuple(findings),
+        unreviewed=unreviewed,
+        basis=basis,
+        decision=decision,
+    )
 
 
 def whole_width(frames: list[Frame]) -> list[Frame]:

@@ -14,14 +14,26 @@ from pickglass.report.standing import VERDICTS, Items, Standing
 from pickglass.schemas.decisions import CONFIRMED, basis_of
 from pickglass.schemas.tables import RECORD, renamed
 
-HOLD = ("id", "image_path", "model", "verdict", "score", "reason", "decision", "review_basis")
+HOLD = (
+    "id",
+    "image_path",
+    "model",
+    "verdict",
+    "score",
+    "reason",
+    "decision",
+    "review_basis",
+    "review_after",
+)
 DECIDED = (
     *("id", "image_path", "model", "detector", "label", "boxes", "decision"),
     *("old_verdict", "old_score", "reviewed_by", "reviewed_at", "review_note", "review_basis"),
+    "review_after",
 )
 REPLACED = (*DECIDED, "label_index", "control", "split")
 """A user's columns that would contradict a decision, and are left out beside one."""
 IN_DOUBT = "in doubt after a failed control"
+LAPSED = "a missed defect was confirmed on its earlier scan"
 _MOST_IN_WORKBOOK = 50_000  # rows
 
 
@@ -90,6 +102,7 @@ class Lists:
             [error or self._reason(items, place) for place, error in errors],
             map(items.decision, places),
             [basis_of(items.notable[n]) if n in items.notable else None for n in places],
+            [items.decisions[n].time if n in items.decisions else None for n in places],
             *(as_text(held[name]) for name in self._columns),
             strict=True,
         )
@@ -99,10 +112,13 @@ class Lists:
         if not items.held_alone[place]:
             return f"of the same unit as {self._standing.held_units[items.units[place] or '']}"
         reasons = [IN_DOUBT] if items.doubted[place] else []
-        if items.unreviewed[place] or items.decision(place) == CONFIRMED:
+        if items.unreviewed[place] and items.lapsed[place]:
+            reasons[:0] = [LAPSED]
+        elif items.unreviewed[place] or items.decision(place) == CONFIRMED:
             boxes = items.defects(place)
-            kinds = dict.fromkeys(box.label for box in boxes if box.label)
-            reasons[:0] = [", ".join(kinds) or f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"]
+            kinds = ", ".join(dict.fromkeys(box.label for box in boxes if box.label))
+            counted = f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"
+            reasons[:0] = [kinds or (counted if items.flagged[place] else "found by a reviewer")]
         return "; ".join(reasons)
 
     def _decided_rows(self, items: Items) -> Iterator[list[Any]]:
@@ -117,6 +133,6 @@ class Lists:
                 int(each.decision == CONFIRMED),
                 json.dumps([vars(box) for box in each.boxes], ensure_ascii=False),
                 *(each.decision, record["verdict"], record["score"] and round(record["score"], 3)),
-                *(each.by, each.time, each.note, each.basis),
+                *(each.by, each.time, each.note, each.basis, each.time),
                 *(None if record[name] is None else str(record[name]) for name in others),
             ]

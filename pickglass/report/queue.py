@@ -18,7 +18,18 @@ from pickglass.storage.runs import evidence_path
 
 MOST_LISTED, MOST_DETAILED = 200_000, 20_000
 _MOST_FINDINGS = 200_000  # of all the detailed items together
-_LINE = ("id", "score", "verdict", "own", "doubted", "model", "error", "image_path", "unit")
+_LINE = (
+    "id",
+    "score",
+    "verdict",
+    "own",
+    "doubted",
+    "lapsed",
+    "model",
+    "error",
+    "image_path",
+    "unit",
+)
 
 
 def details_of(record: Record, models: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -71,6 +82,7 @@ class Queue:
             "verdict": items.verdicts,
             "own": items.own,
             "doubted": items.doubted,
+            "lapsed": items.lapsed,
             "image_path": pc.if_else(needed, records["image_path"], None),
             "unit": pa.array(items.units, pa.string()),
             **{f"_{name}": records[name] for name in self._columns},

@@ -11,6 +11,7 @@ from pickglass.models.grading import Grading
 from pickglass.report.frames import Frame, frames_of
 from pickglass.report.standing import Standing
 from pickglass.schemas import InputError
+from pickglass.schemas.decisions import CONFIRMED
 from pickglass.schemas.tables import Record
 from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.runs import Run
@@ -38,11 +39,21 @@ class Sighting:
             return other.row["model"] in (None, self.row["model"])
         if not same_scan and self.row["id"] != other.row["id"]:
             return False
-        return self._rank(same_scan) > other._rank(same_scan)
+        decision, alike = other.frame.decision, same_scan and self.frame.basis == other.frame.basis
+        if (
+            not alike
+            and decision
+            and decision.decision == CONFIRMED
+            and (same_scan or decision.missed)
+        ):
+            return False  # nothing shows that defect to be gone
+        return self._rank(alike) > other._rank(alike)
 
-    def _rank(self, same_scan: bool) -> tuple[Any, ...]:
-        when = self.row.get("inspected_at")
-        return same_scan and self.frame.decided, when.timestamp() if when else 0, self.run.url
+    def _rank(self, alike: bool) -> tuple[Any, ...]:
+        """Of frames that are `alike` in scan and findings, the one decided last comes first."""
+        when, decision = self.row.get("inspected_at"), self.frame.decision
+        decided = decision.time if alike and decision else ""
+        return decided, when.timestamp() if when else 0, self.run.url
 
 
 def sightings(roll: str, runs: Sequence[Run], grading: Grading) -> list[Sighting]:

@@ -41,6 +41,8 @@ class Items:
     """The goods that have findings or have been decided, by their places in `records`."""
     decisions: dict[int, Decision]
     """Those that stand, by the same places. Some may leave their item undecided."""
+    lapsed: np.ndarray
+    """bool: a defect that the model missed was confirmed on an earlier scan of it."""
     verdicts: np.ndarray = field(init=False)
     """The worst `own` in its unit."""
     held: np.ndarray = field(init=False)
@@ -62,8 +64,8 @@ class Items:
 
     @cached_property
     def unreviewed(self) -> np.ndarray:
-        """bool: flagged, and not yet decided."""
-        return self.flagged & ~self.decided(CONFIRMED) & ~self.decided(DISMISSED)
+        """bool: flagged or lapsed, and not yet decided."""
+        return (self.flagged | self.lapsed) & ~self.decided(CONFIRMED) & ~self.decided(DISMISSED)
 
     @cached_property
     def held_alone(self) -> np.ndarray:
@@ -141,13 +143,18 @@ class Standing:
         own = pc.index_in(records["verdict"], pa.array(VERDICTS)).to_numpy().copy()
         decided = pc.is_in(records["id"], self._decided).to_numpy()
         notable, decisions = dict(rows_at(records, goods & (decided | (own < ERROR)))), {}
+        lapsed = np.zeros(len(records), bool)
         for place, record in notable.items():
             if own[place] < ERROR and self.grading.pass_smaller and self._small(record):
                 own[place] = PASS
-            if decided[place] and (found := self.log.latest(record["id"], basis_of(record))):
+            if not decided[place]:
+                continue
+            if found := self.log.latest(record["id"], basis := basis_of(record)):
                 decisions[place] = found
+            earlier = self.log.last_but(record["id"], basis)
+            lapsed[place] = own[place] == PASS and bool(earlier and earlier.missed)
         doubted = self.controls.in_doubt(records).to_numpy(zero_copy_only=False)
-        return Items(records, goods, doubted, own, notable, decisions)
+        return Items(records, goods, doubted, own, notable, decisions, lapsed)
 
     def _small(self, record: Record) -> bool:
         """An X-ray never passes for size, since the smallest needle matters."""

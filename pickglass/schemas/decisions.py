@@ -35,6 +35,8 @@ class Decision:
     """UTC, in ISO 8601 with microseconds, so that it sorts as text."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Unique, so that a decision which is sent twice is kept once."""
+    missed: bool = False
+    """It confirms a defect that was no finding, so a later pass does not show that to be gone."""
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,9 +70,12 @@ def settled(decision: Decision, record: Record) -> Decision:
     _check(decision, record)
     if decision.decision == DISMISSED:
         return replace(decision, boxes=())
-    if decision.decision == CONFIRMED and not decision.boxes:
-        return replace(decision, boxes=found_boxes(record))
-    return decision
+    if decision.decision != CONFIRMED:
+        return decision
+    found = found_boxes(record)
+    boxes, places = decision.boxes or found, [box.slices for box in found]
+    missed = not found or any(box.slices not in places for box in boxes)
+    return replace(decision, boxes=boxes, missed=missed)
 
 
 def _check(decision: Decision, record: Record) -> None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from pickglass.schemas import InputError
-from pickglass.schemas.decisions import Decision
+from pickglass.schemas.decisions import CONFIRMED, Decision
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 
@@ -46,10 +46,23 @@ class DecisionLog:
         """The decision that stands for an item, given its present basis."""
         return self._latest.get(item, {}).get(basis)
 
+    def last_but(self, item: str, basis: str | None = None) -> Decision | None:
+        """An item's last confirmation or dismissal that stands on any other basis."""
+        with self._lock:
+            own = [each for each in self._latest.get(item, {}).values() if each.basis != basis]
+        return max(
+            (each for each in own if each.decision), key=lambda each: each.time, default=None
+        )
+
     def items(self) -> list[str]:
         """The ids of all that anyone has decided, on any basis."""
         with self._lock:
             return list(self._latest)
+
+    def confirmed(self) -> frozenset[str]:
+        """The ids of the items whose last decision, on any basis, confirms them."""
+        last = filter(None, map(self.last_but, self.items()))
+        return frozenset(each.id for each in last if each.decision == CONFIRMED)
 
     def read(self) -> None:
         """Take in what other writers have added."""

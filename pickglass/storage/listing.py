@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from pickglass.schemas import Row
 from pickglass.schemas.tables import RECORD
 from pickglass.storage import files
+from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.resume import Resume
 from pickglass.storage.run_index import RunIndex
 from pickglass.storage.run_writer import RunWriter
@@ -48,5 +49,6 @@ def sift_listing(run: Run) -> None:
     schema = listing.schema_arrow
     columns = pa.schema(list(schema)[:-1])
     from_folder = schema.metadata[b"from_folder"] == b"True"
-    RunWriter(run, index).plan(Resume(run, columns, from_folder=from_folder))
+    resume = Resume(run, columns, from_folder=from_folder, confirmed=DecisionLog(run).confirmed())
+    RunWriter(run, index).plan(resume)
     files.remove(url)

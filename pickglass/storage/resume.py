@@ -41,6 +41,8 @@ class Resume:
     evaluating: bool = False
     from_folder: bool = False
     """Nobody chose to leave an item out of a folder's listing, so one that is held stays."""
+    confirmed: frozenset[str] = frozenset()
+    """The ids of the items that a reviewer holds, whatever their verdicts."""
 
     def sift(self, number: int, listed: list[Row]) -> Sifted:
         """Keep each of a part's results that still stands for its row, and note the rest.
@@ -86,9 +88,12 @@ class Resume:
             (sifted.failed_before if failed else sifted.new).append(replace(row, columns={}))
         return sifted
 
-    def carries(self, verdict: str, url: str) -> bool:
+    def carries(self, record: Record, url: str) -> bool:
         """Whether a stored item that the manifest no longer lists stays in the run."""
-        return verdict != "pass" and self.from_folder and not files.exists(url)
+        return self._held(record) and self.from_folder and not files.exists(url)
+
+    def _held(self, record: Record) -> bool:
+        return record["verdict"] != "pass" or record["id"] in self.confirmed
 
     def _carried(
         self, records: pa.Table, rows: dict[str, Row], counts: Counter[str] | None = None
@@ -96,8 +101,8 @@ class Resume:
         """A row for each held item whose scan has left the folder. `counts` the other unlisted."""
         carried = {}
         for record in among(records, set(records["id"].to_pylist()) - rows.keys()).to_pylist():
-            held, url = record["verdict"] != "pass", record["detail"]["url"]
-            if self.carries(record["verdict"], url):
+            held, url = self._held(record), record["detail"]["url"]
+            if self.carries(record, url):
                 row = Row(record["id"], record["image_path"], url, record["model"], columns=record)
                 carried[row.id] = replace(row, number=record["manifest_row"])
             elif counts is not None:

@@ -17,8 +17,24 @@ function confirmItem(item) {
   step(item, { decision: "confirmed", boxes: boxesOf(item).length ? boxesOf(item) : foundBoxes(item) });
 }
 
+const canDismiss = (item) => details.has(ids[item]) && (details.get(ids[item]).findings.length > 0 || fact("lapsed", item));
 const dismissItem = (item) => step(item, { decision: "dismissed" });
 const resetItem = (item) => step(item, { decision: null, boxes: foundBoxes(item) });
+
+function isMine(item) {
+  const { key, by } = decisionOf(item);
+  return by === reviewerName() || steps.some(({ after }) => after.key === key);
+}
+
+/** A note on another's decision is signed, and leaves the decision theirs. */
+function setNote(item, text) {
+  const { decision, by, note } = decisionOf(item), theirs = decision && !isMine(item);
+  const signature = theirs && text && reviewerName() ? ` (${reviewerName()})` : "";
+  const signed = text.endsWith(signature) ? text : text.slice(0, settings.limits.note - signature.length) + signature;
+  if (signed === note) return;
+  if (theirs) decide(item, { note: signed, by });
+  else step(item, { note: signed });
+}
 
 /** Takes back the last step that nobody has overruled. Returns its item, if there is one. */
 function undoStep() {
@@ -68,6 +84,7 @@ function describeHold(item) {
   const holder = holderOf(item);
   if (fact("error", item)) return `${fact("error", item)}. It stays held until it is scanned again.`;
   if (fact("doubted", item)) return "In doubt after a failed control: it stays on the hold list.";
+  if (fact("lapsed", item)) return "A missed defect was confirmed on its earlier scan, so it is asked again.";
   if (holder !== undefined && holder !== item) return `Held with ${ids[holder]}, of the same unit.`;
   if (isFlagged(item) && !details.has(ids[item]) && !settings.server) return "To decide this one, run pickglass review.";
   return !isFlagged(item) && details.get(ids[item])?.findings.length ? "Its defects are under the buyer's smallest size." : "";
@@ -98,7 +115,10 @@ function setValue(input, value) {
 }
 
 function findingRow(item, number) {
-  const rename = () => editFinding(item, number, ({ box }) => ({ box: { ...box, label: kind.value.trim() || null } }));
+  function rename() {
+    const label = kind.value.trim() || null;
+    if (label !== findingsOf(item)[number]?.box.label) editFinding(item, number, ({ box }) => ({ box: { ...box, label } }));
+  }
   const kind = element("input", { placeholder: "kind", ariaLabel: "Kind", maxLength: settings.limits.name, onchange: rename });
   const text = element("span"), toggle = button("", () => strike(item, number));
   const row = element("div", { className: "finding" }, `${number + 1}.`, setAttributes(kind, { list: "kinds" }), text,
@@ -128,11 +148,11 @@ function findingList(item) {
 
 function controlsOf(item) {
   const note = element("input", { className: "note", placeholder: "Note", ariaLabel: "Note", maxLength: settings.limits.note });
-  note.onchange = () => step(item, { note: note.value.trim() });
+  note.onchange = () => setNote(item, note.value.trim());
   const undo = button("Undo", () => resetItem(item));
   const dismiss = button("Dismiss", () => dismissItem(item), "dismissed");
   const controls = element("div", { className: "controls" },
-    button("Confirm", () => confirmItem(item), "confirmed"), details.get(ids[item]).findings.length > 0 && dismiss, undo,
+    button("Confirm", () => confirmItem(item), "confirmed"), canDismiss(item) && dismiss, undo,
     settings.server && button("Open scan", () => openViewer(item), "open"), note);
   controls.update = () => {
     setValue(note, decisionOf(item).note);

@@ -51,9 +51,11 @@ function discard(entry) {
   if (waiting.get(entry.id)?.key === entry.key) waiting.delete(entry.id);
 }
 
+const reviewerName = () => byId("reviewer").value.trim();
+
 let lastTime = 0;
 
-/** Changes some of an item's `decision`, `boxes` and `note`. Returns the new decision. */
+/** Changes some of an item's `decision`, `boxes`, `note` and `by`. Returns the new decision. */
 function decide(item, change) {
   const id = ids[item], before = decisionOf(item);
   const { decision, boxes, note } = { ...before, boxes: boxesOf(item), ...change };
@@ -64,7 +66,7 @@ function decide(item, change) {
     decision,
     boxes: decision === "dismissed" ? [] : boxes,
     note,
-    by: byId("reviewer").value.trim(),
+    by: change.by ?? reviewerName(),
     time: new Date(lastTime).toISOString(),
     key: crypto.getRandomValues(new Uint32Array(4)).join("-"),
     after: before.key,

@@ -7,15 +7,19 @@ function download(name, header, rows) {
   element("a", { href, download: `${settings.name}-${name}.csv` }).click();
 }
 
-/** An undone decision is listed only where the run still has it, so that it is undone there too. */
+const seenAt = (item) => saved.get(ids[item])?.time;
+
+/** An undecided item is listed if it has a note, a kind or a strike, or if the run has it decided. */
 function exportDecisions() {
+  const marks = (boxes) => JSON.stringify(boxes.map((box) => [placeOf(box), box.label]));
+  const edited = (item) => decisionOf(item).note || marks(boxesOf(item)) !== marks(foundBoxes(item));
   const others = [...columns].filter(([name]) => !settings.exports.left.includes(name));
-  const listed = (item) => details.has(ids[item]) && (decisionOf(item).decision || saved.get(ids[item])?.decision);
+  const listed = (item) => details.has(ids[item]) && (decisionOf(item).decision || saved.get(ids[item])?.decision || edited(item));
   const rows = everyItem.filter(listed).map((item) => {
     const { id, decision, boxes, by, time, note, basis } = decisionOf(item), { url, detector, verdict } = details.get(id);
     const label = { confirmed: 1, dismissed: 0 }[decision];
-    return [id, url, fact("model", item), detector, label, decision && JSON.stringify(boxes), decision ?? "undecided",
-      verdict, data.lines.score[item], by, time, note, basis, ...others.map(([, column]) => cell(column, item))];
+    return [id, url, fact("model", item), detector, label, JSON.stringify(boxes), decision ?? "undecided",
+      verdict, data.lines.score[item], by, time, note, basis, seenAt(item), ...others.map(([, column]) => cell(column, item))];
   });
   download("decisions", [...settings.exports.decided, ...others.map(([name]) => name)], rows);
 }
@@ -34,7 +38,7 @@ function exportHold() {
   const { hold } = settings.exports, names = [...columns.keys()].map((name) => (hold.includes(name) ? `manifest_${name}` : name));
   const rows = everyItem.filter((item) => holderOf(item) !== undefined).map((item) => [
     ids[item], fact("image_path", item) ?? ids[item], fact("model", item), VERDICTS[fact("verdict", item)], data.lines.score[item],
-    reasonFor(item), decisionOf(item).decision, details.get(ids[item])?.basis, ...[...columns.values()].map((column) => cell(column, item))]);
+    reasonFor(item), decisionOf(item).decision, details.get(ids[item])?.basis, seenAt(item), ...[...columns.values()].map((column) => cell(column, item))]);
   download("hold", [...hold, ...names], rows);
 }
 

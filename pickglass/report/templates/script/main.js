@@ -2,11 +2,33 @@
 
 const KINDS = ["hole", "stain", "knot", "warp line", "weft bar", "slanted line", "needle", "stone"];
 
+// What is being typed on a card is saved at a pause, and when the page is left.
+let typing = null;
+
+function saveTyping() {
+  const input = typing;
+  typing = null;
+  input?.onchange();
+  showSaving();
+}
+
+function wireTyping() {
+  const atPause = debounced(saveTyping, 1500);
+  document.addEventListener("input", ({ target }) => {
+    if (!target.matches(".entry input")) return;
+    typing = target;
+    showSaving();
+    atPause();
+  });
+  document.addEventListener("change", () => typing && saveTyping());
+  window.addEventListener("pagehide", saveTyping);
+}
+
 function showSaving() {
   const count = settings.server ? unsent().length : waiting.size, problem = problems.sending ?? problems.polling;
   let [tone, text] = ["", count ? `${counted(count, "decision")} in this browser only` : ""];
   if (settings.server && problem) [tone, text] = ["alarm", count ? `${count} not saved: ${problem}` : `Not connected: ${problem}`];
-  else if (settings.server) [tone, text] = count ? ["", "Saving…"] : ["pass", "All saved"];
+  else if (settings.server) [tone, text] = count || typing ? ["", "Saving…"] : ["pass", "All saved"];
   if (count && !storageWorks && (problem || !settings.server)) [tone, text] = ["alarm", `${text}. Export before you close this page`];
   if (!count && outbox.size && settings.server) [tone, text] = ["alarm", `${counted(outbox.size, "decision")} refused`];
   Object.assign(byId("saving"), { className: tone, textContent: text, title: text });
@@ -67,6 +89,7 @@ function start() {
   window.addEventListener("beforeunload", (event) => !storageWorks && unsent().length && event.preventDefault());
   if (location.search.includes("secret=")) history.replaceState(null, "", location.pathname); // a cookie has it now
   loadDecisions();
+  wireTyping();
   wireQueue();
   wireViewer();
   refresh();

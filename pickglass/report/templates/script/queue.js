@@ -130,9 +130,10 @@ function isInView(node) {
 
 let hasMoved = false; // to another card, since the last step
 
-/** The current card's own decision if the reviewer went to it, or else the last step. */
+/** The current card's decision if the reviewer made it and went to it, or else the last step. */
 function undo(item) {
   if (decisionOf(item).decision && (hasMoved || !steps.length)) {
+    if (!isMine(item)) return;
     resetItem(item);
     return steps.pop(); // an undo is not itself a step to undo
   }
@@ -164,7 +165,7 @@ function onKey(event) {
   if (key === "u") undo(item);
   else if (key === "c" || key === "d") {
     if (isFlagged(item) && !details.has(ids[item])) return;
-    if (details.get(ids[item])?.findings.length) (key === "c" ? confirmItem : dismissItem)(item);
+    if (canDismiss(item)) (key === "c" ? confirmItem : dismissItem)(item);
     move(1);
   } else if (details.has(ids[item])) strike(item, key - 1);
   hasMoved = false;

@@ -30,7 +30,8 @@ def review(
 def report(
     run: RunArgument,
     decisions: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Take in a CSV of `id` and `decision`.")
+        str | None,
+        typer.Option(metavar="FILE", help="Take in a CSV or xlsx of `id` and `decision`."),
     ] = None,
     slices: Slices = None,
     grading: Any = None,

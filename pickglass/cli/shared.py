@@ -44,7 +44,7 @@ Names = Annotated[
     ),
 ]
 Scale = Annotated[
-    float | None, typer.Option(metavar="MM", help="The scale of the scans that give none.")
+    float | None, typer.Option(metavar="MM", help="The scale of the rows that give none.")
 ]
 Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only what belongs to this model.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="How many at once. [default: all cores]")]

@@ -34,9 +34,8 @@ def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
     tried = f"{max(summary['inspected'] - failed, 0):,} inspected" + f" and {failed:,} not," * bool(
         failed
     )
-    say(
-        f"{counts['total']:,} items{beside}: {tried} in {summary['timings']['seconds']:.1f} s{kept}."
-    )
+    seconds = summary["timings"]["seconds"]
+    say(f"{counts['total']:,} items{beside}: {tried} in {seconds:.1f} s{kept}.")
     tell_counts(counts, controls["passed_in_doubt"])
     tell_standing(summary)
     tell_metrics(run.metrics)

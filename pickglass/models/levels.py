@@ -63,8 +63,8 @@ def as_unsigned(values: np.ndarray) -> np.ndarray:
     low, high = _finite_extremes(values)
     if low < 0 or high > 65535 or ((whole := values.astype(np.uint16)) != values).any():
         raise ScanError(
-            f"out of range: its {values.dtype} values run from {low:g} to {high:g}, and only a model "
-            "fitted on such scans takes other than whole numbers from 0 to 65,535"
+            f"out of range: its {values.dtype} values run from {low:g} to {high:g}, and only "
+            "a model fitted on such scans takes other than whole numbers from 0 to 65,535"
         )
     return whole
 

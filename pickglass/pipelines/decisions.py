@@ -1,4 +1,4 @@
-"""Taking a CSV of decisions into a run."""
+"""Taking a file of decisions into a run."""
 
 from __future__ import annotations
 
@@ -16,9 +16,8 @@ from pickglass.storage import files
 from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.lookup import Lookup
 from pickglass.storage.manifests import cells
-from pickglass.storage.manifests.tables import read_csv
+from pickglass.storage.manifests.tables import read_table
 from pickglass.storage.runs import Run
-from pickglass.storage.spreadsheet import unguarded
 
 MOST_BYTES = 500_000_000
 _WORDS = {
@@ -41,9 +40,6 @@ class _Line:
     number: int
     decision: str | None
     cells: dict[str, str | None]
-
-    def text(self, column: str) -> str | None:
-        return unguarded(cell) if (cell := self.cells.get(column)) else None
 
 
 class _Left(Exception):
@@ -69,7 +65,7 @@ def take_decisions(run: Run, path: files.PathLike) -> list[str]:
             bases[each.id].add(each.basis)
     for line, record in _matched(lines, run, url):
         try:
-            meant = {basis} if (basis := line.text("review_basis")) else bases[record["id"]]
+            meant = {basis} if (basis := line.cells.get("review_basis")) else bases[record["id"]]
             before = log.latest(record["id"], basis_of(record))
             decision = _decision(line, record, meant, before)
             if not (meant and before and _same(decision, before)):
@@ -87,11 +83,9 @@ def take_decisions(run: Run, path: files.PathLike) -> list[str]:
 
 def _read(url: str) -> tuple[list[_Line], str]:
     """The rows that have a decision, and a digest of the file as it was saved."""
-    if url.lower().endswith((".xlsx", ".xls", ".ods")):
-        raise InputError(f"{files.redact(url)} is a workbook: save it as CSV")
     if (stat := files.stat(url))[0] > MOST_BYTES:
         raise InputError(f"{files.redact(url)} is over the limit of {MOST_BYTES:,} bytes")
-    sheet, lines = read_csv(url, "id"), []
+    sheet, lines = read_table(url, "id"), []
     names = list(map(cells.word, sheet.schema.names))
     if names.count("decision") != 1 or names.count("id") != 1:
         raise InputError(f"{files.redact(url)} needs one `id` column and one `decision` column")
@@ -109,12 +103,11 @@ def _read(url: str) -> tuple[list[_Line], str]:
 
 def _matched(lines: list[_Line], run: Run, url: str) -> list[tuple[_Line, Record]]:
     """Each item's one line, with its record."""
-    names = [(line.text("id") or "", line.cells["id"] or "") for line in lines]
-    records = Lookup(run).records(name for both in names for name in both)
+    records = Lookup(run).records(line.cells["id"] or "" for line in lines)
     found: dict[str, tuple[_Line, Record]] = {}
     unknown = []
-    for line, (plain, written) in zip(lines, names, strict=True):
-        if (record := records.get(plain) or records.get(written)) is None:
+    for line in lines:
+        if (record := records.get(written := line.cells["id"] or "")) is None:
             unknown.append(f"{written!r} (row {line.number})")
         elif (first := found.setdefault(record["id"], (line, record))[0]).decision != line.decision:
             raise InputError(
@@ -140,16 +133,27 @@ def _decision(line: _Line, record: Record, meant: set[str], before: Decision | N
     boxes = cells.boxes(line.cells.get("boxes"))
     if boxes is None:
         boxes = before.boxes if before and line.decision else ()
-    note = line.text("review_note") or line.text("note") or (before.note if before else "")
-    by, time = line.text("reviewed_by") or login_name(), _time(line.text("reviewed_at"))
+    note = (
+        line.cells.get("review_note") or line.cells.get("note") or (before.note if before else "")
+    )
+    by, time = line.cells.get("reviewed_by") or login_name(), _time(line.cells.get("reviewed_at"))
     decision = Decision(record["id"], basis_of(record), line.decision, boxes, note, by, time)
     decision = settled(decision, record)
-    if before and time and time < before.time and not _same(decision, before):
-        raise _Left("the run has a later decision")
+    if before and not _same(decision, before) and _overlooks(line, decision, before):
+        raise _Left("the run has a later decision, or one that its reviewer had not seen")
     # A row that was exported and then edited still names its first reviewer.
     return (
         replace(decision, by=login_name(), time="") if before and time == before.time else decision
     )
+
+
+def _overlooks(line: _Line, decision: Decision, before: Decision) -> bool:
+    """Nobody releases an item over a decision that they had not seen. A bare list may."""
+    if decision.time and decision.time < before.time:
+        return True
+    own_change = decision.time and decision.by == before.by
+    unseen = "review_after" in line.cells and _time(line.cells.get("review_after")) != before.time
+    return unseen and not own_change and decision.decision != CONFIRMED
 
 
 def _same(one: Decision, other: Decision) -> bool:

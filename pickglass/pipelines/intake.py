@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pickglass.pipelines.slices import Slices
 from pickglass.runners import Runner
 from pickglass.schemas import InputError, Row
+from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.manifests import Manifest
 from pickglass.storage.manifests.census import Census
 from pickglass.storage.models import ModelStore
@@ -32,6 +33,7 @@ class Intake:
     slices: tuple[str, ...] | None
     """The columns to give metrics by; None unless it is to be evaluated."""
     census: Census
+    _resumes: dict[Run, Resume] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -70,8 +72,13 @@ class Intake:
         return cls(manifest, index, list(used), digest.hexdigest(), chosen, census)
 
     def resume(self, run: Run) -> Resume:
-        manifest = self.manifest
-        return Resume(run, manifest.columns, self.slices is not None, manifest.sheet.listed)
+        if run not in self._resumes:
+            manifest, evaluating = self.manifest, self.slices is not None
+            confirmed = DecisionLog(run).confirmed()
+            self._resumes[run] = Resume(
+                run, manifest.columns, evaluating, manifest.sheet.listed, confirmed
+            )
+        return self._resumes[run]
 
     def check_fits(self, run: Run) -> None:
         """Refuse a run that is another manifest's, as judged by a sample from all over it."""
@@ -82,7 +89,7 @@ class Intake:
             stored += len(records)
             lacking += sum(
                 record["id"] not in listed
-                and not self.resume(run).carries(record["verdict"], record["detail.url"])
+                and not self.resume(run).carries(record, record["detail.url"])
                 for record in records.to_pylist()
             )
         if 2 * lacking > stored:
@@ -97,8 +104,8 @@ def _choose_model(
 ) -> str | None:
     """Give the row its model's name, or else say why it has none.
 
-    `used` learns those names, each with what was first asked for. That is `guessed` if it comes from
-    a folder's layout.
+    `used` learns those names, each with what was first asked for. That is `guessed` if it comes
+    from a folder's layout.
     """
     try:
         asked, row.model = row.model, store.choose(row.model)

@@ -94,7 +94,7 @@ class Model:
         """Give scans the verdicts and findings that an audit would, here and with nothing stored.
 
         Args:
-            scans: an array, or an image's path or bytes; or several, in any form that `audit` takes.
+            scans: an array, or an image's path or bytes; or several, as `audit` takes them.
 
         Returns:
             For one scan its `Outcome`, and for several a list of them.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import imagecodecs
 import kornia_rs
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from pickglass.storage.images.exif import orientation_in
 from pickglass.storage.images.picture import Header, Picture, upright, upright_header, without_alpha
@@ -76,11 +76,11 @@ def _verified(data: bytes, chunks: list[_Chunk]) -> bytes:
     stream = b"".join(chunk.body for chunk in kept if chunk.kind == b"IDAT")
     size = height * (1 + (width * depth * _SAMPLES[colour] + 7) // 8)
     room = size + 8 * height * interlaced  # each pass has filter bytes and padding of its own
-    inflater = isal_zlib._ZlibDecompressor()
+    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
     rows = memoryview(inflater.decompress(stream, room + 1))
     if not inflater.eof or not size <= len(rows) <= room:
         raise ValueError("its data does not fill its rows exactly")
-    pieces = [b"IDAT\x78\x01"]
+    pieces: list[bytes | memoryview] = [b"IDAT\x78\x01"]
     for start in range(0, len(rows), _STORED_BLOCK):
         block, last = rows[start : start + _STORED_BLOCK], start + _STORED_BLOCK >= len(rows)
         pieces += [struct.pack("<?HH", last, len(block), len(block) ^ 0xFFFF), block]
@@ -88,6 +88,9 @@ def _verified(data: bytes, chunks: list[_Chunk]) -> bytes:
     crc = 0
     for piece in pieces:
         crc = isal_zlib.crc32(piece, crc)
-    before = [data[:8], *(chunk.whole for chunk in kept if chunk.kind != b"IDAT")]
+    before: list[bytes | memoryview] = [
+        data[:8],
+        *(chunk.whole for chunk in kept if chunk.kind != b"IDAT"),
+    ]
     length = (sum(map(len, pieces)) - 4).to_bytes(4)
     return b"".join([*before, length, *pieces, crc.to_bytes(4), b"\0\0\0\0IEND\xaeB`\x82"])

@@ -3,6 +3,7 @@
 import io
 import itertools
 import logging
+import math
 import struct
 from dataclasses import replace
 from typing import NamedTuple
@@ -121,11 +122,11 @@ def _check(directory: TiffPage, data: bytes) -> None:
     check_size(directory.imagewidth, directory.imagelength)
     if directory.dtype is None:
         raise ScanError(f"unsupported layout: a TIFF of {directory.bitspersample} bits a sample")
-    if max(directory.nbytes, np.prod(directory.chunks, dtype=float) * 4) > _MOST_DECODED:
+    if max(directory.nbytes, math.prod(directory.chunks) * 4) > _MOST_DECODED:
         raise ScanError(f"too large: the limit is {_MOST_DECODED:,} bytes of pixels in a TIFF page")
     pieces = list(zip(directory.dataoffsets, directory.databytecounts, strict=True))
     present = sum(0 < start < start + size <= len(data) for start, size in pieces)
-    if present < max(len(pieces), np.prod(directory.chunked)):
+    if present < max(len(pieces), math.prod(directory.chunked)):
         raise ValueError("some of its strips or tiles are missing")
     if directory.compression == COMPRESSION.JPEG and directory.bitspersample == 8:
         tables = (directory.jpegtables or b"\xff\xd8\xff\xd9")[:-2]

@@ -71,7 +71,7 @@ class LabelFiles:
             yield from found
 
     def _from_yolo(self, texts: list[str]) -> Iterator[Entry]:
-        """A text named after a scan may be the scanner's own, unless its company shows otherwise."""
+        """A text named after a scan may be the scanner's own, unless it lies among labels."""
         texts = [path for path in texts if self._scans.has_stem(stem(path))]
         read: dict[str, Entry | ValueError] = {}
         for path, data in zip(

@@ -1,4 +1,4 @@
-"""Which scan a mask or a label belongs to, by their paths. A name that could mean two is refused."""
+"""Which scan a mask or a label is for, by their paths. A name that could mean two is refused."""
 
 import posixpath
 import re

@@ -57,16 +57,14 @@ def list_folder(
         own, first = vars(place_of(parent, labelled)), parent.partition("/")[0] or None
         if by_style and (first in styles or own["model"] not in styles):
             return own | {"model": first}
-        return own | {
-            "model": own["model"]
-            or (style_folder(f"{parent}/_") if len(styles) > 1 else None)
-            or None
-        }
+        asked = style_folder(f"{parent}/scan") if len(styles) > 1 else None
+        return own | {"model": own["model"] or asked or None}
 
     rows = []
     for scan in found:
-        first, *more = masks.get(scan) or [None]
-        row = place(files.parent(scan)) | {"mask_path": first, "more_mask_paths": more or None}
+        row = dict(place(files.parent(scan)))
+        row["mask_path"], *more = [*masks.get(scan, [None])]
+        row["more_mask_paths"] = more or None
         row = _with_labels(row, labels.of.get(scan))
         for page in _pages(folder, scan) if split_pages else [None]:
             name = f"{scan}#page={page}" if page else scan

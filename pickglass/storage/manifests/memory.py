@@ -91,7 +91,7 @@ def _row(each: Any) -> Mapping[str, Any]:
 def _arrow(cells: Any) -> Any:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
-    if getattr(cells, "dtype", object) != object:
+    if str(getattr(cells, "dtype", "object")) != "object":
         return pa.array(cells, from_pandas=True)
     return pa.array(
         [os.fspath(each) if is_path(each) else each for each in cells], from_pandas=True

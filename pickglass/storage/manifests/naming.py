@@ -104,7 +104,7 @@ class Naming:
         return pattern("?"), pattern("")
 
     def extend(self, values: dict[str, Any], url: str, listed: bool) -> str | None:
-        """Fill in a row's empty cells, or all of them if it is only `listed`. Returns any problem."""
+        """Fill in a row's empty cells, or all if it is only `listed`. Returns any problem."""
         try:
             given, problem = self.of(url), None
         except ValueError as error:

@@ -1,4 +1,4 @@
-"""Numbers in text. Whether `1.384` is a little over one, or over a thousand, is a whole file's choice."""
+"""Numbers in text. Only the rest of its file can tell whether `1.384` is over a thousand."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import shutil
 import subprocess
@@ -191,3 +192,24 @@ def exported(page, button, path):
         page.click(button)
     download.value.save_as(path)
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def dicom(values, syntax="1.2.840.10008.1.2.1", coder=None, **tags):
+    """A DICOM file's bytes. `coder` compresses a frame, where pydicom cannot."""
+    import pydicom
+    from pydicom import encaps, uid
+
+    file = pydicom.Dataset()
+    file.set_pixel_data(values, "MONOCHROME2", 8 * values.itemsize, generate_instance_uid=False)
+    file.SOPClassUID, file.SOPInstanceUID = uid.DigitalXRayImageStorageForPresentation, "1.2.3"
+    file.PatientName = "PRIVATE"
+    file.update(tags)
+    file.HighBit = file.BitsStored - 1
+    if coder:
+        file.PixelData = encaps.encapsulate([bytes(coder(values))])
+        file["PixelData"].VR, file["PixelData"].is_undefined_length = "OB", True
+    if syntax == uid.RLELossless:
+        file.compress(syntax, generate_instance_uid=False)
+    file.file_meta.TransferSyntaxUID = syntax
+    file.save_as(out := io.BytesIO(), enforce_file_format=True)
+    return out.getvalue()

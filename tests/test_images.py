@@ -1,10 +1,14 @@
+import contextlib
 import io
 import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
+import pydicom
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
@@ -12,7 +16,9 @@ from PIL import Image, ImageOps
 from pickglass.models.levels import to_bytes
 from pickglass.schemas import ScanError
 from pickglass.simulate.fabric import simulate_fabric
-from pickglass.storage.images import decode, decode_mask
+from pickglass.storage.images import decode, header, read
+from pickglass.storage.masks import decode_mask
+from tests.helpers import dicom
 
 GREY = simulate_fabric(0, shape=(96, 128)).pixels
 COLOUR = np.dstack([GREY, GREY // 2, 255 - GREY])
@@ -127,7 +133,7 @@ def test_a_flipped_bit_in_a_png_is_an_error():
     [
         (b"", "empty"),
         (b"<html>404</html>", "not an image"),
-        (saved(GREY.astype("f4"), "TIFF"), "unsupported"),
+        (saved(GREY.astype("f4") / 7, "TIFF"), "out of range"),
     ],
 )
 def test_other_files_say_what_they_are(data, cause):
@@ -163,3 +169,180 @@ def test_masks_however_drawn():
     ):
         np.testing.assert_array_equal(decode_mask(saved(drawing)), truth)
     np.testing.assert_array_equal(decode_mask(saved(truth * np.uint8(255), "JPEG")), truth)
+
+
+def test_masks_with_a_background_colour_a_void_or_only_alpha():
+    truth = np.zeros((60, 60), bool)
+    truth[10:20, 10:30] = True
+    ids = truth.astype("u1")
+    ids[40:50, :9] = 255
+    palette = Image.fromarray(ids)
+    palette.putpalette([0, 0, 0, 128, 0, 0] + [0, 0, 0] * 253 + [224, 224, 192])
+    coloured = np.where(truth[..., None], np.uint8([0, 255, 0]), np.uint8([140, 120, 40]))
+    layer = np.dstack([np.full((60, 60, 3), 255, "u1"), truth * np.uint8(128)])
+    for drawing in (palette, palette.convert("RGB"), coloured, layer):
+        np.testing.assert_array_equal(decode_mask(saved(drawing)), truth)
+    for drawing, doubt in ((ids, "255 may mean"), (~truth, "black on white")):
+        with pytest.raises(ScanError, match=doubt):
+            decode_mask(saved(drawing))
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["L", "RGB", "RGBA", "P"]))
+def test_a_png_damaged_under_valid_crcs_is_never_misread(seed, mode):
+    rng, data = np.random.default_rng(seed), bytearray(saved(Image.fromarray(GREY).convert(mode)))
+    start = data.index(b"IDAT")
+    end = start + 4 + int.from_bytes(data[start - 4 : start])
+    data[rng.integers(start + 200, end)] ^= 1 << rng.integers(8)
+    data[end : end + 4] = zlib.crc32(data[start:end]).to_bytes(4)
+    with pytest.raises(ScanError, match="corrupt"):
+        decode(bytes(data))
+
+
+def test_a_phones_slips_cost_a_jpeg_nothing():
+    data = saved(COLOUR, "JPEG")
+    scan = data.index(b"\xff\xda")
+    unused = scan + int.from_bytes(data[scan + 2 : scan + 4])
+    slipped = data[:unused] + b"\0" + data[unused + 1 :]
+    padded = data[:-2] + bytes(40) + data[-2:]
+    for variant in (slipped, padded, data[:-2], data[:scan] + b"\0\0" + data[scan:]):
+        np.testing.assert_array_equal(decode(variant), decode(data))
+    with pytest.raises(ScanError, match="corrupt"):
+        decode(slipped[: len(data) // 2] + b"\xff\xd9")
+
+
+def tiff(values, **options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    return file.getvalue()
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from(["u1", "u2", "i2", "i4", "f4"]),
+    st.sampled_from(["minisblack", "miniswhite", "rgb"]),
+    st.sampled_from([None, "lzw", "zlib", "zstd", "lzma", "packbits"]),
+    st.tuples(*[st.booleans()] * 5),
+)
+def test_tiffs_in_any_layout(seed, dtype, colours, compression, choices):
+    alpha, planar, tiled, big, motorola = choices
+    values = np.random.default_rng(seed).integers(0, 250, (40, 50, 3 if colours == "rgb" else 1))
+    stored = values.astype(dtype)
+    if colours == "miniswhite":
+        stored = -stored if dtype == "f4" else ~stored
+    stored = np.dstack([stored, np.full((40, 50), 9, dtype)]) if alpha else stored
+    layout = {"planarconfig": "separate" if planar else "contig"} if stored.shape[2] > 1 else {}
+    data = tiff(
+        (np.moveaxis(stored, 2, 0) if planar else stored).squeeze(),
+        photometric=colours,
+        extrasamples=["unassalpha"] * alpha,
+        compression=compression,
+        tile=(16, 32) if tiled else None,
+        bigtiff=big,
+        byteorder=">" if motorola else "<",
+        **layout,
+    )
+    np.testing.assert_array_equal(read(data).values, values.squeeze())
+
+
+def test_a_file_of_twelve_bits_suits_a_model_of_twelve_or_sixteen():
+    values = GREY.astype("u2") * 16 + 1
+    picture = read(tiff(values, bitspersample=12))
+    np.testing.assert_array_equal(picture.pixels(white=4095), values)
+    np.testing.assert_array_equal(picture.pixels(white=65535), values * 16)
+
+
+def test_a_thumbnail_is_no_page():
+    for order in (1, -1):
+        with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+            for values, kind in [(GREY, 0), (GREY[::8, ::8], 1)][::order]:
+                writer.write(values, subfiletype=kind)
+        np.testing.assert_array_equal(decode(file.getvalue()), GREY)
+
+
+STACK = np.stack([GREY, 255 - GREY, GREY // 2, GREY // 3, GREY // 4])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        tiff(STACK, imagej=True),
+        tiff(STACK, imagej=True, truncate=True),
+        tiff(STACK, truncate=True),
+        tiff(STACK, volumetric=True, tile=(16, 16, 16)),
+        tiff(STACK, photometric="minisblack", planarconfig="separate"),
+        dicom(STACK),
+        *(
+            saved(GREY, kind, save_all=True, append_images=list(map(Image.fromarray, STACK[1:])))
+            for kind in ("WEBP", "PNG")
+        ),
+    ],
+    ids=range(8),
+)
+def test_every_image_of_a_stack_is_a_page(data):
+    with pytest.raises(ScanError, match="5 pages"):
+        decode(data)
+    np.testing.assert_array_equal([decode(data, page) for page in range(1, 6)], STACK)
+
+
+CODERS = {
+    pydicom.uid.ImplicitVRLittleEndian: None,
+    pydicom.uid.RLELossless: None,
+    pydicom.uid.JPEGLosslessSV1: lambda v: imagecodecs.jpeg8_encode(
+        v, lossless=True, bitspersample=16
+    ),
+    pydicom.uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    pydicom.uid.JPEG2000Lossless: lambda v: imagecodecs.jpeg2k_encode(v, 0, codecformat="j2k"),
+}
+
+
+@given(st.sampled_from(list(CODERS)), st.sampled_from([10, 12, 14, 16]), st.booleans())
+def test_dicom_as_x_ray_systems_write_it(syntax, bits, negative):
+    values = GREY.astype("u2") * 2 ** (bits - 8) + 1
+    stored = 2**bits - 1 - values if negative else values
+    polarity = "MONOCHROME1" if negative else "MONOCHROME2"
+    tags = {"BitsStored": bits, "PhotometricInterpretation": polarity}
+    picture = read(dicom(stored, syntax, CODERS[syntax], ImagerPixelSpacing=[0.4, 0.4], **tags))
+    np.testing.assert_array_equal(picture.pixels(), values, strict=True)
+    assert picture.mm_per_pixel == 0.4
+
+
+def test_dicom_with_unused_bits_signs_a_rescale_or_no_preamble():
+    values = GREY.astype("u2") * 16 + 1
+    signed = (values - 2048).astype("i2")
+    for data in (
+        dicom(values | 0x8000, BitsStored=12),
+        dicom(signed, BitsStored=12, RescaleSlope=1, RescaleIntercept=2048),
+        dicom(values)[132:],
+    ):
+        np.testing.assert_array_equal(decode(data), values, strict=True)
+    assert read(dicom(values, PixelSpacing=[0.4, 0.8])).mm_per_pixel is None
+
+
+SOUND = [
+    *(saved(COLOUR, kind) for kind in [*LOSSLESS, "JPEG"]),
+    *(tiff(GREY, compression=each, rowsperstrip=16) for each in (None, "lzw", "zstd", "jpeg")),
+    *(dicom(GREY.astype("u2") * 9, syntax, coder) for syntax, coder in CODERS.items()),
+]
+
+
+@pytest.mark.parametrize("data", SOUND, ids=range(len(SOUND)))
+def test_a_file_cut_anywhere_is_an_error_or_whole(data):
+    for end in np.linspace(1, len(data) - 1, 60).astype(int):
+        with contextlib.suppress(ScanError):
+            np.testing.assert_array_equal(decode(data[:end]), decode(data))
+    with pytest.raises(ScanError):
+        decode(data[: len(data) // 2])
+
+
+@pytest.mark.parametrize("data", SOUND, ids=range(len(SOUND)))
+@pytest.mark.filterwarnings("ignore")
+def test_a_garbled_header_raises_only_scan_errors(data):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(60):
+        garbled = np.frombuffer(data, "u1").copy()
+        garbled[rng.integers(0, 500, 4)] = rng.integers(0, 256, 4)
+        try:
+            if (size := header(bytes(garbled))).width * size.height < 1e7:
+                decode(bytes(garbled))
+        except ScanError:
+            refused += 1
+    assert refused

@@ -2,14 +2,16 @@ import json
 
 import duckdb
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pickglass
 from pickglass import InputError, open_manifest
-from pickglass.schemas import Box
-from tests.helpers import save, write_parquet
+from tests.helpers import save, write_csv, write_parquet
 
 CLEAN = "id,image_path,label,lot\n007,sub/é 1.png,0,0042\n8,b.png,1,x\n"
 PIXELS = np.zeros((50, 100), "u1")
@@ -173,43 +175,124 @@ def test_pages_become_rows_and_paths_follow_the_manifest(tmp_path):
     ]
 
 
-VOC = """<annotation><object><name>pin</name>
-<bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>30</ymax></bndbox>
-</object></annotation>"""
-COCO = {
-    "images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],
-    "annotations": [{"image_id": 1, "category_id": 5, "bbox": [10, 20, 20.2, 10]}],
-    "categories": [{"id": 5, "name": "pin"}],
-}
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        {"Annotations/a.xml": VOC, "Annotations/b.xml": "<annotation/>"},
-        {
-            "labels/a.txt": "1 0.2 0.5 0.2 0.2\n",
-            "labels/b.txt": "",
-            "data.yaml": "names: [clip, pin]",
-        },
-        {"annotations/all.json": json.dumps(COCO)},
-    ],
-)
-def test_voc_yolo_and_coco(tmp_path, labels):
-    for name in "ab":
-        save(tmp_path / f"images/{name}.png", PIXELS)
-    for name, text in labels.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    manifest = open_manifest(tmp_path)
-    assert [(row.label, row.boxes) for row in manifest.rows()] == [
-        (1, (Box(10, 20, 20, 10, "pin"),)),
-        (0, ()),
-    ]
-    assert not manifest.sheet.skipped
-
-
 @pytest.mark.parametrize("cell", ["1250.5", "1250,5", "1,250.5", "1.250,5", "1 250,5 mm"])
 def test_millimetres_as_people_write_them(tmp_path, cell):
     (tmp_path / "m.csv").write_text(f"image_path;position_mm\na.png;{cell}\n")
     assert next(open_manifest(tmp_path / "m.csv").rows()).columns["position_mm"] == 1250.5
+
+
+def positions(folder, *cells, delimiter=";"):
+    lines = [f'{n}.png{delimiter}"{cell}"' for n, cell in enumerate(cells)]
+    (folder / "m.csv").write_text("\n".join([f"image_path{delimiter}position_mm", *lines]))
+    return [row.columns["position_mm"] for row in open_manifest(folder / "m.csv").rows()]
+
+
+def test_a_file_has_one_decimal_mark(tmp_path):
+    assert positions(tmp_path, "1.384", "1,5") == [1384, 1.5]
+    assert positions(tmp_path, "1,384", "1.5", delimiter=",") == [1384, 1.5]
+    assert positions(tmp_path, "1.384", delimiter=",") == [1.384]
+    with pytest.raises(InputError, match=r"row 2: in `position_mm`.*'1.384' is ambiguous"):
+        positions(tmp_path, "1.384", "12")
+    with pytest.raises(InputError, match=r"'1.5' \(row 2\).*'2,5' \(row 3\)"):
+        positions(tmp_path, "1.5", "2,5")
+
+
+@given(st.lists(st.integers(0, 10**9), min_size=1, max_size=5), st.booleans(), st.booleans())
+def test_numbers_come_back_in_either_convention(tmp_path_factory, tenths, grouped, comma):
+    cells = [format(each / 10, ",.1f" if grouped else ".1f") for each in tenths]
+    cells = [each.translate(str.maketrans(".,", ",.")) if comma else each for each in cells]
+    assert positions(tmp_path_factory.mktemp("m"), *cells) == [each / 10 for each in tenths]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("棉布", "gbk"),
+        ("kumaş", "cp1254"),
+        ("ткань", "cp1251"),
+        ("布地", "cp932"),
+        ("płótno", "cp1250"),
+    ],
+)
+def test_another_code_page_is_refused_rather_than_garbled(tmp_path, name, encoding):
+    (tmp_path / "m.csv").write_text(f"id,image_path\n{name}-1,a.png\n", encoding)
+    with pytest.raises(InputError, match="save it as CSV UTF-8"):
+        read(tmp_path / "m.csv")
+
+
+def test_western_text_is_read(tmp_path):
+    name = "Größe, AÇÃO, créée, Öl 5 µm 20°C m² Ñandú"
+    (tmp_path / "m.csv").write_text(f'id,image_path\n"{name}",a.png\n', "cp1252")
+    assert read(tmp_path / "m.csv")[0][0] == name
+
+
+def test_limits_are_above_what_people_bring_and_are_named(tmp_path):
+    boxes = json.dumps([{"x": n, "y": n, "width": 9, "height": 9} for n in range(5000)])
+    write_csv(tmp_path / "m.csv", [{"image_path": "a.png", "boxes": boxes}])
+    (tmp_path / "m.csv").write_text("t" * 200_000 + "\n" + (tmp_path / "m.csv").read_text())
+    assert len(next(open_manifest(tmp_path / "m.csv").rows()).boxes) == 5000
+    write_csv(tmp_path / "m.csv", [{"image_path": "a.png", "mm_per_pixel": "9e8"}])
+    with pytest.raises(InputError, match="from 0 to 100"):
+        read(tmp_path / "m.csv")
+    (tmp_path / ("a/" * 102)).mkdir(parents=True)
+    with pytest.raises(InputError, match="100 deep"):
+        open_manifest(tmp_path)
+
+
+def test_a_workbook_as_people_make_it(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    rows = [["Night"], [], ["ID", "Image Path", "label", "lot", "position_mm"]]
+    for row in (
+        *rows,
+        [7, "sub\\é 1.png", False, "0042", 1.384],
+        [],
+        [8, "b.png", 1.0, "x", "1,5"],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "m.xlsx")
+    assert read(tmp_path / "m.xlsx") == expected(tmp_path)
+    found = open_manifest(tmp_path / "m.xlsx").rows()
+    assert [(row.number, row.columns["position_mm"]) for row in found] == [(4, 1.384), (6, 1.5)]
+    (tmp_path / "m.xlsx").write_bytes((tmp_path / "m.xlsx").read_bytes()[:999])
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        read(tmp_path / "m.xlsx")
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "xlsx"])
+def test_a_written_manifest_says_what_its_folder_does(tmp_path, ending):
+    def understood(source, **options):
+        return [
+            (row.id, row.url, row.model, row.label, row.mask_urls, row.boxes, row.columns)
+            for row in open_manifest(source, **options).rows()
+        ]
+
+    for name in (
+        "good/007_1.png",
+        "defect/=1_2.png",
+        "masks/=1_2_mask1.png",
+        "masks/=1_2_mask2.png",
+    ):
+        save(tmp_path / name, PIXELS)
+    (tmp_path / "defect/=1_2.txt").write_text("0 0.2 0.5 0.2 0.2")
+    options = {"names": "{roll}_{frame}", "mm_per_pixel": 1.125}
+    listing = understood(tmp_path, **options)
+    pickglass.write_manifest(tmp_path, tmp_path / f"m.{ending}", **options)
+    assert understood(tmp_path / f"m.{ending}") == listing
+    assert [(len(row[4]), row[6]["roll"]) for row in listing] == [(2, "=1"), (0, "007")]
+
+
+@given(
+    st.text("ab,;\t\"'\n\r.019-=[]{}é\0", max_size=60),
+    st.sampled_from(["label", "boxes", "position_mm", "page", "frame", "more_mask_paths"]),
+)
+def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text, column):
+    (path := tmp_path_factory.mktemp("m") / "m.csv").write_text(
+        f"image_path,{column}\na.png,{text}"
+    )
+    try:
+        assert all(row[0] for row in read(path))
+    except InputError as error:
+        assert "m.csv" in str(error)  # noqa: PT017

@@ -71,7 +71,11 @@ def _table(manifest: Manifest, root: str, census: Census) -> pa.Table:
     for row in map(census.add, manifest.rows()):
         if row.problem:
             raise InputError(f"{row.id} has a {row.problem}")
-        line = {"id": row.id, "image_path": root + row.image_path, "model": row.model} | row.columns
+        line: dict[str, Any] = {
+            "id": row.id,
+            "image_path": root + row.image_path,
+            "model": row.model,
+        } | row.columns
         if line.get("mask_path"):
             line["mask_path"] = root + line["mask_path"]
             line["more_mask_paths"] = [

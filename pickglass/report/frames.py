@@ -72,7 +72,7 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
     unreviewed = bool(items.unreviewed[place])
     if not items.goods[place]:
         return Frame(*at, control=True)
-    if row["error"] or length is None:
+    if row["error"] or scale is None or length is None:
         return Frame(*at, cause=NOT_INSPECTED, unreviewed=unreviewed)
     # Dismissing a frame that was too dark to see does not make its cloth seen.
     if not row["inspected_area"] or (record and blank_reason(record, standing.models)):

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 
 from pickglass.schemas import InputError
 from pickglass.storage import files
@@ -18,11 +18,11 @@ def stem(path: str) -> str:
     return posixpath.splitext(files.leaf(path))[0]
 
 
-@cache
+@lru_cache(4096)
 def _telling(folder: str) -> tuple[str, ...]:
     """The folders that say which scan it is, as `train` does and `images` or `masks` do not."""
-    parts = folder.lower().split("/")
-    return tuple(part for part in parts if part not in ("", ".", "..") and not is_role(part))
+    parts = (part for part in folder.split("/") if part not in ("", ".", ".."))
+    return tuple(part.lower() for part in parts if not is_role(part))
 
 
 def _places(path: str) -> tuple[str, ...]:

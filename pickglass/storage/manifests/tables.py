@@ -24,9 +24,11 @@ from pickglass.storage.spreadsheet import unguarded
 MOST_LINE = 16 << 20
 """The letters in a line of a CSV, and in a cell."""
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
-# What other code pages look like in that of Western Europe: signs within words, and long accents.
+# What other code pages look like when they are read as that of Western Europe.
 _NOT_WESTERN = re.compile(
-    r"[ðþýÐÞÝ¤¥¦¨¬¯¶¸÷ƒˆ˜†‡‰]|[^\W\d][¡¢£©¹³¼½¾¿«»][^\W\d]|[À-ÿ][¡-¯±-¹¼-¿]|[À-ÿ]{4}|[À-ÖØ-Þ][à-ÿ][À-ÿ]"  # noqa: RUF001
+    r"[ðþýÐÞÝ¤¦¨¬¯¶¸ƒˆ˜†‡‹›]|•\S"  # letters and signs that it hardly uses
+    r"|[^\W\d][¡¢£¥©¹³¼½¾¿«»][^\W\d]|[À-ÿ][¡-©¬-¯±¶-¹¼-¿]"  # signs within a word
+    r"|[À-ÿ]{4}|[À-ÖØ-Þ][à-ÿ][À-ÿ]"  # runs of accents
 )
 _HEAD_BYTES, _BATCH_BYTES, _PIECE_BYTES = 1 << 20, 16 << 20, 128 << 20
 

@@ -158,7 +158,17 @@ def test_every_form_of_source(tmp_path, fabric_model):
 
 @pytest.mark.parametrize(
     "source",
-    [7, None, [], [7], CLEAN[0], CLEAN > 0, CLEAN * 1j, [CLEAN[None]], pd.DataFrame({"a": [1]})],
+    [
+        7,
+        None,
+        [],
+        [7],
+        CLEAN[0],
+        CLEAN > 0,
+        CLEAN * 1j,
+        [CLEAN[None, None]],
+        pd.DataFrame({"a": [1]}),
+    ],
 )
 def test_what_holds_no_scans_is_refused(tmp_path, fabric_model, source):
     with pytest.raises(InputError):

@@ -1,5 +1,7 @@
 """One scan's verdict, for a program that holds the scan."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import cv2

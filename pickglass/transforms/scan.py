@@ -41,7 +41,7 @@ class Scan:
     counts: Counter[str] = field(default_factory=Counter)
     """What it has added to Beam's counters."""
     pixel_hash: str | None = None
-    """The same for the same pixels, whatever the file's format."""
+    """The same for the same pixels in the same format, whatever else the file holds."""
     mm_per_pixel: float | None = None
     """As its file gives it."""
 

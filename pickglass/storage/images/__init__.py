@@ -7,6 +7,7 @@ applied, so all coordinates are those that a viewer shows. Alpha is ignored.
 import contextlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -84,7 +85,7 @@ def read(data: bytes, page: int | None = None) -> Picture:
             )
         if (page or 1) > pages:
             raise ScanError(f"no page {page}: it has {pages}")
-        return reader.read(data, (page or 1) - 1)
+        return replace(reader.read(data, (page or 1) - 1), format=format_of(data))
 
 
 def decode(data: bytes, page: int | None = None) -> Pixels:

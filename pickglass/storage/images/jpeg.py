@@ -9,7 +9,14 @@ import simplejpeg
 
 from pickglass.schemas import ScanError
 from pickglass.storage.images.exif import orientation_in
-from pickglass.storage.images.picture import Header, Picture, upright, upright_header, without_alpha
+from pickglass.storage.images.picture import (
+    Header,
+    Picture,
+    check_size,
+    upright,
+    upright_header,
+    without_alpha,
+)
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that begin a segment with a length
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
@@ -59,6 +66,7 @@ def decode(data: bytes) -> np.ndarray:
     layout = _Layout.of(data)
     if (bits := layout.frame[4]) != 8:
         raise ScanError(f"unsupported layout: a JPEG of {bits} bits")
+    check_size(*struct.unpack_from(">HH", layout.frame, 5))
     colours = "GRAY" if layout.frame[9] == 1 else "RGB"
     try:
         return simplejpeg.decode_jpeg(data, colours, strict=True)

@@ -36,6 +36,7 @@ class Picture:
     bits: int | None = None
     """How many of a uint16's bits the file says that it uses."""
     mm_per_pixel: float | None = None
+    format: str = ""
 
     def pixels(self, value_range: levels.Range | None = None, white: int | None = None) -> Pixels:
         """As a detector takes them: grey if they have no colour, and uint8 if 8 bits hold them.
@@ -55,8 +56,8 @@ class Picture:
 
     @property
     def hash(self) -> str:
-        """The same for the same pixels, however they were saved."""
-        return pixel_hash(self._plainest)
+        """The same for the same pixels in the same format, which is what a stuck camera writes."""
+        return self.format + pixel_hash(self._plainest)
 
     @cached_property
     def _least_channels(self) -> np.ndarray:

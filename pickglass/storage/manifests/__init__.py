@@ -64,7 +64,7 @@ class Manifest:
         )
 
     @cached_property
-    def _mark(self) -> str | None:
+    def mark(self) -> str | None:
         """Its decimal mark, which takes a pass over it if it has lengths as text."""
         kinds = enumerate(zip(self._written, self.sheet.schema.types, strict=True))
         places = [n for n, (name, kind) in kinds if name in cells.LENGTHS and kind == pa.string()]
@@ -87,7 +87,7 @@ class Manifest:
 
         Raises `InputError`, with the row and the fix, at the first that makes no sense.
         """
-        self._mark  # noqa: B018  Its error is the file's, and not one row's.
+        self.mark  # noqa: B018  Its error is the file's, and not one row's.
         splits, count = set(), int(piece is not None)  # a piece may have none
         for number, line in self.sheet.lines() if piece is None else self.sheet.pieces[piece]():
             if all(value is None for value in line) and not self.embedded:
@@ -99,7 +99,7 @@ class Manifest:
                     splits.add(str(split))
                     continue
             try:
-                row = parse_row(self._names, line, number, self._url, self._mark)
+                row = parse_row(self._names, line, number, self._url, self.mark)
             except ValueError as error:
                 raise InputError(f"{self.url}, row {number}: {error}") from error
             row.problem = problem

@@ -62,9 +62,9 @@ def list_folder(
 
     rows = []
     for scan in found:
-        row = dict(place(files.parent(scan)))
-        row["mask_path"], *more = [*masks.get(scan, [None])]
-        row["more_mask_paths"] = more or None
+        own = masks.get(scan, [])
+        drawn = {"mask_path": own[0] if own else None, "more_mask_paths": own[1:] or None}
+        row = place(files.parent(scan)) | drawn
         row = _with_labels(row, labels.of.get(scan))
         for page in _pages(folder, scan) if split_pages else [None]:
             name = f"{scan}#page={page}" if page else scan

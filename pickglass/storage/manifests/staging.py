@@ -35,7 +35,9 @@ def staged(manifest: Manifest, folder: str) -> Manifest:
         lines.append(line)
         size += len(line)
     store(lines)
-    return replace(manifest, sheet=replace(manifest.sheet, pieces=pieces, skipped=[]), stamp=None)
+    copy = replace(manifest, sheet=replace(manifest.sheet, pieces=pieces, skipped=[]), stamp=None)
+    vars(copy)["mark"] = manifest.mark  # or each worker would read every piece to find it
+    return copy
 
 
 def _read(url: str, key: bytes) -> Iterator[Line]:

@@ -26,7 +26,7 @@ MOST_LINE = 16 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
 # What other code pages look like when they are read as that of Western Europe.
 _NOT_WESTERN = re.compile(
-    r"[ðþýÐÞÝ¤¦¨¬¯¶¸ƒˆ˜†‡‹›]|•\S"  # letters and signs that it hardly uses
+    r"[ðþýÐÞÝ¤¦¨¬¯¶¸ƒˆ˜†‡‹›]|•\S"  # signs that it hardly uses  # noqa: RUF001
     r"|[^\W\d][¡¢£¥©¹³¼½¾¿«»][^\W\d]|[À-ÿ][¡-©¬-¯±¶-¹¼-¿]"  # signs within a word
     r"|[À-ÿ]{4}|[À-ÖØ-Þ][à-ÿ][À-ÿ]"  # runs of accents
 )

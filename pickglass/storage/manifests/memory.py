@@ -31,7 +31,9 @@ def is_one_scan(source: Any) -> bool:
 def sheet_of(source: Any) -> Sheet:
     """Paths are relative to the working folder. Raises `InputError` for what holds no scans."""
     columns = _columns(source)
-    scans = {name: columns.pop(name) for name in _SCAN_COLUMNS if name in columns}
+    if "image_bytes" not in columns and any(map(is_one_scan, columns.get("image", ()))):
+        columns["image_bytes"] = columns.pop("image")
+    scans = {name: columns.pop(name) for name in ["image_bytes"] if name in columns}
     for cell in (each for column in scans.values() for each in column):
         if isinstance(cell, np.ndarray):
             _checked(cell)

@@ -180,7 +180,7 @@ def test_masks_with_a_background_colour_a_void_or_only_alpha():
     palette.putpalette([0, 0, 0, 128, 0, 0] + [0, 0, 0] * 253 + [224, 224, 192])
     coloured = np.where(truth[..., None], np.uint8([0, 255, 0]), np.uint8([140, 120, 40]))
     layer = np.dstack([np.full((60, 60, 3), 255, "u1"), truth * np.uint8(128)])
-    for drawing in (palette, palette.convert("RGB"), coloured, layer):
+    for drawing in (palette, palette.convert("RGB"), coloured, layer, truth + np.uint8(1)):
         np.testing.assert_array_equal(decode_mask(saved(drawing)), truth)
     for drawing, doubt in ((ids, "255 may mean"), (~truth, "black on white")):
         with pytest.raises(ScanError, match=doubt):
@@ -206,8 +206,9 @@ def test_a_phones_slips_cost_a_jpeg_nothing():
     padded = data[:-2] + bytes(40) + data[-2:]
     for variant in (slipped, padded, data[:-2], data[:scan] + b"\0\0" + data[scan:]):
         np.testing.assert_array_equal(decode(variant), decode(data))
-    with pytest.raises(ScanError, match="corrupt"):
-        decode(slipped[: len(data) // 2] + b"\xff\xd9")
+    for broken in (slipped[: len(data) // 2] + b"\xff\xd9", data[:-20] + bytes(20)):
+        with pytest.raises(ScanError, match="corrupt"):
+            decode(broken)
 
 
 def tiff(values, **options):
@@ -315,6 +316,11 @@ def test_dicom_with_unused_bits_signs_a_rescale_or_no_preamble():
     ):
         np.testing.assert_array_equal(decode(data), values, strict=True)
     assert read(dicom(values, PixelSpacing=[0.4, 0.8])).mm_per_pixel is None
+
+
+def test_dicom_with_more_frames_than_it_says_is_an_error():
+    with pytest.raises(ScanError, match="more frames"):
+        decode(dicom(STACK, NumberOfFrames=1))
 
 
 SOUND = [

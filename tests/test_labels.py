@@ -235,3 +235,12 @@ def test_scans_of_goods_called_masks_are_inspected(tmp_path):
         tmp_path, dict.fromkeys(["gowns/1.png", "1.png", "masks/1.png", "1_mask.png"], SCAN)
     )
     assert len(rows) == 4
+
+
+def test_a_label_for_a_folder_or_split_that_is_not_here_goes_to_nobody(tmp_path):
+    box = [[10, 20, 30, 40]]
+    days = dict.fromkeys(["day2/1.png", "day2/2.png"], SCAN)
+    rows = listed(tmp_path / "a", days | {"c.json": coco(["day1/1.png", "day2/2.png"], box)})
+    assert [row.label for row in rows.values()] == [None, 0]
+    rows = listed(tmp_path / "b", {"train/1.png": SCAN, "valid/c.json": coco(["1.png"], box)})
+    assert rows["train/1.png"].label is None

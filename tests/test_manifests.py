@@ -256,6 +256,14 @@ def test_a_workbook_as_people_make_it(tmp_path):
     assert read(tmp_path / "m.xlsx") == expected(tmp_path)
     found = open_manifest(tmp_path / "m.xlsx").rows()
     assert [(row.number, row.columns["position_mm"]) for row in found] == [(4, 1.384), (6, 1.5)]
+    sheet["D4"], sheet["D4"].number_format = 7, '"R-"000'
+    sheet.merge_cells("D4:D6")
+    book.save(tmp_path / "m.xlsx")
+    assert [row[3] for row in read(tmp_path / "m.xlsx")] == ["R-007"] * 2
+    sheet["B6"] = '="b"&".png"'
+    book.save(tmp_path / "m.xlsx")
+    with pytest.raises(InputError, match="formula in B6"):
+        read(tmp_path / "m.xlsx")
     (tmp_path / "m.xlsx").write_bytes((tmp_path / "m.xlsx").read_bytes()[:999])
     with pytest.raises(InputError, match="cannot be read as a workbook"):
         read(tmp_path / "m.xlsx")

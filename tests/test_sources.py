@@ -79,6 +79,12 @@ def test_subfolders_are_styles_with_no_pattern(camera, models, tmp_path):
         pickglass.audit(camera, models, tmp_path / "none", names="{roll}-{frame}")
 
 
+def test_a_misnamed_frame_leaves_its_roll_incomplete(camera, models, tmp_path):
+    save(camera / "box/007_4 (2).tif", HOLED)
+    run = pickglass.audit(camera, models, tmp_path / "run", names=NAMES, mm_per_pixel=1, workers=1)
+    assert run.summary["rolls"][0]["grade"] == "incomplete"
+
+
 def test_patterns():
     assert Naming("{Lot}/*/cam{camera}-{position_mm}").of("/a/L.1/x/cam2-12.5.tif") == {
         "lot": "L.1",

@@ -14,7 +14,10 @@ _WHITES = (255, 1023, 4095, 16383, 65535)
 Range: TypeAlias = tuple[float, float]
 """The values of a signed or float scanner that are taken for black and for white."""
 _OUTLIERS = 1e-4  # the share of pixels at either end that a range need not hold,
-_MOST_CLIPPED = 0.01  # and the share of a scan that may lie beyond it
+_MOST_WHITE, _MOST_BLACK = (
+    0.01,
+    0.25,
+)  # shares of a scan that may lie above it, and as a hole, below
 _NOISE_BELOW_ZERO = 0.05  # of the highest value
 _HEADROOM = 1.3  # above the brightest of the scans that were fitted on
 
@@ -93,7 +96,7 @@ def within_range(values: np.ndarray, value_range: Range) -> Pixels:
     (black, white), (low, high) = value_range, _finite_extremes(values)
     levels = (values.astype(np.float32) - np.float32(black)) * np.float32(65535 / (white - black))
     if low < black or high > white:
-        if np.count_nonzero((levels < 0) | (levels > 65535)) > _MOST_CLIPPED * values.size:
+        if np.mean(levels > 65535) > _MOST_WHITE or np.mean(levels < 0) > _MOST_BLACK:
             raise ScanError(
                 f"out of range: it runs from {low:g} to {high:g}, and the model's scanner "
                 f"from {black:g} to {white:g}"

@@ -17,7 +17,7 @@ _INVERTED = 0.9  # a mask that marks more than this, but not all, may have white
 
 def mask_of(row: Row) -> np.ndarray:
     """bool (H, W): all of a row's masks together. Raises `ScanError` if any cannot be used."""
-    masks = [decode_mask(scans.fetch(url).data) for url in row.mask_urls]
+    masks = [decode_mask(scans.fetch(url).data, row.page) for url in row.mask_urls]
     if len({mask.shape for mask in masks}) > 1:
         raise ScanError("its masks differ in size")
     return np.logical_or.reduce(masks)
@@ -29,14 +29,14 @@ def could_be_mask(pixels: Pixels) -> bool:
     return bool(flat > 0.7 and (pixels.min() == 0 or flat > 0.9))
 
 
-def decode_mask(data: bytes) -> np.ndarray:
+def decode_mask(data: bytes, page: int | None = None) -> np.ndarray:
     """bool (H, W), from 0/1, 0/255, class ids or colours, alpha, or an anti-aliased drawing."""
-    levels = _drawing(data)
+    levels = _drawing(data, page if images.header(data).pages > 1 else None)
     if levels.ndim == 3:
         levels = _on_black(
             levels * (levels != _VOID).any(axis=2, keepdims=True) if levels.min() == 0 else levels
         )
-    elif 0 < levels.min() < levels.max() and not (levels < 32).any():
+    elif 0 < levels.min() < levels.max() and len(np.unique(levels)) <= _MOST_CLASSES:
         levels = _on_black(levels[..., None])
     mask = _marked(levels)
     if _INVERTED < mask.mean() < 1:
@@ -44,9 +44,9 @@ def decode_mask(data: bytes) -> np.ndarray:
     return mask
 
 
-def _drawing(data: bytes) -> np.ndarray:
+def _drawing(data: bytes, page: int | None) -> np.ndarray:
     """Its pixels; or what a PNG keeps in its alpha or its palette's indices instead."""
-    picture = images.read(data)
+    picture = images.read(data, page)
     if picture.values.dtype.kind == "f" and picture.values.max() <= 1:
         return (picture.values > 0.5) * np.uint8(255)
     pixels = picture.pixels()

@@ -97,6 +97,8 @@ def from_array(values: object) -> Picture:
     """An array of shape (H, W) or (H, W, channels), as it would be if it were saved and read."""
     if not isinstance(values, np.ndarray):
         raise ScanError(f"not an image: it is a {type(values).__name__}")
+    if np.ma.is_masked(values):
+        raise ScanError("unsupported pixels: some are masked")
     if values.dtype.kind not in "uif":
         raise ScanError(f"unsupported pixels: {values.dtype}, where integers or floats are needed")
     if values.ndim < 2 or values.shape[2:] not in ((), (1,), (3,), (4,)):

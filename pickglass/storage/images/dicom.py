@@ -3,16 +3,18 @@
 import contextlib
 import io
 import math
+import re
 from typing import Any
 
 import imagecodecs
 import numpy as np
 import pydicom
 from pydicom import pixels, uid
+from pydicom.pixels.utils import get_expected_length
 
 from pickglass.schemas import ScanError
 from pickglass.storage.images import jpeg
-from pickglass.storage.images.picture import Header, Picture, check_size, negative
+from pickglass.storage.images.picture import DAMAGED, Header, Picture, check_size, negative
 
 _SQUARE = 0.01  # the most by which the spacings of rows and of columns may differ
 _MOST_SPACING = 100.0  # millimetres
@@ -34,6 +36,8 @@ def is_available(syntax: str) -> bool:
 def decode_frame(coded: bytes, runner: Any) -> bytes:
     if not coded.rstrip(b"\0\xff").endswith(b"\xff\xd9"):
         raise ValueError("a frame is cut short")
+    if re.search(rb"\xff\xd9\0?\xff[\xd8\x4f]\xff", coded):
+        raise ValueError("it holds more frames than it says")
     if runner.transfer_syntax == uid.JPEGBaseline8Bit:
         values = jpeg.decode(coded)
     else:
@@ -71,6 +75,7 @@ def header(data: bytes) -> Header:
 def read(data: bytes, index: int) -> Picture:
     dataset = _open(data)
     plugin = "pickglass" if dataset.file_meta.TransferSyntaxUID in _CODECS else ""
+    _check(dataset)
     values = pixels.pixel_array(dataset, index=index, decoding_plugin=plugin)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     colours, bits = dataset.PhotometricInterpretation, dataset.get("BitsStored") or 32
@@ -84,6 +89,17 @@ def read(data: bytes, index: int) -> Picture:
     if (slope, intercept) != (1, 0):
         values = values.astype(np.float32) * np.float32(slope) + np.float32(intercept)
     return Picture(values, bits if values.dtype == np.uint16 else None, _spacing(dataset, index))
+
+
+def _check(dataset: pydicom.Dataset) -> None:
+    """pydicom would drop further frames, and take the wrong bits."""
+    bits = dataset.get("BitsStored")
+    if bits and dataset.get("HighBit", bits - 1) != bits - 1:
+        raise ScanError("unsupported layout: a DICOM file whose stored bits are not the lowest")
+    if "PixelData" in dataset and not dataset.file_meta.TransferSyntaxUID.is_compressed:
+        expected, frames = get_expected_length(dataset), int(dataset.get("NumberOfFrames") or 1)
+        if len(dataset.PixelData) >= expected + expected // frames > 2:
+            raise ScanError(f"{DAMAGED}: it holds more frames than it says")
 
 
 def _holders(dataset: pydicom.Dataset, index: int, macro: str) -> list[pydicom.Dataset]:

@@ -94,5 +94,6 @@ def _tidied(data: bytes, layout: _Layout) -> bytes:
     ]
     coded, all_in_one_scan = data[layout.coded :], layout.segments[-1][4] == layout.frame[9]
     if layout.frame[1] in _SEQUENTIAL and all_in_one_scan:
-        segments[-1], coded = segments[-1][:-3] + b"\0\x3f\0", coded + _END
+        segments[-1] = segments[-1][:-3] + b"\0\x3f\0"
+        coded += b"" if coded.endswith(b"\0") else _END  # a copy that stopped may end in zeros
     return b"".join([data[:2], *segments, coded])

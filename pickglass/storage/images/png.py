@@ -8,6 +8,7 @@ import imagecodecs
 import kornia_rs
 from isal import igzip_lib, isal_zlib
 
+from pickglass.schemas import ScanError
 from pickglass.storage.images.exif import orientation_in
 from pickglass.storage.images.picture import Header, Picture, upright, upright_header, without_alpha
 
@@ -52,6 +53,9 @@ def read(data: bytes, index: int) -> Picture:
     chunks = list(_chunks(data))
     described, orientation = _described(data, chunks)
     width, height, depth, colour = struct.unpack_from(">IIBB", data, 16)
+    kinds = [chunk.kind for chunk in chunks]
+    if b"fcTL" in kinds and kinds.index(b"fcTL") > kinds.index(b"IDAT"):
+        raise ScanError("unsupported layout: an animated PNG with a still picture besides")
     if described.pages > 1:
         values = imagecodecs.apng_decode(data, index=index)
     elif depth >= 8 and colour in _PLAIN:

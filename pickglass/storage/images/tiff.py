@@ -51,8 +51,13 @@ def _pages(file: TiffFile) -> list[_Page]:
     file.filehandle.seek(file.pages.next_page_offset)
     if struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))[0]:
         raise ValueError("its list of pages is broken")
-    # A raw file puts its thumbnail first, and the picture below it.
-    below = [each for first in directories if first.is_reduced for each in first.pages or ()]
+    # A raw file puts its thumbnail first, and the picture below. Smaller ones there are previews.
+    below = [
+        each
+        for above in directories
+        for each in above.pages or ()
+        if above.is_reduced or each.shape == above.shape
+    ]
     whole = [each for each in (*directories, *below) if not (each.is_reduced or each.is_mask)]
     whole = whole or directories
     frames = _stacked(file) if len(whole) == 1 else 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pickglass.schemas import Box
 from pickglass.storage.manifests import cells
 
-_NOT_OBJECTS = {"_ignore_", "_background_"}  # labelme's, as `cells.word` gives them
+_NOT_OBJECTS = {"_ignore_", "_background_", *cells.CLEAN_WORDS}  # as `cells.word` gives them
 
 
 class Shape(NamedTuple):

@@ -18,7 +18,7 @@ def read(source: str, data: bytes) -> list[Entry] | None:
         return None
     content = json.loads(data)
     if isinstance(content, dict) and {"images", "annotations"} <= content.keys():
-        return _coco(source, content)
+        return None if "image_info" in source else _coco(source, content)  # which has no labels
     if isinstance(content, dict) and {"shapes", "imagePath"} <= content.keys():
         return [_labelme(source, content)]
     tasks = content if isinstance(content, list) else [content]
@@ -116,7 +116,10 @@ def _from_regions(source: str, data: dict[str, Any], regions: list[dict[str, Any
     drawn = [each for each in regions if "x" in each or "points" in each]
     entry.size = size_of(drawn[0]["original_width"], drawn[0]["original_height"]) if drawn else None
     entry.shapes = list(_shapes(drawn))
-    return entry.with_tags(choice for each in regions for choice in each.get("choices", ()))
+    paths = [
+        path for each in regions for path in (each.get("choices", ()), *each.get("taxonomy", ()))
+    ]
+    return entry.with_tags(tag for path in paths for tag in path)
 
 
 def _shapes(regions: list[dict[str, Any]]) -> Iterator[Shape]:

@@ -62,6 +62,9 @@ def _cvat_shape(drawn: Element) -> Shape:
     elif drawn.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         shape = Shape.of(left, top, width, height, label)
+    elif drawn.tag == "cuboid":
+        corners = (f"{corner}{face}" for corner in ("tl", "bl", "tr", "br") for face in (1, 2))
+        shape = Shape.around((numbers(f"x{each}", f"y{each}") for each in corners), label)
     else:  # a polygon, a line, points, or a skeleton of points
         points = ";".join(each.attrib["points"] for each in drawn.iter() if "points" in each.attrib)
         shape = Shape.around((each.split(",") for each in points.split(";")), label)

@@ -46,7 +46,7 @@ class LabelFiles:
         texts = [path for path in others if path.lower().endswith(".txt")]
         self._dataset = yolo.dataset_finder(others, self._read)
         entries = [*self._described(others), *self._from_yolo(texts)]
-        paired = [(scan, entry) for entry in entries if (scan := self._scans.of_entry(entry))]
+        paired = list(self._scans.paired(entries))
         self.absent = len(entries) - len(paired)
         found = files.overlapped(lambda pair: self._labels(*pair), paired, folder)
         for (scan, entry), labels in zip(paired, found, strict=True):

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from pickglass.schemas import InputError
@@ -57,8 +57,21 @@ class Scans:
         suspect = [scan for scan in found if 0 not in map(class_of, _places(scan))]
         return _one(mask, name, suspect or found)
 
-    def of_entry(self, entry: Entry) -> str | None:
-        """None if its scan is not here."""
+    def paired(self, entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
+        """Those whose scans are here. In a file that knows their folders, all folders count."""
+
+        def folder(entry: Entry) -> str | None:
+            return next(reversed(_places((entry.name or "").replace("\\", "/"))), None)
+
+        knowing = {each.source for each in entries if folder(each) in self._folders}
+        for entry in entries:
+            elsewhere = (
+                entry.source in knowing and folder(entry) and folder(entry) not in self._folders
+            )
+            if not elsewhere and (scan := self._of_entry(entry)):
+                yield scan, entry
+
+    def _of_entry(self, entry: Entry) -> str | None:
         folder, written = files.parent(entry.source), (entry.name or "").replace("\\", "/")
         if not written or entry.named_after_scan:
             found = self._fitting(stem(entry.source), _telling(folder))
@@ -97,12 +110,14 @@ class Scans:
         else:
             found = self._by_stem.get(name.lower(), [])
             found = [scan for scan in found if set(known) <= set(_places(scan))]
-        classes = set(map(class_of, places)) - {None}
-        return [
-            scan
-            for scan in found
-            if not classes or set(map(class_of, _places(scan))) - {None} <= classes
-        ]
+        return [scan for scan in found if not _contradict(places, _places(scan))]
+
+
+def _contradict(places: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether the two name different classes, or different splits."""
+    classes = [set(map(class_of, each)) - {None} for each in (places, others)]
+    splits = [{part[:3] for part in each if is_split(part)} for each in (places, others)]
+    return any(one and other and one.isdisjoint(other) for one, other in (classes, splits))
 
 
 def _one(source: str, name: str, found: list[str]) -> str | None:

@@ -10,6 +10,7 @@ _SPLIT = re.compile(
     r"(train(ing)?|test(ing)?|val|valid|validation|reference)(_public|_private(_mixed)?|\d{4})?",
     re.I,
 )
+_UNLABELLED = re.compile(r"un(labell?ed|known|sorted|classified)", re.I)
 _MASK_WORDS = {"mask", "masks", "gt", "groundtruth", "truth", "segmentation", "label", "labels"}
 _MASK_WORDS |= {"annotation", "annotations", "ann"}
 # Words of which a folder's whole name may be made, and that say only what kind of file it holds.
@@ -65,7 +66,13 @@ def place_of(folder: str, labelled: set[str]) -> Place:
         n
         for n, name in enumerate(parts)
         if class_of(name) is not None
-        or (name and not is_split(name) and not is_role(name) and "/".join(parts[:n]) in labelled)
+        or (
+            name
+            and not _UNLABELLED.fullmatch(name)
+            and not is_split(name)
+            and not is_role(name)
+            and "/".join(parts[:n]) in labelled
+        )
     )
     kind = next(classes, None)
     first = min((n for n in (split, kind) if n is not None), default=0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
+from PIL import Image, ImageOps
 
 from pickglass.schemas import InputError, ScanError
 from pickglass.storage import files, images
@@ -110,6 +110,9 @@ def _checked(values: np.ndarray) -> np.ndarray:
 def _as_file(cell: Any) -> Any:
     """An array as a TIFF, which holds any type of value just as it is."""
     if isinstance(cell, Image.Image):
+        if getattr(cell, "n_frames", 1) > 1 and cell.format != "MPO":
+            raise InputError("an image has several frames: give each one, or the file's manifest")
+        cell = ImageOps.exif_transpose(cell)
         plain = cell.mode in ("L", "RGB", "I", "F") or cell.mode.startswith("I;16")
         cell = np.asarray(cell if plain else cell.convert("RGBA"))
     return tiff.encode(_checked(cell)) if isinstance(cell, np.ndarray) else cell

@@ -73,10 +73,10 @@ class Naming:
         """A path's fields. Raises ValueError if it does not fit, or does so in two ways."""
         if self.names is None:
             return {}
-        path = "/".join(path.replace("\\", "/").split("/")[-len(self._steps) :])
+        path = self._end_of(path)
         if not re.search(r"(\.\w+|\.\{[^{}]*\}|\*)$", self._steps[-1]):  # it gives no extension
             path = posixpath.splitext(path)[0]
-        short, long = (pattern.fullmatch(path) for pattern in self._patterns)
+        short, long = (pattern.fullmatch(path) for pattern in self._patterns[:2])
         if not (short and long):
             raise ValueError(f"its path does not fit --names {self.names!r}")
         pairs = zip(self.fields, short.groups(), long.groups(), strict=True)
@@ -85,30 +85,39 @@ class Naming:
                 raise ValueError(f"by --names, its {name} could be {one!r} or {other!r}")
         return dict(zip(self.fields, short.groups(), strict=True))
 
+    def _end_of(self, path: str) -> str:
+        return "/".join(path.replace("\\", "/").split("/")[-len(self._steps) :])
+
+    def _guess(self, path: str) -> dict[str, Any]:
+        """For a path that only begins as it should, so that its roll is known to lack it."""
+        found = self._patterns[2].match(self._end_of(path))
+        return dict(zip(self.fields, found.groups(), strict=True)) if found else {}
+
     @cached_property
     def _steps(self) -> list[str]:
         return (self.names or "").replace("\\", "/").strip("/").split("/")
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], ...]:
-        """One whose fields take as little as they can, and one whose take as much."""
+        """With fields that take as little as they can; as much; and with no extension."""
+        whole = "/".join(self._steps)
 
-        def pattern(lazy: str) -> re.Pattern[str]:
-            text, fields, parts, end = "/".join(self._steps), iter(self.fields), [], 0
+        def pattern(lazy: str, text: str) -> re.Pattern[str]:
+            fields, parts, end = iter(self.fields), [], 0
             for found in _FIELD.finditer(text):
                 field = "[^/]*?" if found[2] else f"({_SHAPES.get(next(fields), f'[^/]+{lazy}')})"
                 parts += [re.escape(text[end : found.start()]), field]
                 end = found.end()
             return re.compile("".join([*parts, re.escape(text[end:])]), re.I)
 
-        return pattern("?"), pattern("")
+        return pattern("?", whole), pattern("", whole), pattern("", re.sub(r"\.\w+$", "", whole))
 
     def extend(self, values: dict[str, Any], url: str, listed: bool) -> str | None:
         """Fill in a row's empty cells, or all if it is only `listed`. Returns any problem."""
         try:
             given, problem = self.of(url), None
         except ValueError as error:
-            given, problem = {}, f"bad name: {error}"
+            given, problem = self._guess(url), f"bad name: {error}"
         for name in self.columns:
             if listed or values.get(name) in (None, ""):
                 values[name] = given.get(

@@ -30,7 +30,7 @@ KNOWN = {
     *("split", "label_index", "mask_path", "points", "defect_type"),
     *("lot", "roll", "frame", "unit", "shipment", "decision"),
 }
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,\s]\d{3})+")
 # What other tools call the scan: Hugging Face's datasets, and Spark's `binaryFile`.
 _ALIASES = ({"image": "image_bytes"}, {"content": "image_bytes", "path": "image_path"})
 

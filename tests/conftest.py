@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
@@ -31,7 +33,10 @@ def pytest_collection_modifyitems(items):
         fitted = "xray_training" in item.fixturenames or "xray_model" in item.nodeid
         return "0-xray" if fitted else item.path.stem
 
-    items.sort(key=group)
+    def needs_the_other_group(item):
+        return group(item) == "1-flink" and "xray_model" in item.fixturenames
+
+    items.sort(key=lambda item: (group(item), needs_the_other_group(item)))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
 
@@ -64,8 +69,12 @@ def xray_training(shared):
 
 @pytest.fixture(scope="session")
 def xray_model(shared, xray_training):
-    pickglass.fit_xray(xray_training, shared / "models/line", steps=300, folds=2)
-    return shared / "models/line"
+    """Fitted once for all the processes of a test run."""
+    common = shared.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else shared.parent
+    with FileLock(common / "line.lock"):
+        if not (common / "line/model.json").exists():
+            pickglass.fit_xray(xray_training, common / "line", steps=300, folds=2)
+    return shutil.copytree(common / "line", shared / "models/line")
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ class Census:
         counts = self.counts
         counts["scans"] += 1
         counts["by mask" if row.label is None and row.mask_urls else row.label] += 1
-        counts["masks"] += bool(row.mask_urls)
+        counts["masks"] += len(row.mask_urls)
         counts["boxes"] += len(row.boxes or ())
         counts["problems"] += bool(row.problem)
         return row
@@ -27,9 +27,9 @@ class Census:
         counts, skipped = self.counts, self.sheet.skipped
         by_mask = f", {counts['by mask']:,} labelled by a mask alone" if counts["by mask"] else ""
         sentences = [
-            f"{counts['scans']:,} scan{'s' * (counts['scans'] != 1)} ({counts[0]:,} clean, "
-            f"{counts[1]:,} defective, {counts[None]:,} unlabelled{by_mask}), with "
-            f"{counts['masks']:,} masks and {counts['boxes']:,} boxes."
+            f"{_counted(counts['scans'], 'scan')} ({counts[0]:,} clean, {counts[1]:,} defective, "
+            f"{counts[None]:,} unlabelled{by_mask}), with {_counted(counts['masks'], 'mask')} and "
+            f"{_counted(counts['boxes'], 'box', 'es')}."
         ]
         if counts["problems"]:
             sentences.append(f"Paths that do not fit --names: {counts['problems']:,}.")
@@ -37,5 +37,9 @@ class Census:
             sentences.append(f"Labels whose scans are not there: {self.sheet.absent:,}.")
         if skipped:
             names = ", ".join(skipped[:_NAMED]) + ", ..." * (len(skipped) > _NAMED)
-            sentences.append(f"Passed over {len(skipped):,} other files: {names}")
+            sentences.append(f"Passed over {_counted(len(skipped), 'other file')}: {names}")
         return " ".join(sentences)
+
+
+def _counted(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"

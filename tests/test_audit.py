@@ -117,7 +117,7 @@ def test_bad_files_cost_only_themselves_and_odd_names_nothing(tmp_path, fabric_m
             [{"id": "a", "image_path": name, "model": "box"} for name in "xy"],
             "row 3: duplicate id 'a', also in row 2",
         ),
-        ([{"image_path": "x", "model": "silk"}], "row 2: unknown model 'silk'.*box, line"),
+        ([{"image_path": "x", "model": "silk"}], "row 2 .x.: unknown model 'silk'.*box, line"),
         ([{"image_path": "x"}], "no model is named"),
     ],
 )
@@ -269,10 +269,9 @@ def test_a_failed_control_comes_first_with_the_items_in_doubt(tmp_path, fabric_s
         [dict(zip(("id", "image_path", "control"), row, strict=True)) for row in night],
     )
     done = cli("audit", manifest, "--model", fabric_model, "-o", tmp_path / "run")
-    assert (done.returncode, done.stdout.splitlines()[0]) == (
-        5,
-        "ALARM: Control c2 failed: a known test piece passed.",
-    )
+    understood, first = done.stdout.splitlines()[:2]
+    assert understood.startswith("Input: 9 scans")
+    assert (done.returncode, first) == (5, "ALARM: Control c2 failed: a known test piece passed.")
     assert Run.open(tmp_path / "run").summary["controls"]["items_in_doubt"] == ["b", "c", "d"]
     assert "5 items and 4 controls: 9 inspected" in done.stdout
     assert "5 passed (3 of them in doubt, and held), 0 need review, 0 rejected" in done.stdout

@@ -168,7 +168,7 @@ def test_run_inference(fabric_model, holed):
     handler = KeyedModelHandler(t.PickglassModelHandler(fabric_model, min_batch_size=4))
     found = collect(lambda p: p | beam.Create(examples.items()) | RunInference(handler))
     found = {key: prediction.inference for key, prediction in found}
-    assert "unsupported pixels" in found.pop("float")["error"]
+    assert "out of range: its float64 values" in found.pop("float")["error"]
     expected = pickglass.load_model(fabric_model).detector.inspect(pixels)
     assert [(each["verdict"], each["findings"][0]["score"]) for each in found.values()] == [
         ("reject", pytest.approx(expected.score))

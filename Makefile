@@ -17,7 +17,7 @@ test-installs: .venv/.dev .tools/bin/prism
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -m installs
 
 .tools/bin/prism:
-	GOBIN=$(CURDIR)/.tools/bin go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.77.0
+	GOBIN=$(CURDIR)/.tools/bin go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.79.0
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -51,7 +51,7 @@ class Bench:
         model = self._xray_model or self.folder / "line"
         if not model.exists():
             training = simulated(self.folder / "training", "xray", 100, objects=17, seed=92)
-            pickglass.fit_xray(training, model, steps=2500)
+            pickglass.fit_xray(training, model)
         night = simulated(self.folder / "garments", "xray", 50, defective=0.02, seed=93)
         return night.parent, model
 

@@ -1,4 +1,4 @@
-"""The default fabric method on every real style, through `fit fabric` and `evaluate`."""
+"""One of our fabric methods on every real style, through `fit fabric` and `evaluate`."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -67,8 +67,10 @@ def split(rows: list[dict], fit: str, choice: int) -> tuple[list[dict], list[dic
     return unlabelled, clean[count:] + [row for row in defective if row not in mixed]
 
 
-def evaluated(folder: Path, chosen: dict[str, list[dict]], fit: str, choice: int) -> Run:
-    folder = folder / f"{fit[0]}-{choice}"
+def evaluated(
+    folder: Path, chosen: dict[str, list[dict]], fit: str, choice: int, method: str
+) -> Run:
+    folder = folder / f"{method}-{fit[0]}-{choice}"
     if not (folder / "run/run.json").exists():
         folder.mkdir(exist_ok=True)
         parts = [split(rows, fit, choice) for rows in chosen.values()]
@@ -76,7 +78,7 @@ def evaluated(folder: Path, chosen: dict[str, list[dict]], fit: str, choice: int
             write_parquet(folder / f"{name}.parquet", [row for part in parts for row in part[n]])
             for n, name in enumerate(("given", "test"))
         )
-        options = ["--unlabelled"] * (fit == "Unlabelled")
+        options = [f"--method={method}"] + ["--unlabelled"] * (fit == "Unlabelled")
         command("fit", "fabric", given, "-o", folder / "models", "--overwrite", *options)
         command("evaluate", test, "--model", folder / "models", "-o", folder / "run")
     return Run.open(folder / "run")
@@ -165,7 +167,11 @@ def _cell(figures: np.ndarray) -> str:
 
 
 def main() -> None:
-    settings = parser(__doc__).parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--method", choices=["default", "thorough"], default="default")
+    arguments.add_argument("--fits", nargs="+", choices=FITS, default=[*FITS])
+    settings = arguments.parse_args()
+    fits = list(dict.fromkeys(["1 reference", *settings.fits]))
     every = styles(settings.data.resolve())
     names = [name for name, rows in every.items() if sum(not row["label"] for row in rows) > 8]
     with workspace(settings.keep) as folder:
@@ -175,24 +181,25 @@ def main() -> None:
                 every if (FITS[fit], choice) == (1, 0) else {name: every[name] for name in names},
                 fit,
                 choice,
+                settings.method,
             )
-            for fit in FITS
+            for fit in fits
             for choice in range(3)
         }
-        found = {fit: [scores(runs[fit, choice]) for choice in range(3)] for fit in FITS}
+        found = {fit: [scores(runs[fit, choice]) for choice in range(3)] for fit in fits}
         # Shape (fits, choices, styles, figures).
         figures = np.array(
-            [[[each[name].figures() for name in names] for each in found[fit]] for fit in FITS]
+            [[[each[name].figures() for name in names] for each in found[fit]] for fit in fits]
         )
         rows = [[name, *map(_cell, figures[:, :, n].mean(axis=1))] for n, name in enumerate(names)]
         rows.append(["Mean", *map(_cell, figures.mean(axis=(1, 2)))])
         rows += [
             [f"Mean, choice {n + 1}", *map(_cell, figures[:, n].mean(axis=1))] for n in range(3)
         ]
-        table(["Located / clean flagged / AUROC", *FITS], rows)
+        table(["Located / clean flagged / AUROC", *fits], rows)
         table(
             ["Each style left out", "Thresholds", "Located", "Clean flagged"],
-            (left_out(fit, found[fit], names) for fit in FITS),
+            (left_out(fit, found[fit], names) for fit in fits),
         )
         table(
             ["No clean test frames", "Located"],

@@ -20,7 +20,7 @@ def verdicts(bench: Bench) -> Rows:
     """Each method is fitted briefly on CUDA, and that model then evaluates on both."""
     training = simulated(bench.folder / "few", "xray", 40, objects=17, seed=92)
     test = simulated(bench.folder / "test", "xray", 200, seed=98)
-    for method, briefly in (("default", "--steps=1500"), ("published", "--epochs=8")):
+    for method, briefly in (("default", "--steps=600"), ("published", "--epochs=8")):
         model = bench.fresh()
         command("fit", "xray", training, "--method", method, briefly, "-o", model)
         yield [f"{method}: 200 scans, CUDA against the CPU", _agreement(bench, test, model)]

@@ -1,4 +1,4 @@
-"""The peer: anomalib's PatchCore, with WideResNet-50, fitted on one reference."""
+"""The peer: anomalib's PatchCore, with WideResNet-50."""
 
 import warnings
 
@@ -22,10 +22,11 @@ class PatchCore:
         self.model = PatchcoreModel(layers=["layer2", "layer3"], backbone="wide_resnet50_2").eval()
 
     @torch.no_grad()
-    def fit(self, reference: np.ndarray) -> None:
+    def fit(self, *references: np.ndarray) -> None:
         """With anomalib's default coreset of a tenth of the patches."""
         torch.manual_seed(0)
-        self.model.train()(as_batch(reference))
+        for reference in references:
+            self.model.train()(as_batch(reference))
         self.model.subsample_embedding(sampling_ratio=0.1)
         self.model.eval()
 

@@ -12,7 +12,7 @@ from benchmarks.common import parser, simulated, table, workspace
 from pickglass.models.threads import use_one_thread
 from pickglass.runners.base import cores
 from pickglass.schemas import ScanError
-from pickglass.simulate.xray import simulate_xray
+from pickglass.simulate.xray import USUAL, Day, simulate_xray
 from pickglass.storage.models import ModelStore
 
 TRAINING, OBJECTS = 590, 17  # in every other scan, which gives the paper's 5,000 true crops
@@ -20,9 +20,18 @@ TEST_SEED = 2029
 _LARGE = ("large object", "opaque area", "blank area")
 
 
-def outcomes(store: ModelStore, contaminated: set[int], number: int) -> Counter[tuple[str, str]]:
+def other_day(number: int) -> Day:
+    """Each of the four differs from training, by its own amount."""
+    low, high = (0.7, 0.01, 0.85, 0.8), (1.5, 0.7, 1.08, 1.25)
+    return Day(*np.random.default_rng((TEST_SEED, number, 1)).uniform(low, high).tolist())
+
+
+def outcomes(
+    store: ModelStore, contaminated: set[int], differ: bool, number: int
+) -> Counter[tuple[str, str]]:
     """What each of the models makes of one garment, simulated from its seed."""
-    sample, counts = simulate_xray((TEST_SEED, number), int(number in contaminated)), Counter()
+    day, counts = other_day(number) if differ else USUAL, Counter()
+    sample = simulate_xray((TEST_SEED, number), int(number in contaminated), day=day)
     for name in store.hashes:
         detector = store.model(name).detector
         use_one_thread()
@@ -43,6 +52,8 @@ def outcomes(store: ModelStore, contaminated: set[int], number: int) -> Counter[
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--scans", type=int, default=11_008)
+    arguments.add_argument("--objects", type=int, default=113, help="how many scans hold one")
+    arguments.add_argument("--differ", action="store_true", help="vary the scanner and the trims")
     arguments.add_argument("--models", nargs="+", default=["default", "clean-only", "published"])
     settings = arguments.parse_args()
     with workspace(settings.keep) as folder:
@@ -64,9 +75,9 @@ def main() -> None:
                     flush=True,
                 )
 
-        store, objects = ModelStore.open(folder / "models"), round(settings.scans * 113 / 11_008)
+        store, objects = ModelStore.open(folder / "models"), settings.objects
         chosen = np.random.default_rng(TEST_SEED).permutation(settings.scans)[:objects]
-        test = partial(outcomes, store, set(chosen.tolist()))
+        test = partial(outcomes, store, set(chosen.tolist()), settings.differ)
         with multiprocessing.get_context("spawn").Pool(cores()) as pool:
             counts = sum(pool.imap_unordered(test, range(settings.scans), 20), Counter())
 

@@ -24,6 +24,7 @@ _HOMES = {
     "pipelines.fit": ("fit_fabric", "fit_model", "fit_xray"),
     "pipelines.review": ("review",),
     "pipelines.roll": ("roll_sheet",),
+    "pipelines.sensitivity": ("sensitivity",),
     "pipelines.threshold": ("try_threshold",),
     "pipelines.trend": ("trend",),
     "pipelines.watch": ("watch",),

@@ -73,7 +73,7 @@ def xray_model(shared, xray_training):
     common = shared.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else shared.parent
     with FileLock(common / "line.lock"):
         if not (common / "line/model.json").exists():
-            pickglass.fit_xray(xray_training, common / "line", steps=300, folds=2)
+            pickglass.fit_xray(xray_training, common / "line", steps=100, folds=2)
     return shutil.copytree(common / "line", shared / "models/line")
 
 

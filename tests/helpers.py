@@ -155,11 +155,20 @@ class ArraySamples:
         ]
 
 
+@cache
+def pretrained_network():
+    from pickglass.storage.backbone import read_backbone
+
+    return read_backbone(None)
+
+
 def fit_arrays(*references, method="default", defects=(), **settings):
     """Fit a fabric method without files. `defects` are samples."""
     from pickglass.models.registry import FABRIC
     from pickglass.schemas import Sample
 
+    if method == "thorough":
+        settings["network"] = pretrained_network()
     recipe = FABRIC.recipe_class(method)(**settings)
     frames = [recipe.normalize(pixels) for pixels in references]
     samples = ArraySamples(

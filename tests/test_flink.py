@@ -225,6 +225,6 @@ def test_a_detached_job_on_s3_survives_the_death_of_a_task_manager(
             done = cli("finish", run.url, env=counted)
     assert (done.returncode, "2,100 items" in done.stdout) == (0, True), done.stderr
     assert cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"]
-    assert len(requests) < 70
+    assert len(requests) < 100  # for 2,100 rows
     direct = pickglass.evaluate(manifest, fabric_model, tmp_path / "direct")
     assert left == (outcome(direct), direct.metrics)

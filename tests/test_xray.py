@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
-from pickglass.models.xray import networks
+from pickglass.models import networks
+from pickglass.models.networks import folds_by_scan
+from pickglass.models.xray.default.augmentation import augment
 from pickglass.models.xray.default.decide import merge
 from pickglass.models.xray.default.network import REACH, CropClassifier
 from pickglass.models.xray.default.overlays import Overlays
@@ -17,7 +19,6 @@ from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
 from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.filters import blur_3x3, close_9x9
-from pickglass.models.xray.networks import folds_by_scan
 from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import OUTCOMES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
@@ -152,7 +153,9 @@ def test_overlays_darken_the_middle_of_chosen_crops_unless_it_is_black(large):
     views = np.full((40, 2, 46, 46), np.log(0.8), np.float32)
     views[:5] = np.log(DARK)
     before, edges = views.copy(), np.zeros((40, 4), np.float32)
-    planted = Overlays.draw(20, large, rng).lay(views, edges, np.arange(30), rng)
+    overlays = Overlays.draw(20, large, rng)
+    overlays = replace(overlays, passed=overlays.passed.cpu(), edges=overlays.edges.cpu())
+    planted = overlays.lay(torch.from_numpy(views), torch.from_numpy(edges), np.arange(30), rng)
     assert planted.tolist() == list(range(5, 30))
     assert (views != before).any(axis=(1, 2, 3)).nonzero()[0].tolist() == planted.tolist()
     assert (views <= before + 1e-5).all()
@@ -200,6 +203,21 @@ def test_thresholds_meet_both_targets_or_hold_the_one_asked_for():
     assert 1 < missed**2 == pytest.approx(false, rel=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_augmentation_moves_each_box_with_its_object(seed):
+    views = np.zeros((64, 2, 46, 46), np.float32)
+    views[:, 0, 20:26, 17:27] = -5
+    edges = np.tile(np.float32([6.5, 3.5, 3.5, 2.5]), (64, 1))
+    varied = augment(*map(networks.tensor, (views, edges)), False, np.random.default_rng(seed))
+    for view, (left, top, right, bottom) in zip(
+        *(each.cpu().numpy() for each in varied), strict=True
+    ):
+        x, y, width, height = cv2.boundingRect((view[0] < view[0].min() / 2).view("u1"))
+        if min(x, y) > 0 and max(x + width, y + height) < 32:  # not drawn out to a border
+            seen = 16.5 - x, 16.5 - y, x + width - 16.5, y + height - 16.5
+            assert (left, top, right, bottom) == pytest.approx(seen, abs=1)
+
+
 def recall_and_false_findings(detector):
     hits, false = [], 0
     for sample in (simulate_xray((5, n), 3, SHAPE) for n in range(12)):
@@ -220,7 +238,9 @@ def test_a_briefly_trained_default_finds_and_names_objects(xray_model):
         "plastic",
         "pebble",
     }
-    assert "was not met" in model.card["fit"]["learned"]["Targets"]
+    expectation, remedy = model.card["fit"]["learned"]["What to expect"].split(". ")
+    assert int(expectation.split()[5]) == pytest.approx(100 * recall, abs=15)
+    assert "--false-findings" in remedy
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
@@ -245,7 +265,7 @@ def test_clean_twelve_bit_scans_are_enough(tmp_path):
             simulate_xray((6, n), 0, SHAPE).pixels.astype("u2") * 16 + 3,
         )
     detector = pickglass.fit_xray(
-        tmp_path / "scans", tmp_path / "model", steps=200, folds=2
+        tmp_path / "scans", tmp_path / "model", steps=40, folds=2
     ).detector
     scan = simulate_xray(7, 0, SHAPE).pixels.astype("u2") * 16 + 3
     scan[300:303, 500:530] //= 3

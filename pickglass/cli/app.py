@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pickglass
-from pickglass.cli import data, fit, results, review, runs, trend
+from pickglass.cli import data, fit, results, review, runs, sensitivity, trend
 from pickglass.cli.shared import Status, fail
 from pickglass.schemas.errors import InputError, RunError, ScanError
 
@@ -50,6 +50,7 @@ app.command()(review.report)
 app.command()(review.roll)
 app.command()(results.compare)
 app.command()(trend.trend)
+app.command()(sensitivity.sensitivity)
 app.command()(results.threshold)
 app.command()(runs.workers)
 

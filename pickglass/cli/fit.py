@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from pickglass.cli import shared
-from pickglass.cli.shared import Method, Only, Overwrite, Split, Status, Workers, say
+from pickglass.cli.shared import FabricMethod, Method, Only, Overwrite, Split, Status, Workers, say
 
 app = typer.Typer(no_args_is_help=True, help="Make a model.")
 
@@ -44,7 +44,12 @@ def fabric(
         ),
     ],
     output: Output,
-    method: Chosen = None,
+    method: Annotated[
+        FabricMethod | None,
+        typer.Option(
+            help="Ours, ours with a pretrained network, or the paper's. [default: default]"
+        ),
+    ] = None,
     previous: Previous = None,
     unlabelled: Annotated[
         bool,
@@ -58,6 +63,16 @@ def fabric(
     seed: Seed = None,
     false_alarms: Annotated[
         float | None, _rate("Default: false findings allowed in a megapixel. [default: 0.02]", 100)
+    ] = None,
+    network: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Thorough: DINOv2-S, in place of downloading it."),
+    ] = None,
+    printed: Annotated[
+        bool | None,
+        typer.Option(
+            "--printed/--not-printed", help="Thorough: whether it is a print. [default: guessed]"
+        ),
     ] = None,
     similarity: Annotated[
         float | None, _rate("Published: the similarity threshold. [default: 0.7]", 1)
@@ -108,7 +123,7 @@ def xray(
         float | None, _rate("Default: the share of objects to pass to the CNN. [default: 0.995]", 1)
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=20, help="How long the classifiers train. [default: 5000]")
+        int | None, typer.Option(min=20, help="How long the classifiers train. [default: 1200]")
     ] = None,
     search: Annotated[
         int | None,

@@ -26,6 +26,12 @@ class Method(StrEnum):
     PUBLISHED = "published"
 
 
+class FabricMethod(StrEnum):
+    DEFAULT = "default"
+    THOROUGH = "thorough"
+    PUBLISHED = "published"
+
+
 def output(metavar: str, what: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, help=what)
 

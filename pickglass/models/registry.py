@@ -65,6 +65,10 @@ FABRIC = Kind(
             "pickglass.models.fabric.default.fit:DefaultFabricRecipe",
             "the checks of width, edges, focus and weave",
         ),
+        "thorough": Method(
+            "pickglass.models.fabric.thorough:ThoroughFabricDetector",
+            "pickglass.models.fabric.thorough.fit:ThoroughFabricRecipe",
+        ),
         "published": Method(
             "pickglass.models.fabric.published:PublishedFabricDetector",
             "pickglass.models.fabric.published.fit:PublishedFabricRecipe",

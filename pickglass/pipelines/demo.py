@@ -51,7 +51,7 @@ def demo(output: files.PathLike, *, progress: Progress = quietly) -> Run:
         fit_xray(
             simulated("garments-training", "xray", 24, objects=12),
             f"{url}/models/garments",
-            steps=350,
+            steps=150,
             folds=2,
             progress=progress,
         )

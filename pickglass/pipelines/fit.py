@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,8 @@ def fit_models(
             whose `decision` is `confirmed` stays flagged; one `dismissed` passes, if it can beside
             those.
         output: the model's folder, or the folder of several.
-        method: one of the kind's: "default", or "published" for the paper's.
+        method: one of the kind's: "default", "published" for the paper's, or for fabric
+            "thorough", which adds a pretrained network.
         previous: the model that this one follows, or a folder of them. Each keeps its method and
             settings, unless they are given. Those that have no decisions are copied.
         ignore: a mask the size of the scans, whose white is never inspected.
@@ -106,7 +108,8 @@ def fit_models(
         progress: told of each task, how much of it is done, and its total.
         notify: told, in a sentence, of decisions that no model can learn.
         say: told what was understood of each source.
-        **settings: the fields of the method's recipe.
+        **settings: the fields of the method's recipe. `network` is the folder of the thorough
+            method's network, which is otherwise downloaded.
 
     Returns:
         The models that were fitted, without those that were copied.
@@ -122,10 +125,9 @@ def fit_models(
     found = targets(kind, rows, url, store, only, notify)
     workers = workers or cores()
     at_once = max(min(len(found), workers), 1) if fabric else 1  # networks share torch's seed
-    trainers = [
-        Trainer(kind, _recipe(kind, method, settings, each.previous), workers // at_once, progress)
-        for each in found
-    ]
+    read_network = cache(_read_network)  # once for all styles
+    recipes = [_recipe(kind, method, settings, each.previous, read_network) for each in found]
+    trainers = [Trainer(kind, recipe, workers // at_once, progress) for recipe in recipes]
     for trainer, target in zip(trainers, found, strict=True):
         check_replaceable(target.url, target.previous, overwrite)
         (_check_style if fabric else _check_line)(trainer, target)
@@ -242,7 +244,19 @@ def _rows_in(manifest: Manifest, split: str | None) -> Iterator[Row]:
     yield from (row for row in chosen if not (is_decided(row) or is_undecided(row)))
 
 
-def _recipe(kind: str, method: str | None, settings: dict[str, Any], previous: Model | None) -> Any:
+def _read_network(source: files.PathLike | None) -> dict[str, np.ndarray]:
+    from pickglass.storage.backbone import read_backbone  # which imports torch
+
+    return read_backbone(source)
+
+
+def _recipe(
+    kind: str,
+    method: str | None,
+    settings: dict[str, Any],
+    previous: Model | None,
+    read_network: Callable[[Any], dict[str, np.ndarray]],
+) -> Any:
     method = str(method or (previous.card["method"] if previous else "default"))
     recipe = kind_named(kind).recipe_class(method)
     known = {field.name for field in dataclasses.fields(recipe)}
@@ -251,7 +265,10 @@ def _recipe(kind: str, method: str | None, settings: dict[str, Any], previous: M
             f"--{min(foreign).replace('_', '-')} is not a setting of the {method} {kind} method"
         )
     inherited = settings_of(previous) if previous and previous.card["method"] == method else {}
-    return recipe(**{name: value for name, value in inherited.items() if name in known} | settings)
+    chosen = {name: value for name, value in inherited.items() if name in known} | settings
+    if "network" in known and ("network" in settings or not inherited):
+        chosen["network"] = read_network(settings.get("network"))
+    return recipe(**chosen)
 
 
 def _read_ignore(path: files.PathLike) -> np.ndarray:

@@ -13,9 +13,12 @@ from pickglass.storage.models import Model, check_free, load_model, write_model
 
 
 def settings_of(model: Model) -> dict[str, Any]:
-    """The fields of its recipe, with its mask of what to ignore."""
-    mask = ignore.unpack(safetensors.numpy.load(model.weights()))
-    return model.card["fit"].get("recipe", {}) | {"ignore": mask}
+    """The fields of its recipe, with its mask of what to ignore and any pretrained network."""
+    arrays = safetensors.numpy.load(model.weights())
+    return model.card["fit"].get("recipe", {}) | {
+        "ignore": ignore.unpack(arrays),
+        "network": arrays,
+    }
 
 
 def no_blunter(thresholds: Thresholds, model: Model | None) -> Thresholds:

@@ -126,7 +126,7 @@ class Trainer:
         steps = [*fitted.steps, *(check.steps if check else []), *last]
         fit = {
             "recipe": {
-                name: value for name, value in vars(self.recipe).items() if name != "ignore"
+                k: v for k, v in vars(self.recipe).items() if k not in ("ignore", "network")
             },
             "figures": fitted.figures | (check.figures if check else {}),
             "learned": {step.title: step.text for step in steps},

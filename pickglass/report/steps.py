@@ -9,15 +9,22 @@ from pickglass.storage import files, images
 _OURS = re.compile(r"index\.html|\d\d-[a-z0-9-]+\.png")
 
 
+def check_ours(url: str) -> None:
+    """Refuse a folder for a page if it is a file, or holds an `index.html` of someone else's."""
+    if files.exists(url) and not files.is_folder(url):
+        raise InputError(f"{files.redact(url)} is a file: choose a folder")
+    page = f"{url}/index.html"
+    if files.exists(page) and b'content="pickglass"' not in files.read_bytes(page):
+        raise InputError(
+            f"{files.redact(url)} has an index.html that would be overwritten: "
+            "choose another folder"
+        )
+
+
 def write_steps(url: str, title: str, steps: list[Step]) -> None:
     """Replaces the pictures of an earlier call, and nothing else."""
-    present = files.names(url)
-    if "index.html" in present:
-        if b'content="pickglass"' not in files.read_bytes(f"{url}/index.html"):
-            raise InputError(
-                f"{files.redact(url)} has an index.html that would be "
-                "overwritten: choose another folder"
-            )
+    check_ours(url)
+    if "index.html" in (present := files.names(url)):
         for name in filter(_OURS.fullmatch, present):
             files.remove(f"{url}/{name}")
     shown = []

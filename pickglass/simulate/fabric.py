@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from pickglass.models.fields import smooth_field, wander
 from pickglass.schemas import Box, Sample
-from pickglass.simulate.fields import smooth_field, wander
 
 PERIODS = {"box": (26, 24), "star": (21, 16), "dot": (27, 27), "stripe": (18, 18), "plain": (4, 4)}
 """Each pattern's repeat in pixels, across and down."""

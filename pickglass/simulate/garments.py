@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pickglass.simulate.fields import fixed, smooth_field, wander
+from pickglass.models.fields import fixed, smooth_field, wander
 
 _COARSE = 4  # cloth is smooth, so it is drawn small and enlarged
 _FINE = 3  # trims are drawn large and reduced, for soft edges
@@ -20,8 +20,9 @@ class Garment:
         trims: the x, y of buttons and zips, where an object could hide.
     """
 
-    def __init__(self, rng: np.random.Generator, shape: tuple[int, int]) -> None:
-        self.rng = rng
+    def __init__(self, rng: np.random.Generator, shape: tuple[int, int], trims: float = 1) -> None:
+        """`trims` is a factor on the buttons' size, and on their density and the zips'."""
+        self.rng, self._heavier = rng, trims
         self.size = np.array(shape[::-1], float)
         self.centre = self.size * rng.uniform(0.46, 0.54, 2)
         self.reach = self.size * rng.uniform([0.26, 0.3], [0.4, 0.4])
@@ -112,7 +113,7 @@ class Garment:
         depth = rng.uniform(0.6, 1.1) if rng.random() < 0.5 else rng.uniform(0.2, 0.4)
         self._strokes([path], 36, 0.04)
         teeth = self._ticks(path, rng.uniform(5, 7), np.array([[-8.0, 2.0], [-2.0, 8.0]]))
-        self._strokes(teeth, 2, depth)
+        self._strokes(teeth, 2, depth * self._heavier)
         slider = path[rng.integers(len(path))]
         self._strokes([wander(rng, slider, rng.uniform(0, 6.3), 14, 0)], 22, 0.8)
         puller = wander(rng, slider, rng.uniform(0, 6.3), rng.uniform(45, 75), 0)
@@ -133,7 +134,7 @@ class Garment:
 
     def _buttons(self, count: int) -> None:
         rng = self.rng
-        radius = int(rng.integers(14, 34)) * _FINE
+        radius = int(rng.integers(14, 34) * self._heavier) * _FINE
         side = 2 * radius + 6 * _FINE
         middle = np.array([side // 2] * 2)
         depth = rng.uniform(0.8, 1.3) if rng.random() < 0.4 else rng.uniform(0.25, 0.6)
@@ -147,7 +148,7 @@ class Garment:
             disc = cv2.resize(disc, (side // _FINE,) * 2, interpolation=cv2.INTER_AREA)
             place = self.anywhere()
             self.add(
-                cv2.GaussianBlur(disc, (3, 3), 0) * np.float32(depth / 255),
+                cv2.GaussianBlur(disc, (3, 3), 0) * np.float32(depth * self._heavier / 255),
                 place - side / _FINE / 2,
             )
             self.trims.append(place)

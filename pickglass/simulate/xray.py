@@ -1,14 +1,15 @@
 """Garment X-rays: attenuation, foreign objects, and the scanner that sees them."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
 from scipy.special import ndtri
 
+from pickglass.models.fields import fixed, wander
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Sample
-from pickglass.simulate.fields import fixed, wander
 from pickglass.simulate.garments import Garment
 
 SHAPE = (1664, 4080)
@@ -23,8 +24,25 @@ _CELL_GAIN, _FLICKER = 0.003, 0.002  # deviations, as shares of the level: by ro
 _PHOTON_NOISE, _READ_NOISE = 0.035, 0.6  # variance: for each grey level, and at any
 
 
+@dataclass(frozen=True)
+class Day:
+    """How the scanner and the goods differ from the usual."""
+
+    noise: float = 1.0
+    """A factor on the deviation of the noise."""
+    blur: float = 0.0
+    """The deviation of an added blur, in pixels."""
+    exposure: float = 1.0
+    """A factor on the grey levels."""
+    trims: float = 1.0
+    """A factor on the size of buttons, and on their density and that of zips."""
+
+
+USUAL = Day()
+
+
 def simulate_xray(
-    seed: int | tuple[int, ...], objects: int = 0, shape: tuple[int, int] = SHAPE
+    seed: int | tuple[int, ...], objects: int = 0, shape: tuple[int, int] = SHAPE, day: Day = USUAL
 ) -> Sample:
     """Simulate the X-ray of one garment.
 
@@ -32,14 +50,15 @@ def simulate_xray(
         seed: the same seed gives the same garment and noise, however many objects it holds.
         objects: how many contaminants to put in it, of random `KINDS`.
         shape: (H, W), in pixels.
+        day: how it differs from the usual.
 
     Returns:
         The uint8 (H, W) scan, with a labelled box for each contaminant.
     """
     garment_rng, object_rng, scanner_rng = np.random.default_rng(seed).spawn(3)
-    garment = Garment(garment_rng, shape)
+    garment = Garment(garment_rng, shape, day.trims)
     boxes = tuple(_contaminate(garment, object_rng) for _ in range(objects))
-    return Sample(_scan(garment.attenuation, scanner_rng), boxes)
+    return Sample(_scan(garment.attenuation, day, scanner_rng), boxes)
 
 
 def _contaminate(garment: Garment, rng: np.random.Generator) -> Box:
@@ -96,14 +115,16 @@ def _draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     return cover / np.float32(255), depth
 
 
-def _scan(attenuation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _scan(attenuation: np.ndarray, day: Day, rng: np.random.Generator) -> np.ndarray:
     """A line scanner: each row is one detector cell, and the source flickers along the belt."""
     height, width = attenuation.shape
     cells = np.asarray(rng.uniform(*_BELT_LEVELS) * rng.normal(1, _CELL_GAIN, height), np.float32)
     flicker = np.asarray(rng.normal(1, _FLICKER, width), np.float32)
     draws = rng.bit_generator.random_raw(attenuation.size // 4 + 1).view(np.uint16)
     light = np.exp(np.negative(attenuation, out=attenuation), out=attenuation)
-    return _count_photons(light, cells, flicker, draws, _normal_quantiles())
+    light = cv2.GaussianBlur(light, (0, 0), day.blur) if day.blur else light
+    normal = _normal_quantiles() * np.float32(day.noise)
+    return _count_photons(light, cells * np.float32(day.exposure), flicker, draws, normal)
 
 
 @cache

@@ -24,7 +24,6 @@ _LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow")
 MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
 
-_STRIP = 4  # a frame this many times longer than wide is a line camera's, whose set-up is fixed
 _MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
 _GROSS = 1.75  # times a limit; a frame that has findings already is stopped only beyond this
 _CONTRAST_FLOOR, _BRIGHTNESS_FLOOR = 0.05, 0.002  # added before a log, for blank and black frames
@@ -135,8 +134,7 @@ class Condition:
         ends = table.min(0, where=usual, initial=np.inf), table.max(0, where=usual, initial=-np.inf)
         ranges = dict(zip(MEASURES, np.transpose(ends).tolist(), strict=True))
         varied = sum(ranges[name][1] - ranges[name][0] for name in ("pitch", "contrast"))
-        steady = max(sample.shape) >= _STRIP * min(sample.shape)
-        variability = 0.0 if steady else min(len(frames) ** _SAMPLING_POWER + varied, 1.0)
+        variability = 0.0 if sample.is_strip else min(len(frames) ** _SAMPLING_POWER + varied, 1.0)
         if patterned:
             return cls(ranges, variability)
         one, other = (Texture.of(sample, np.s_[half::2]).signature for half in (0, 1))

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from pickglass.models.detector import Confirmed, Fitted, Samples, spread_over
-from pickglass.models.fabric.default import DefaultFabricDetector, calibration, explain
+from pickglass.models.fabric.default import DefaultFabricDetector, calibration, explain, suitability
 from pickglass.models.fabric.default.calibration import FALSE_ALARMS, Tails
 from pickglass.models.fabric.default.camera import Camera
 from pickglass.models.fabric.default.condition import Condition, Measurements
@@ -94,11 +94,30 @@ class DefaultFabricRecipe:
             progress: Not used, since `samples` reports its own.
             confirmed: No limit rises so far that one of these would pass.
         """
+        fitted = self._fit_filters(frames, periods, samples, confirmed)
+        assert isinstance(fitted.detector, DefaultFabricDetector)
+        fitted.steps += suitability.advice(fitted.detector, [scan for scan, _ in frames])
+        return fitted
+
+    def _references(self, samples: Samples) -> list[bool]:
+        """Whether each scan is one that the user says is clean."""
+        return [label == 0 or (label is None and not self.unlabelled) for label in samples.labels]
+
+    def _fit_filters(
+        self,
+        frames: Sequence[tuple[Pixels, Frame]],
+        periods: Sequence[Lattice],
+        samples: Samples,
+        confirmed: Confirmed | None,
+        print_camera: Camera | None = None,
+    ) -> Fitted:
+        """As `fit`. A print comes with its camera, and gets no motifs."""
         lattice = sorted(periods, key=lambda each: each.period)[len(periods) // 2]
-        camera, cloths, side = self._frame(frames, lattice)
-        is_reference = [
-            label == 0 or (label is None and not self.unlabelled) for label in samples.labels
-        ]
+        if camera := print_camera:
+            cloths, side = [camera.frame(scan) for scan, _ in frames], 0
+        else:
+            camera, cloths, side = self._frame(frames, lattice)
+        is_reference = self._references(samples)
         shown = list(range(len(cloths)))
         if not all(is_reference[n] for n in shown):
             # Motifs from one typical frame, or a frame of another style would match its own.

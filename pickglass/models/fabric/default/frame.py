@@ -20,6 +20,8 @@ PEDESTAL = 0.25
 """This share of the cloth's highlights is added before the log, so that blacks do not dominate."""
 COLOUR_FLOOR = 0.03
 """This share of full scale is added to a mean colour before a ratio, since black has no hue."""
+STRIP = 4
+"""A scan this many times longer than wide is a strip."""
 
 _LEVEL_SAMPLES = 41  # about this many pixels each way are enough to find the highlights
 _LEAST_HIGHLIGHTS = 8.0  # grey levels; a black frame is not amplified further
@@ -52,6 +54,11 @@ class Frame(Memoised):
         """How many pixels are inspected."""
         ignored = 0 if self.ignored is None else int(np.count_nonzero(self.ignored))
         return self.box.width * self.box.height - ignored
+
+    @property
+    def is_strip(self) -> bool:
+        """Whether it is a line camera's, whose set-up is fixed."""
+        return max(self.shape) >= STRIP * min(self.shape)
 
     @property
     def longer_axis(self) -> int:

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from pickglass.models import networks
 from pickglass.models.detector import XrayDetector
 from pickglass.models.ignore import inspected
-from pickglass.models.xray import networks
 from pickglass.models.xray.default import network
 from pickglass.models.xray.default.decide import merge
 from pickglass.models.xray.default.format_1 import Format1Classifier

@@ -1,14 +1,13 @@
 """Fitting the default X-ray method, from labelled scans, clean ones, or both."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
 from pickglass.models.levels import scale_of, to_grey
-from pickglass.models.xray import networks
-from pickglass.models.xray.default import DefaultXrayDetector, Filter
+from pickglass.models.xray.default import DefaultXrayDetector, Filter, pretrained
 from pickglass.models.xray.default.large_fit import fit_large
 from pickglass.models.xray.default.mining import (
     CLEAN,
@@ -18,10 +17,10 @@ from pickglass.models.xray.default.mining import (
     MinedCrops,
     Miner,
 )
-from pickglass.models.xray.default.network import CropClassifier, Ensemble, Prefilter
+from pickglass.models.xray.default.network import Ensemble, Prefilter
 from pickglass.models.xray.default.peaks import affordable_floors
 from pickglass.models.xray.default.thresholds import FALSE_FINDINGS, MISS_RATE
-from pickglass.models.xray.default.training import train_folds, train_prefilter
+from pickglass.models.xray.default.training import Schedule, train_folds, train_prefilter
 from pickglass.models.xray.default.validation import (
     best_prefiltered,
     describe,
@@ -45,7 +44,8 @@ _CLASSIFIER_NEGATIVES = 40_000  # in all
 _NEGATIVES_A_CROP = 2.5  # at least, so that they include all that the prefilter will pass
 _MOST_NEGATIVES = 1000  # a scan
 
-_PLANTS_A_STEP = 5  # objects planted in all, for each step of training
+_PREFILTER_BATCH = 512
+_PLANTS_A_STEP = 10  # objects planted in all, for each step of training
 _PLANTS_A_SCAN = 4, 150  # the fewest and the most
 
 
@@ -61,7 +61,7 @@ class DefaultXrayRecipe:
     """The share of objects that the prefilter should pass to the CNN."""
     crops: int = 56
     """The most clean peaks a scan that the prefilter may pass on average, whatever its recall."""
-    steps: int = 5000
+    steps: int = 1200
     """Batches that each classifier is trained on."""
     folds: int = 4
     """How many classifiers there are. Each is scored on the scans that it was not trained on."""
@@ -76,23 +76,16 @@ class DefaultXrayRecipe:
                 f"fitting needs at least {self.folds} scans, and there are {len(samples)}"
             )
         scanner, floors = self._survey(samples)
-        miner = Miner(scanner.exposure.white, floors, None, 0, 0, False, ())
-        prefilter = self._train_prefilter(samples, miner)
-        miner = self._miner(
-            miner,
-            len(samples),
-            2,
-            prefilter,
-            negatives=max(_NEGATIVES_A_CROP * self.crops, _CLASSIFIER_NEGATIVES / len(samples)),
-            for_classifier=True,
-        )
+        white = scanner.exposure.white
+        prefilter = self._train_prefilter(samples, white, floors)
+        miner = self._miner(white, Filter(floors, prefilter, -np.inf), len(samples), True)
         mined = samples.map("Mining crops", miner)
         examples = Examples.join([scan.examples for scan in mined])
         kinds = sorted({box.label for scan in mined for box in scan.boxes if box.label})
         kind = _kind_numbers(examples, mined, kinds)
-        with networks.seeded(self.seed):
-            classifiers = [CropClassifier(len(kinds)) for _ in range(self.folds)]
-        outputs = train_folds(classifiers, examples, kind, self.steps, self.seed, samples, progress)
+        classifiers = [pretrained.classifier(len(kinds)) for _ in range(self.folds)]
+        schedule = Schedule(self.steps)
+        outputs = train_folds(classifiers, examples, kind, schedule, self.seed, samples, progress)
 
         planted = sum(len(scan.boxes) for scan in mined) < _ENOUGH_OBJECTS
         min_logit = self._min_logit(examples, mined)
@@ -138,42 +131,28 @@ class DefaultXrayRecipe:
             return "misses"
         return "false findings" if not self.miss_rate and (self.false_findings or planted) else None
 
-    def _miner(
-        self,
-        miner: Miner,
-        scans: int,
-        turn: int,
-        prefilter: Prefilter | None,
-        *,
-        negatives: float,
-        for_classifier: bool = False,
-    ) -> Miner:
-        return replace(
-            miner,
-            filter=Filter(miner.floors, prefilter, -np.inf) if prefilter else None,
-            negatives=int(min(negatives, _MOST_NEGATIVES)),
-            plants=int(np.clip(_PLANTS_A_STEP * self.steps / scans, *_PLANTS_A_SCAN)),
-            for_classifier=for_classifier,
-            seed=(self.seed, turn),
+    def _miner(self, white: int, ranking: Filter, scans: int, for_classifier: bool) -> Miner:
+        if for_classifier:
+            negatives = max(_NEGATIVES_A_CROP * self.crops, _CLASSIFIER_NEGATIVES / scans)
+        else:
+            negatives = max(_FEWEST_NEGATIVES, _PREFILTER_NEGATIVES / scans)
+        return Miner(
+            white,
+            ranking.floors,
+            ranking,
+            int(min(negatives, _MOST_NEGATIVES)),
+            int(np.clip(_PLANTS_A_STEP * self.steps / scans, *_PLANTS_A_SCAN)),
+            for_classifier,
+            (self.seed, for_classifier),
         )
 
-    def _train_prefilter(self, samples: Samples, miner: Miner) -> Prefilter:
-        """Train once on the strongest peaks, and again with those that it then gets wrong."""
-        rng, found = np.random.default_rng(self.seed), []
-        with networks.seeded(self.seed):
-            prefilter = Prefilter()
-        for turn, task in enumerate(("Mining peaks", "Mining hard peaks")):
-            mine = self._miner(
-                miner,
-                len(samples),
-                turn,
-                prefilter if turn else None,
-                negatives=max(_FEWEST_NEGATIVES, _PREFILTER_NEGATIVES / len(samples)),
-            )
-            found += [scan.examples for scan in samples.map(task, mine)]
-            # The first round only has to find the hard peaks for the second.
-            steps = 3 * self.steps if turn else self.steps // 2
-            train_prefilter(prefilter, Examples.join(found), steps, rng)
+    def _train_prefilter(self, samples: Samples, white: int, floors: list[float]) -> Prefilter:
+        """Teach the pretrained prefilter the peaks that it gets wrong on this line."""
+        prefilter = pretrained.prefilter()
+        miner = self._miner(white, Filter(floors, prefilter, -np.inf), len(samples), False)
+        examples = Examples.join([scan.examples for scan in samples.map("Mining peaks", miner)])
+        schedule = Schedule(3 * self.steps, _PREFILTER_BATCH)
+        train_prefilter(prefilter, examples, schedule, np.random.default_rng(self.seed))
         return prefilter
 
     def _min_logit(self, examples: Examples, mined: list[MinedCrops]) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pickglass.models.xray import networks
+from pickglass.models import networks
 from pickglass.models.xray.default.network import EDGES, REACH, SIDE, CropClassifier, Ensemble
 from pickglass.models.xray.filters import close_9x9
 from pickglass.models.xray.places import box_at, to_score

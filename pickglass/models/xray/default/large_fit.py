@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -12,13 +11,13 @@ import numpy as np
 from pickglass.models.detector import Samples, spread_over
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
-from pickglass.models.xray import networks
+from pickglass.models.xray.default import pretrained
 from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObjects
 from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
-from pickglass.models.xray.default.network import SIDE, CropClassifier, Ensemble
+from pickglass.models.xray.default.network import SIDE, Ensemble
 from pickglass.models.xray.default.projection import Plant, project_large
 from pickglass.models.xray.default.thresholds import HIGHEST_LOGIT, LOGIT_STEP, exceeding
-from pickglass.models.xray.default.training import train_folds
+from pickglass.models.xray.default.training import Schedule, train_folds
 from pickglass.models.xray.exposure import belt_of
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Scanner, visible
@@ -29,9 +28,8 @@ _BASE = FIRST_OCTAVE - 2  # classifiers see nothing finer, so scenes are made at
 _MOST_CLEAN = 12  # blobs kept from a scene in which objects are planted
 _MOST_SCANS = 1000  # that scenes are made from, which bounds the time and memory
 _SHARE = 0.25  # of the budget of false findings
-_FEWEST_STEPS = 600  # trained more briefly, classifiers need a threshold that passes gross objects
 _CYCLE = 3  # one scene in this many is left clean, to set the threshold on
-_CLEAN_SCENES_A_STEP = Fraction(5, 12)  # so that longer training has more to learn from
+_CLEAN_SCENES_A_STEP = 1  # so that longer training has more to learn from
 _MOST_CLEAN_SCENES = 20  # from one scan
 
 # How a scene differs from its scan.
@@ -56,23 +54,21 @@ def fit_large(
     Args:
         scanner: what was learned of the same scans.
         samples: the training scans.
-        steps: the batches that a classifier of small objects is trained on. These get about
-            three fifths as many.
+        steps: the batches that each classifier is trained on.
         false_findings: how many are allowed a scan, for objects of all sizes.
         seed: for the scenes and the training.
         progress: is told of each step.
     """
     chosen = spread_over(len(samples), _MOST_SCANS)
-    steps = max(3 * steps // 5, min(2 * steps, _FEWEST_STEPS))
     wanted = round(steps * _CLEAN_SCENES_A_STEP / len(chosen))
     clean_scenes = int(np.clip(wanted, 1, _MOST_CLEAN_SCENES))
-    miner = SceneMiner(scanner, _CYCLE * clean_scenes, seed)
+    miner = SceneMiner(scanner.exposure.white, scanner.ignore, _CYCLE * clean_scenes, seed)
     parts, scenes = zip(*samples.map("Planting large objects", miner, chosen), strict=True)
     examples = Examples.join(parts)
-    with networks.seeded(seed):
-        classifiers = [CropClassifier(large=True), CropClassifier(large=True)]
+    classifiers = [pretrained.classifier(large=True), pretrained.classifier(large=True)]
     kinds = np.full(len(examples.source), -1)
-    logits = train_folds(classifiers, examples, kinds, steps, seed, samples, progress)[:, 0]
+    logits = train_folds(classifiers, examples, kinds, Schedule(steps), seed, samples, progress)
+    logits = logits[:, 0]
     allowed = _SHARE * false_findings * clean_scenes * len(chosen)
     review = _review_logit(examples, np.concatenate(scenes), logits, allowed)
     return LargeObjects(Ensemble(classifiers).eval(), review)
@@ -85,7 +81,8 @@ class SceneMiner:
     A scene is the scan as its goods might lie on another day. Most have objects planted in them.
     """
 
-    scanner: Scanner
+    white: int
+    ignore: np.ndarray | None
     scenes: int
     seed: int
 
@@ -93,8 +90,8 @@ class SceneMiner:
         """The examples; and int (N,), the number of each one's scene, or -1 if that has plants."""
         rng = np.random.default_rng((self.seed, 3, index))
         grey = to_grey(sample.pixels)
-        white, belt = full_scale(grey, self.scanner.exposure.white), belt_of(grey)
-        small = Pyramid.of(visible(grey, belt, self.scanner.ignore), white).images[_BASE]
+        white, belt = full_scale(grey, self.white), belt_of(grey)
+        small = Pyramid.of(visible(grey, belt, self.ignore), white).images[_BASE]
         labelled = np.zeros(small.shape, np.uint8)
         for box in sample.boxes:
             rows, columns = (slice(s.start >> _BASE, (s.stop >> _BASE) + 1) for s in box.slices)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -86,6 +86,8 @@ class Miner:
     for_classifier: bool
     """Whether the examples are for the classifiers, rather than for the prefilter."""
     seed: tuple[int, ...]
+    finish: Callable[[np.ndarray], np.ndarray] = np.asarray
+    """What a simulated scanner does to a scan last, with or without planted objects."""
 
     def __call__(self, index: int, sample: Sample) -> MinedCrops:
         rng = np.random.default_rng((*self.seed, index))
@@ -93,7 +95,7 @@ class Miner:
         white = full_scale(grey, self.white)
         boxes = outline_points(grey, sample.boxes)
 
-        pyramid = Pyramid.of(grey, white)
+        pyramid = Pyramid.of(self.finish(grey), white)
         points, ranks = self._rank(pyramid)
         source, object_index = _match_labelled(pyramid, points, boxes)
         clean = np.flatnonzero(source == CLEAN)
@@ -121,7 +123,7 @@ class Miner:
 
         busy = points[clean[thin(points[clean], _BUSY_SPACING, _MOST_BUSY)]]
         planted, plants = project(grey, white, self.plants, busy, boxes, rng)
-        pyramid = Pyramid.of(planted, white)
+        pyramid = Pyramid.of(self.finish(planted), white)
         planted_boxes = [plant.box for plant in plants]
         points, ranks = self._rank(pyramid, planted_boxes)
         object_index = _match_planted(points, plants)

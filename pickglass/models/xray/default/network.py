@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pickglass.models.xray import networks
+from pickglass.models import networks
 from pickglass.models.xray.pyramid import Pyramid
 
 PATCH_SIDES = (11, 9, 9)

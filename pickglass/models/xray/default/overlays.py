@@ -10,10 +10,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 
+from pickglass.models.fields import log_uniform
+from pickglass.models.networks import tensor
 from pickglass.models.xray.default.mining import MARGIN
 from pickglass.models.xray.default.network import SIDE
-from pickglass.models.xray.default.shapes import BODY, large_shape, log_uniform, small_shape, soften
+from pickglass.models.xray.default.shapes import BODY, large_shape, small_shape, soften
 from pickglass.models.xray.pyramid import DARK
 
 _STORED = SIDE + MARGIN
@@ -28,9 +31,9 @@ _INNER = 0.8  # a crop is centred where the object has at least this share of it
 class Overlays:
     """A stock of made-up objects, ready to be laid over crops."""
 
-    passed: np.ndarray
+    passed: torch.Tensor
     """Shape (N, 2, side, side): the share of the beam that passes, in the close and wide views."""
-    edges: np.ndarray
+    edges: torch.Tensor
     """Shape (N, 4): from the views' centre to the object's left, top, right and bottom."""
 
     @classmethod
@@ -38,10 +41,10 @@ class Overlays:
         """`count` objects, of the sizes that the classifiers of `large` or of small ones meet."""
         passed, edges = zip(*(_overlay(large, rng) for _ in range(count)), strict=True)
         # The classifiers of large objects measure their boxes in pairs of pixels.
-        return cls(np.array(passed), np.array(edges, np.float32) / (2 if large else 1))
+        return cls(tensor(np.array(passed)), tensor(np.array(edges)) / (2 if large else 1))
 
     def lay(
-        self, views: np.ndarray, edges: np.ndarray, where: np.ndarray, rng: np.random.Generator
+        self, views: torch.Tensor, edges: torch.Tensor, where: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Plant a random object in some of a batch's crops, in place.
 
@@ -56,9 +59,12 @@ class Overlays:
         """
         chosen = rng.integers(len(self.passed), size=len(where))
         before = views[where, :2]
-        after = np.log((np.exp(before) - DARK).clip(0) * self.passed[chosen] + DARK)
-        shows = (before - after)[:, 0, _STORED // 2, _STORED // 2] > _VISIBLE
-        views[where[shows], :2], edges[where[shows]] = after[shows], self.edges[chosen[shows]]
+        after = ((before.exp() - DARK).relu() * self.passed[chosen] + DARK).log()
+        shows = (before - after)[:, 0, _STORED // 2, _STORED // 2].cpu().numpy() > _VISIBLE
+        views[where[shows], :2], edges[where[shows]] = (
+            after[shows.tolist()],
+            self.edges[chosen[shows]],
+        )
         return where[shows]
 
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from pickglass.models.fields import log_uniform
 from pickglass.models.matching import within
+from pickglass.models.xray.attenuation import attenuated, noise_of
 from pickglass.models.xray.default.shapes import (
     BODY,
     SMALL_SIDE,
     large_shape,
-    log_uniform,
     small_shape,
     soften,
 )
@@ -30,8 +31,6 @@ _ATTENUATIONS = 0.09, 2.6  # of its thickest part
 # To be seen, its contrast must be this many times the noise: the first, plus the second over the
 # root of its area.
 _VISIBLE, _VISIBLE_IF_TINY = 2.5, 9
-_MEDIAN_OVER_NOISE = 1.35  # of the absolute mixed difference, for Gaussian noise
-_CLEANEST = 400  # the highest ratio of full scale to noise that is assumed
 
 # Large objects. Lengths are in pixels of the half-size scan.
 _LARGE_PLACE_SHARES = 0.6, 0.25, 0.15  # on the product, darkest, anywhere
@@ -168,17 +167,12 @@ def _plant(
     thickness /= thickness.max()
     body = thickness > BODY
     x, y, width, height = cv2.boundingRect(body.view(np.uint8))
-    before = window.astype(np.float32)
-    level = float(before[body].mean())
-    differences = np.abs(np.diff(np.diff(before, axis=0), axis=1))
-    noise = max(float(np.median(differences)) / _MEDIAN_OVER_NOISE, white / _CLEANEST)
+    level, noise = float(window[body].mean()), noise_of(window, white)
     needed = _VISIBLE + _VISIBLE_IF_TINY / np.sqrt(body.sum())
     faintest = max(_ATTENUATIONS[0], needed * noise / max(level, 1))
     if faintest > 1:  # no photons get through here
         return None
     passed = np.exp(-thickness * log_uniform(rng, faintest, _ATTENUATIONS[1]))
-    # Dimming also dims the noise, more than fewer photons would; put the difference back.
-    extra = noise * np.sqrt(passed - passed**2) * rng.standard_normal(passed.shape)
-    window[:] = np.clip(np.round(before * passed + extra), 0, white)
+    window[:] = attenuated(window, passed, noise, white, rng)
     body = cv2.dilate(body.view(np.uint8), np.ones((3, 3)))[y : y + height, x : x + width]
     return Plant(Box(max(left, 0) + x, max(top, 0) + y, width, height), body > 0)

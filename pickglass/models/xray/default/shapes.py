@@ -1,11 +1,13 @@
 """The shapes of made-up contaminants, as their thickness from 0 to 1.
 
-They are deliberately broader than any line's real finds: specks, lumps, shards, rods and bent
-wires; and discs, plates and blades.
+They are deliberately broader than any line's real finds: specks, lumps, shards, rods, rings and
+bent wires; and discs, plates and blades.
 """
 
 import cv2
 import numpy as np
+
+from pickglass.models.fields import log_uniform
 
 SMALL_SIDE = 96
 """A small object is drawn on a square of this many pixels."""
@@ -22,17 +24,13 @@ _SPECKS = 0.6  # the share of those with over five corners that are specks
 _SPECK_RADII, _LUMP_RADII = (1.2, 5), (3, 17)
 _WIRE_LENGTHS, _WIRE_WIDTHS, _WIRE_LINKS = (8, 88), (1, 4.5), 24
 _CURLS = 0, 0, 0.01, 0.08, 0.3, 0.6  # the deviation of the turn at each link, in radians
+_RINGS = 0.06  # the share of wires that curl right round
 _KINKS = 0, 0, 0, 1, 2, 3  # how many bends of about a right angle a wire has
 
 _LARGE_CORNERS = 3, 4, 4, 4, 5, 7, 12, 32, 32  # from blades and plates to discs
 _STRETCHES = (0, 0.1), (0, 0.7), (0.7, 2.7)  # the logs of a large object's length over its width
 _SQUARE_ON, _LARGE_ROUNDED = 0.3, 0.4  # the shares that lie along the frame; and round in depth
 _LARGE_BLURS = 0.3, 0.9
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """A number from `low` to `high`, as likely to be in any one octave as in another."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def soften(thickness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -75,6 +73,8 @@ def _polygon(rng: np.random.Generator) -> np.ndarray:
 def _wire(rng: np.random.Generator) -> np.ndarray:
     """Points along a rod or a bent wire, as x + iy."""
     turns = rng.normal(0, rng.choice(_CURLS), _WIRE_LINKS)
+    if rng.random() < _RINGS:
+        turns = np.full(_WIRE_LINKS, 2 * np.pi / (_WIRE_LINKS - 1))
     turns[rng.integers(_WIRE_LINKS, size=rng.choice(_KINKS))] += rng.normal(1.6, 0.4)
     return np.exp(1j * turns.cumsum()).cumsum() * log_uniform(rng, *_WIRE_LENGTHS) / _WIRE_LINKS
 

@@ -120,4 +120,25 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
         Step("Filter", cheap.format(**figures)),
         Step("Expected rates", rates.format(**figures)),
         Step("Targets", " ".join(exceeded) or met),
+        Step("What to expect", _in_plain_words(figures)),
     ]
+
+
+def _in_plain_words(figures: dict[str, Any]) -> str:
+    """Two sentences for a plant engineer: the rates, and what to do about them."""
+    planted, false = figures["objects_are_planted"], figures["false_findings"]
+    like = (
+        "made-up objects, many of them very faint," if planted else "objects like those labelled,"
+    )
+    if false >= 0.5:
+        alarms = f"about {false:.1f} false alarms a scan"
+    elif false:
+        alarms = f"a false alarm on about 1 scan in {float(f'{1 / false:.2g}'):,.0f}"
+    else:
+        alarms = f"false alarms on under 1 scan in {1 / figures['false_findings_interval'][1]:,.0f}"
+    more = "that hold real, labelled objects" if planted else "from other days"
+    return (
+        f"Expect it to find about {100 * (1 - figures['miss_rate']) // 1:.0f} of every 100 {like} "
+        f"and to raise {alarms}. If that is not enough, fit again with more scans {more}, or with "
+        "a higher --false-findings to find more at the price of more false alarms."
+    )

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
+from pickglass.models import networks
 from pickglass.models.detector import XrayDetector
 from pickglass.models.ignore import inspected
-from pickglass.models.xray import networks
 from pickglass.models.xray.default.large import Blobs, LargeObjects
 from pickglass.models.xray.places import conclude, to_score
 from pickglass.models.xray.published import network

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 from torchvision.transforms import v2
 
+from pickglass.models import networks
 from pickglass.models.rates import Confusion
-from pickglass.models.xray import networks
 from pickglass.models.xray.published.network import Design
 from pickglass.schemas.progress import Progress, quietly
 

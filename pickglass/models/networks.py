@@ -1,4 +1,4 @@
-"""What both methods do with torch: pick a device, run in batches, keep weights as arrays."""
+"""What all methods do with torch: pick a device, run in batches, keep weights as arrays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,12 +30,12 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def tensor(values: np.ndarray) -> torch.Tensor:
+def tensor(values: np.ndarray | torch.Tensor) -> torch.Tensor:
     """The array as float32 on the `device`."""
-    return torch.from_numpy(values).to(device(), torch.float32)
+    return torch.as_tensor(values).to(device(), torch.float32)
 
 
-def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndarray:
+def predict(network: nn.Module, inputs: np.ndarray | torch.Tensor, batch: int = 128) -> np.ndarray:
     """The network's outputs, (N, ...), for `inputs` of (N, ...), run `batch` at a time.
 
     N may be 0. If the GPU has filled up, the network moves to the CPU.
@@ -43,7 +43,7 @@ def predict(network: nn.Module, inputs: np.ndarray, batch: int = 128) -> np.ndar
 
     def run() -> np.ndarray:
         place = next(network.parameters()).device
-        parts = torch.from_numpy(inputs).split(batch)
+        parts = torch.as_tensor(inputs).split(batch)
         with torch.inference_mode():
             outputs = [network(part.to(place, torch.float32)) for part in parts]
         return torch.cat(outputs).cpu().numpy()

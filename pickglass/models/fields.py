@@ -1,7 +1,12 @@
-"""Random smooth fields and curves, the raw material of both simulators."""
+"""Random numbers, smooth fields and curves: the raw material of made-up scans and defects."""
 
 import cv2
 import numpy as np
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """A number from `low` to `high`, as likely to be in any one octave as in another."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def smooth_field(rng: np.random.Generator, shape: tuple[int, int], grain: float) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Makes the weights that `fit xray` starts from. They have seen simulated scans only."""

@@ -1,5 +1,5 @@
 # Each target first installs what it needs into .venv.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-flink test-installs lint bench

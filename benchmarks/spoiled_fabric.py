@@ -32,7 +32,7 @@ class Style:
     """Frames that are flagged."""
 
     @classmethod
-    def of(cls, name: str, rows: list[dict], references: int) -> "Style":
+    def of(cls, name: str, rows: list[dict], references: int) -> Style:
         clean, defective = (
             [
                 to_grey(decode(Path(row["image_path"]).read_bytes()))

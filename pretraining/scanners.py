@@ -1,7 +1,5 @@
 """Made-up scanners, each with its own sharpness, noise, response and compression."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

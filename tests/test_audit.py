@@ -277,7 +277,7 @@ def test_a_failed_control_comes_first_with_the_items_in_doubt(tmp_path, fabric_s
     assert "5 passed (3 of them in doubt, and held), 0 need review, 0 rejected" in done.stdout
     held = (tmp_path / "run/hold.csv").read_text().splitlines()[1:]
     assert [(line[1], "in doubt" in line) for line in held] == [(name, True) for name in "bcd"]
-    assert [row.id for row in _rows(manifest, None, None, None)] == ["e"]  # to fit on
+    assert [row.id for row in _rows(manifest, None, None, None, False, print)] == ["e"]  # to fit on
 
 
 def test_drift(tmp_path, fabric_model):

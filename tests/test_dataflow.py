@@ -125,7 +125,7 @@ def test_a_job_that_ends_is_not_submitted_again(google, night, state, message):
     google.errors = ["Traceback (most recent call last):\nMemoryError: full", "Workflow failed."]
     with pytest.raises(RunError, match=f"{LINK} {message}$"):
         night[1](say=said.append)
-    assert (google.jobs, "jobs/europe-west1/0" in said[0]) == ([state], True)
+    assert (google.jobs, "jobs/europe-west1/0" in said[-1]) == ([state], True)
     assert files.read_bytes(f"{night[0].url}/hold.csv").count(b"not reached") == 14
 
 

@@ -301,7 +301,7 @@ def test_a_deep_cameras_range_is_one_for_all_references():
         return np.round(frame * peak / frame.max()).astype("u2")
 
     for peaks in ((1015, 1035, 1015), (1015,)):
-        detector = fit_arrays(*map(scan, range(3), peaks)).detector
+        detector = fit_arrays(*(scan(*each) for each in enumerate(peaks))).detector
         assert not any(findings(detector, scan(peak, peak)) for peak in (990, 1015, 1035, 1200))
         assert findings(detector, scan(7, 4000))[0].label == "too bright"
 

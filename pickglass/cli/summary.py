@@ -18,7 +18,7 @@ def tell_counts(counts: dict[str, int], passed_in_doubt: int = 0) -> None:
     )
 
 
-def tell_run(run: "Run", fail_on_findings: bool = False) -> Status:
+def tell_run(run: Run, fail_on_findings: bool = False) -> Status:
     """Print how a complete run went, and return its exit status."""
     from pickglass.report.notices import notices
 

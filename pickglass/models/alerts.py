@@ -1,15 +1,13 @@
 """What someone should be told at once: a jump in a stream's flag rate, or an audit's faults."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from pickglass.models.rates import wilson
 
-Alert: TypeAlias = dict[str, Any]
+type Alert = dict[str, Any]
 """Its `kind`, its style as `model`, a `message` that names the style, and the kind's own facts."""
 
 _MEMORY = 2000  # scans; older windows fade from the usual rate
@@ -50,7 +48,7 @@ class Count:
         return self.flagged >= _FEWEST and wilson(self.flagged, self.scans)[0] > rate
 
 
-ByStyle: TypeAlias = dict[str | None, Count]
+type ByStyle = dict[str | None, Count]
 
 
 def add_up(counts: Iterable[ByStyle]) -> ByStyle:

@@ -1,7 +1,5 @@
 """How much of a roll was seen. Lengths are in millimetres along the roll, from its start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -4,15 +4,13 @@ A detector is immutable and is shared between threads. Its three stages hand eac
 they like; the transforms only carry it. A stage raises `ScanError` on a scan it cannot inspect.
 """
 
-from __future__ import annotations
-
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -22,8 +20,6 @@ from pickglass.models.xray.integrity import Unchecked
 from pickglass.models.xray.scanner import Scanner, from_format_1
 from pickglass.schemas import Box, Inspection, Pixels, Sample, ScanError, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
-
-T = TypeVar("T")
 
 
 class Detector(ABC):
@@ -195,7 +191,7 @@ class Samples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def map(
+    def map[T](
         self, task: str, function: Callable[[int, Sample], T], among: Sequence[int] | None = None
     ) -> list[T]:
         """Call a function on each scan, perhaps on several threads.

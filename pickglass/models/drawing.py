@@ -10,7 +10,7 @@ import numpy as np
 
 from pickglass.schemas import Box, Finding
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 RED, AMBER, GREEN, BLUE = (230, 40, 50), (245, 160, 0), (20, 170, 90), (40, 120, 240)
 
 HEAT_TOP = 2.0

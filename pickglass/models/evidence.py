@@ -42,7 +42,7 @@ class Strip(NamedTuple):
         tiles = np.hsplit(self.picture, len(self.names))
         return [tile for tile, each in zip(tiles, self.names, strict=True) if each == name]
 
-    def without(self, name: str) -> "Strip":
+    def without(self, name: str) -> Strip:
         kept = np.repeat([each != name for each in self.names], TILE)
         return Strip(self.picture[:, kept], [each for each in self.names if each != name])
 

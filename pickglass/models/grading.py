@@ -1,7 +1,5 @@
 """Grading rolls by the four-point system. A frame's rows run along the roll, its columns across."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -11,7 +10,7 @@ from pickglass.schemas import Pixels, ScanError
 
 _WHITES = (255, 1023, 4095, 16383, 65535)
 
-Range: TypeAlias = tuple[float, float]
+type Range = tuple[float, float]
 """The values of a signed or float scanner that are taken for black and for white."""
 _OUTLIERS = 1e-4  # the share of pixels at either end that a range need not hold,
 _MOST_WHITE, _MOST_BLACK = (

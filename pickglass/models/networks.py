@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import nn
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 @cache
@@ -57,7 +54,7 @@ def predict(network: nn.Module, inputs: np.ndarray | torch.Tensor, batch: int = 
         return run()
 
 
-def without_batch_norm(network: Network) -> Network:
+def without_batch_norm[Network: nn.Module](network: Network) -> Network:
     """A faster copy of a trained network, with each batch norm merged into its convolution.
 
     One on the GPU is returned as it is, since there may be no room for a copy.
@@ -81,7 +78,9 @@ def weights(network: nn.Module, prefix: str) -> dict[str, np.ndarray]:
     }
 
 
-def restore(network: Network, arrays: dict[str, np.ndarray], prefix: str) -> Network:
+def restore[Network: nn.Module](
+    network: Network, arrays: dict[str, np.ndarray], prefix: str
+) -> Network:
     """`network` with the `weights` saved under `prefix`, ready to predict.
 
     Each worker takes its own share of the GPU, and one that finds no room goes on with the CPU.

@@ -1,7 +1,5 @@
 """One scan's verdict, for a program that holds the scan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import cv2

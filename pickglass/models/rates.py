@@ -1,7 +1,5 @@
 """Counts of right and wrong answers, the rates that the papers report, and 95% intervals."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass

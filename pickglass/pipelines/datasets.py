@@ -1,7 +1,5 @@
 """Writing simulated scans, and their manifest."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The items that people have confirmed or dismissed, and what a model makes of them."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import math

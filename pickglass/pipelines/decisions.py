@@ -1,7 +1,5 @@
 """Taking a file of decisions into a run."""
 
-from __future__ import annotations
-
 import getpass
 import hashlib
 import uuid
@@ -31,7 +29,7 @@ _NAMED = 5  # ids in a message
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have none
+    except KeyError, OSError:  # a container's user may have none
         return "someone"
 
 
@@ -164,7 +162,7 @@ def _time(cell: str | None) -> str:
     """As `Decision.time`; empty, which means now, if a spreadsheet has made it ambiguous."""
     try:
         return datetime.fromisoformat(cell or "").astimezone(UTC).isoformat(timespec="microseconds")
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return ""
 
 

@@ -1,7 +1,5 @@
 """Completing a run: its metrics, its report, and last of all `run.json`."""
 
-from __future__ import annotations
-
 import contextlib
 import platform
 import time

@@ -1,7 +1,5 @@
 """Fitting models: from the sources and settings that a user gives, to the models' folders."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 import os
@@ -136,7 +134,7 @@ def fit_models(
         copy_model(model, f"{url}/{name}")
     with one_thread():
         if at_once == 1:
-            return list(map(_fit, trainers, found))
+            return list(map(_fit, trainers, found, strict=True))
         with ThreadPoolExecutor(at_once) as pool:
             return list(pool.map(_fit, trainers, found))
 

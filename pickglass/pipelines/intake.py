@@ -38,7 +38,7 @@ class Intake:
     @classmethod
     def of(
         cls, manifest: Manifest, store: ModelStore, runner: Runner, slices: Sequence[str] | None
-    ) -> "Intake":
+    ) -> Intake:
         """Raises `InputError`, with the row and the fix, at the first fault."""
         names = (*manifest.columns.names, "model")
         if unknown := [name for name in slices or () if name not in names]:

@@ -1,7 +1,5 @@
 """Following a run: showing its progress, stopping it if all fails, and passing on its alerts."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import logging
@@ -14,7 +12,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import TypeAlias
 
 import numpy as np
 
@@ -34,7 +31,7 @@ _ALERT_SECONDS = 30.0  # that the user's command has for each alert
 _MOST_WAITING = 1000  # alerts
 _MOST_HANGS = 3  # in a row, after which a run that has ended waits no longer
 
-OnAlert: TypeAlias = str | Callable[[Alert], object] | None
+type OnAlert = str | Callable[[Alert], object] | None
 """A shell command, which reads each alert as JSON on its standard input; or a function."""
 
 _log = logging.getLogger("pickglass")
@@ -175,7 +172,7 @@ def alerting_after(on_alert: OnAlert, run: Run, any_flagged: bool = False) -> It
 def _model_names(run: Run) -> list[str]:
     try:
         return [name for card in run.card.get("models", {}).values() for name in names_of(card)]
-    except (OSError, InputError):  # its storage may be what broke
+    except OSError, InputError:  # its storage may be what broke
         return []
 
 

@@ -4,8 +4,6 @@ Every fit is tried on the confirmed items. If it loses one that a fit without di
 the dismissals to blame are taken out, and it is made again.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Old against new on every decided item: in sentences, in figures and as a spreadsheet."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,12 +1,10 @@
 """Training scans, served to the fitting code through Beam."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import apache_beam as beam
 
@@ -16,8 +14,6 @@ from pickglass.schemas import InputError, Row, Sample, ScanError
 from pickglass.schemas.progress import Progress
 from pickglass.storage import files, masks
 from pickglass.transforms import LoadScans, Scan
-
-T = TypeVar("T")
 
 
 class BeamSamples:
@@ -49,7 +45,7 @@ class BeamSamples:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def map(
+    def map[T](
         self, task: str, function: Callable[[int, Sample], T], among: Sequence[int] | None = None
     ) -> list[T]:
         wanted = range(len(self)) if among is None else among

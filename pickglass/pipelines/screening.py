@@ -1,7 +1,5 @@
 """Which decided scans a model must not learn from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median

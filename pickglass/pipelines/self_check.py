@@ -1,7 +1,5 @@
 """The end of fitting a style: the model audits the scans that it was given."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

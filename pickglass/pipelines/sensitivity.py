@@ -1,7 +1,5 @@
 """Measuring a model's sensitivity: the smallest planted object that it finds, zone by zone."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which mistakes one run makes that another does not."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple

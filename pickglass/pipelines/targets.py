@@ -1,7 +1,5 @@
 """Which rows and decisions go to which model's folder."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Trying other thresholds on a run's saved scores, without inspecting again."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """One fit of one model, and storing it. The passes over the scans are Beam pipelines."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Charting many runs, night by night."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The pipeline that every audit runs, on every runner."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A roll's frames: what each one showed, and where it lies."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The hold list, and the decided items as a labelled manifest."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """An evaluation's worst mistakes, each with its place and a picture of that place."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass

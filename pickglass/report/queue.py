@@ -1,7 +1,5 @@
 """What the page is told of the items: a line for each, and the findings of the worst."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """All that follows from a run's records, its rules and its decisions, in one pass over them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

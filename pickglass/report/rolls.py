@@ -1,7 +1,5 @@
 """Grading rolls and shipments, from their frames."""
 
-from __future__ import annotations
-
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -80,7 +78,7 @@ class Roll:
             "frames_blank": causes[BLANK],
             "frames_in_doubt": causes[IN_DOUBT],
             "unseen": [asdict(stretch) for stretch in unseen],
-            "defects": list(map(_described, defects, points)),
+            "defects": list(map(_described, defects, points, strict=True)),
         }, defects
 
     def _causes(self, placed: list[Frame]) -> Counter[str]:

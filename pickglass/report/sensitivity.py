@@ -1,7 +1,5 @@
 """A model's sensitivity: in sentences, as JSON, and as a page that prints."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any

@@ -1,7 +1,5 @@
 """One roll's sheet for its buyer. It names no item, reviewer, file or other roll."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One roll's frames, from several runs that may each have seen some of it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

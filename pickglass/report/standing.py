@@ -1,7 +1,5 @@
 """Where each item stands once the controls, the buyer's rules, units and decisions are applied."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a run's items add up to, read one part at a time."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any

@@ -1,7 +1,5 @@
 """The measures that a trend shows, and where their marks go. Places are in percent of a plot."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby

@@ -1,14 +1,11 @@
 """A trend's `index.html`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from math import ceil
-from typing import TypeVar
 
 from pickglass.report import trend_charts as charts
 from pickglass.report.templating import templates
@@ -19,7 +16,6 @@ from pickglass.report.trend_tally import Tally
 MARK = b'id="trend"'
 """In the page, so that it can be told from any other."""
 
-Plot = TypeVar("Plot", Chart, Column)
 
 _LINES = 6  # in one chart
 _ROWS = 50  # of a column's values
@@ -83,7 +79,7 @@ class Breakdown:
         return _alike([Column.of(each, self.totals.values()) for each in measures])
 
 
-def _alike(plots: list[Plot]) -> list[Plot]:
+def _alike[Plot: (Chart, Column)](plots: list[Plot]) -> list[Plot]:
     """Those with anything to show. Kinds share the widest axis, so that they can be compared."""
     plots = [plot for plot in plots if plot]
     axes = [plot.axis for plot in plots if plot.measure.of_kind]

@@ -1,7 +1,5 @@
 """One run's goods, tallied by night, by style and by the columns that were asked for."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What a group of goods adds up to, in a size that does not grow with their number."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -41,7 +41,7 @@ def choose_runner(
     raise InputError(f"unknown runner {name!r}: choose direct, flink or dataflow")
 
 
-def find_job(address: "Address") -> "Job":
+def find_job(address: Address) -> Job:
     """A job that another process submitted."""
     from pickglass.runners.cluster import PortableJob, bypass_proxies
     from pickglass.runners.dataflow import DataflowJob

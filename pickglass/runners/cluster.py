@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import apache_beam as beam
 import grpc
@@ -19,8 +19,8 @@ from pickglass.runners.options import check_options, with_defaults
 from pickglass.schemas import InputError, PickglassError, RunError
 from pickglass.storage import files
 
-Graph: TypeAlias = Callable[[beam.Pipeline], None]
-Address: TypeAlias = dict[str, str]
+type Graph = Callable[[beam.Pipeline], None]
+type Address = dict[str, str]
 """What `find_job` needs to find a job from another process: its `runner`, and more."""
 
 LOOPBACK = ("localhost", "127.0.0.1")

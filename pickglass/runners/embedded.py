@@ -1,20 +1,16 @@
 """Running a Beam pipeline within this process, on threads."""
 
-from __future__ import annotations
-
 import logging
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from pickglass.schemas import PickglassError
-
-T = TypeVar("T")
 
 _VALUES: weakref.WeakValueDictionary[str, InProcess[Any]] = weakref.WeakValueDictionary()
 
@@ -39,7 +35,7 @@ def embedded_pipeline(threads: int = 1, flags: Sequence[str] = ()) -> beam.Pipel
     return beam.Pipeline(FnApiRunner(), options)
 
 
-class InProcess(Generic[T]):
+class InProcess[T]:
     """A value that a pipeline in this process shares, where Beam would give each step a copy."""
 
     def __init__(self, value: T) -> None:

@@ -1,7 +1,5 @@
 """Supervising local workers, so that a scan which crashes or hangs one costs only itself."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle

@@ -108,7 +108,7 @@ def main() -> None:
         results | "Report" >> beam.Map(lambda result: here.value.report(result))
         embedded.run(pipeline)
         channel.send("ended")
-    except (EOFError, BrokenPipeError):  # the supervisor has gone
+    except EOFError, BrokenPipeError:  # the supervisor has gone
         pass
     except Exception as error:
         channel.send(

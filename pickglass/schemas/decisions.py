@@ -1,7 +1,5 @@
 """What a person decided about an item."""
 
-from __future__ import annotations
-
 import hashlib
 import uuid
 from dataclasses import asdict, dataclass, field, replace

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
 
-Pixels: TypeAlias = "np.ndarray"
+type Pixels = np.ndarray
 """A scan: (H, W) grey or (H, W, 3) RGB; uint8 or uint16."""
 
 TOUCH = 3

@@ -1,9 +1,8 @@
 """How long jobs tell of their progress."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with a task's name, how much of it is done, and its total."""
 
 

@@ -1,7 +1,5 @@
 """One line of a manifest."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any

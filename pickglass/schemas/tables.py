@@ -7,7 +7,7 @@ records without `detail`, and `findings/` their candidates at or above the revie
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pickglass.schemas.inspection import Verdict
 from pickglass.schemas.rows import Row
 
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 
 _PLACE = [(name, pa.int64()) for name in ("x", "y", "width", "height")]
 BOX = pa.struct([*_PLACE, ("label", pa.string())])

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,8 +21,6 @@ from pickglass.storage.runs import Run
 LAYERS = ("scan", "expected", "heat")
 _MOST_EXPECTED = 16_000_000  # pixels
 _KEPT = 3  # scans, and as many inspections
-
-T = TypeVar("T")
 
 
 class Layers:
@@ -86,7 +84,7 @@ class _Recent:
     def __init__(self) -> None:
         self._values, self._lock = dict[Any, Any](), threading.Lock()
 
-    def get(self, record: Record, work_out: Callable[[Record], T]) -> T:
+    def get[T](self, record: Record, work_out: Callable[[Record], T]) -> T:
         key = record["scan_sha256"], record.get("page"), record["model_sha256"]
         with self._lock:
             value = self._values.pop(key) if key in self._values else work_out(record)

@@ -1,7 +1,5 @@
 """A run under review: its results as last gathered, and the decisions made since."""
 
-from __future__ import annotations
-
 import threading
 import uuid
 from collections.abc import Callable, Sequence
@@ -74,7 +72,7 @@ class Review:
     def _gather(self, sources: Sources, unwritten: Snapshot | None) -> Snapshot:
         try:
             return Snapshot(self._write(), sources, True, uuid.uuid4().hex[:8])
-        except (PickglassError, OSError):
+        except PickglassError, OSError:
             return unwritten or Snapshot(
                 Results.read(self.run), sources, False, uuid.uuid4().hex[:8]
             )

@@ -34,7 +34,7 @@ class Garment:
             self._zip()
         for _ in range(rng.choice([0, 0, 1, 2])):
             self._drawstring()
-        self._buttons(rng.choice([0, 3, 5, 8]))
+        self._buttons(int(rng.choice([0, 3, 5, 8])))
 
     def anywhere(self) -> np.ndarray:
         """A random x, y on the garment."""

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import fsspec
 import pyarrow as pa
@@ -24,9 +24,7 @@ from fsspec import AbstractFileSystem
 
 from pickglass.schemas import InputError
 
-T = TypeVar("T")
-U = TypeVar("U")
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _PROTOCOL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _SECRETS = re.compile(
@@ -82,7 +80,7 @@ def public(url: str) -> str:
     return redact(url) if "://" in url else url
 
 
-def retrying(action: Callable[[], T]) -> T:
+def retrying[T](action: Callable[[], T]) -> T:
     """Run `action`, again after a pause if it fails in a way that may pass. Raises only OSError."""
     try:
         return _RETRYING(action)
@@ -92,7 +90,7 @@ def retrying(action: Callable[[], T]) -> T:
         raise OSError(f"{type(error).__name__}: {error}") from error
 
 
-def overlapped(
+def overlapped[T, U](
     action: Callable[[T], U], each: Iterable[T], url: str, threads: int = 16
 ) -> Iterator[U]:
     """`map`, with several requests under way at once if `url`, where they go, is remote."""
@@ -293,7 +291,7 @@ def read_json(url: str) -> dict[str, Any]:
     """Empty if the file is not there."""
     try:
         return json.loads(read_bytes(url))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     except ValueError as error:
         raise InputError(f"{redact(url)} is damaged: {error}") from error

@@ -1,7 +1,5 @@
 """A stored record's scan and strip, read again to draw from. Neither need still be there."""
 
-from __future__ import annotations
-
 from pickglass.models import drawing
 from pickglass.models.evidence import TILE, Strip
 from pickglass.schemas import InputError, Pixels, ScanError

@@ -4,8 +4,6 @@ Workers add small files to `journal/`, which are compacted into the numbered par
 see `parts`. While a cluster has a job on the run, `plan/` says which.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -13,7 +11,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,7 +38,7 @@ _WRITTEN = {
     *REPORTS,
 }
 
-Rules: TypeAlias = Grading | Mapping[str, Any] | None
+type Rules = Grading | Mapping[str, Any] | None
 """A whole `Grading`; or some of its fields, to change in those that a run has kept."""
 
 

@@ -138,7 +138,7 @@ def since(url: str, stamp: str, sha256: str) -> Since:
     """The file is read only if its stamp has moved. Raises `RunError` if storage fails."""
     try:
         return Since.SAME if files.stat(url)[1] == stamp else _compared(url, sha256)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return Since.GONE
     except OSError as error:
         raise RunError(files.redact(f"cannot tell whether {url} has changed: {error}")) from error

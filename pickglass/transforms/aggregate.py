@@ -1,5 +1,7 @@
 """From records to metrics."""
 
+from __future__ import annotations  # Beam would evaluate them, and `Tally` is imported late
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -41,22 +43,22 @@ def _keyed(item: Record | Result, by: tuple[str, ...]) -> Iterator[tuple[tuple[s
 
 
 class _Tallies(beam.CombineFn):
-    def create_accumulator(self) -> "Tally":
+    def create_accumulator(self) -> Tally:
         from pickglass.models.metrics import Tally
 
         return Tally()
 
-    def add_input(self, tally: "Tally", record: Record) -> "Tally":
+    def add_input(self, tally: Tally, record: Record) -> Tally:
         return tally.add(record)
 
-    def merge_accumulators(self, tallies: Iterable["Tally"]) -> "Tally":
+    def merge_accumulators(self, tallies: Iterable[Tally]) -> Tally:
         return reduce(lambda total, tally: total.merge(tally), tallies)
 
-    def extract_output(self, tally: "Tally") -> "Tally":
+    def extract_output(self, tally: Tally) -> Tally:
         return tally
 
 
-def _assemble(tallies: list[tuple[tuple[str, str], "Tally"]]) -> dict[str, Any]:
+def _assemble(tallies: list[tuple[tuple[str, str], Tally]]) -> dict[str, Any]:
     slices: dict[str, dict[str, Any]] = {}
     whole = _Tallies().create_accumulator()
     for (column, value), tally in sorted(tallies, key=lambda pair: pair[0]):

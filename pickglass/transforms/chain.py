@@ -1,7 +1,5 @@
 """Checking, as a pipeline is built, that no stage is missing from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import apache_beam as beam

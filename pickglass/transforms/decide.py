@@ -1,7 +1,5 @@
 """From an inspected scan to its verdict and all that is stored about it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The element that travels from load to verdict."""
 
-from __future__ import annotations
-
 import pickle
 from collections import Counter
 from dataclasses import dataclass, field, replace

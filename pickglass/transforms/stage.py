@@ -1,7 +1,5 @@
 """The base classes of the stages that work on a `Scan`."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -3,8 +3,6 @@
 A figure that is undefined is None, with its reason under `undefined`.
 """
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Adding records up, in a state of bounded size that merges in any order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any

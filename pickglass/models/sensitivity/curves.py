@@ -3,8 +3,6 @@
 No shape of curve is assumed, since one that levels off short of 100% is what marks a blind spot.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

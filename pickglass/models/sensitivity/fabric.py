@@ -49,7 +49,7 @@ class FabricRig(Rig):
         within = before = np.atleast_3d(scan[box.slices]).astype(np.float32)
         if trial.shape == "hole":  # no weave shows in it
             around = [slice(max(s.start - _SURROUND, 0), s.stop + _SURROUND) for s in box.slices]
-            within = np.atleast_3d(scan[tuple(around)]).mean(axis=(0, 1))
-        within = within * self.shapes[trial.shape].strengths[trial.strength]
-        np.atleast_3d(scan)[box.slices] = np.round(before + cover[..., None] * (within - before))
+            within = np.atleast_3d(scan[tuple(around)]).mean(axis=(0, 1), dtype=np.float32)
+        change = within * self.shapes[trial.shape].strengths[trial.strength] - before
+        np.atleast_3d(scan)[box.slices] = np.round(before + cover[..., None] * change)
         return box

@@ -1,7 +1,5 @@
 """Planting test objects in one scan, several at a time, and seeing which are found."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -3,8 +3,6 @@
 A grey level measures how much of the beam passed, so a scan is never stretched by its histogram.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

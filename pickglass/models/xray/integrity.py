@@ -1,7 +1,5 @@
 """Whether a scan is whole and sharp: no dead or stalled lines, and all of the product in view."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +12,7 @@ from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import ScanError
 
-Faults = dict[str, tuple[float, str]]
+type Faults = dict[str, tuple[float, str]]
 """For each measure, its value and the error to give if that is too high."""
 
 # For each measure: the lowest limit that it may have, and the factor from the highest value in
@@ -74,7 +72,8 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
     Returns:
         The measures, with those that name a cause most surely first.
     """
-    grey, found = pyramid.images[0], Faults()
+    grey = pyramid.images[0]
+    found: Faults = {}
     rows = _line_faults(Lines.of(grey, belt, ignore), "row")
     columns = _line_faults(Lines.of(grey.T, belt, None if ignore is None else ignore.T), "column")
     for name in _LINE_LIMITS:

@@ -1,7 +1,5 @@
 """A scan line by line: which lines are dead or stalled, and where the product is cut off."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

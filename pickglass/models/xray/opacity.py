@@ -3,8 +3,6 @@
 A zip's slider may be very dark, but nothing so dark in the line's goods is as large as a coin.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A scan at every size: whole, halved, quartered, and so on."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """What either method knows of its scanner and its goods, and the checks run on every scan."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any

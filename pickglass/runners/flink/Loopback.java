@@ -19,7 +19,7 @@ public class Loopback {
     address.setAccessible(true);
     address.setInt(wildcard, 0x7f000001);
     if (!new InetSocketAddress(0).getAddress().isLoopbackAddress()) {
-      throw new IllegalStateException("cannot keep this Java's servers on loopback; use Java 17");
+      throw new IllegalStateException("cannot keep this Java's servers on loopback; use Java 25");
     }
 
     Thread follow = new Thread(() -> {

@@ -14,7 +14,7 @@
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>2.0.16</version>
+      <version>2.0.20</version>
     </dependency>
   </dependencies>
 </project>

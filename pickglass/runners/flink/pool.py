@@ -80,7 +80,7 @@ def worker_pool(port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
 class OwnPool:
     """A pool for one job, in a process of its own. It ends once both command and job have."""
 
-    def __enter__(self) -> "OwnPool":
+    def __enter__(self) -> OwnPool:
         log, self._log = tempfile.mkstemp(".log", "pickglass-workers-")
         self._process = subprocess.Popen(
             [*_PYTHON, f"from {__name__} import _serve; _serve({self._log!r})"],

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-import apache_beam as beam
 import grpc
 from apache_beam.portability.api import beam_job_api_pb2, beam_job_api_pb2_grpc
 from filelock import FileLock
@@ -19,6 +18,8 @@ from filelock import FileLock
 from pickglass.schemas import InputError, RunError
 
 FLINK = "1.20"
+JOB_SERVER = "2.77.0"
+"""The Beam release of the job server. It speaks Beam's portable API, as later SDKs do."""
 _MAIN = "org.apache.beam.runners.flink.FlinkJobServerDriver"
 _OPENED = (
     "java.lang",
@@ -38,7 +39,7 @@ rest.bind-address: 127.0.0.1
 """
 _OWN_JAR = (
     "download "
-    f"org.apache.beam:beam-runners-flink-{FLINK}-job-server:{beam.__version__} from Maven Central "
+    f"org.apache.beam:beam-runners-flink-{FLINK}-job-server:{JOB_SERVER} from Maven Central "
     "and pass it as --flink_job_server_jar"
 )
 
@@ -48,8 +49,7 @@ def java() -> str:
     if found := shutil.which("java", path=home and f"{home}/bin"):
         return found
     raise InputError(
-        "Flink needs Java, and none was found: install a JDK, 11 or "
-        "17, and put it on PATH or set JAVA_HOME"
+        "Flink needs Java, and none was found: install a JDK, and put it on PATH or set JAVA_HOME"
     )
 
 
@@ -62,7 +62,7 @@ def classpath(jar: str | None = None) -> str:
             )
         return jar
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pickglass")
-    folder = cache / f"beam-{beam.__version__}-flink-{FLINK}"
+    folder = cache / f"beam-{JOB_SERVER}-flink-{FLINK}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "flink.lock"):
         if not folder.is_dir():
@@ -84,7 +84,7 @@ def _fetch(folder: Path) -> None:
             "-q",
             "dependency:copy-dependencies",
             "-DoutputDirectory=jars",
-            f"-Dbeam={beam.__version__}",
+            f"-Dbeam={JOB_SERVER}",
             f"-Dflink={FLINK}",
         ]
         fetched = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)

@@ -10,5 +10,5 @@ def orientation_in(block: bytes | None) -> int | None:
     try:
         (exif := Image.Exif()).load(block or b"")
         return exif.get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, OSError, struct.error):
+    except SyntaxError, ValueError, OSError, struct.error:
         return None

@@ -31,7 +31,7 @@ class _Layout(NamedTuple):
     """Where the scan's data begins."""
 
     @classmethod
-    def of(cls, data: bytes) -> "_Layout":
+    def of(cls, data: bytes) -> _Layout:
         segments, end = list[bytes](), 2
         while not segments or segments[-1][1] != _SCAN:
             if not (marker := _MARKER.search(data, end)):

@@ -1,7 +1,5 @@
 """What every format's reader gives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What one label file says of one scan, before it is known which scan that is."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

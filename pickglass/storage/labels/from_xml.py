@@ -17,7 +17,7 @@ def read(source: str, data: bytes) -> list[Entry] | None:
         return None
     try:
         root = ElementTree.fromstring(data)
-    except (ElementTree.ParseError, ValueError):  # saved in a code page, as on Windows
+    except ElementTree.ParseError, ValueError:  # saved in a code page, as on Windows
         root = ElementTree.fromstring(str(charset_normalizer.from_bytes(data).best()))
     if root.tag == "annotation":
         return [_voc(source, root)]

@@ -1,7 +1,5 @@
 """Reading all the label files among a folder's scans, and giving each scan what they say of it."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 from collections.abc import Iterator

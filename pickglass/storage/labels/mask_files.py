@@ -89,7 +89,7 @@ def _look_drawn(folder: str, paths: list[str]) -> bool:
     def drawn(path: str) -> bool:
         try:
             return could_be_mask(images.read(files.read_bytes(f"{folder}/{path}")).values)
-        except (ScanError, OSError):
+        except ScanError, OSError:
             return True
 
     return all(drawn(paths[n]) for n in {0, len(paths) // 2, len(paths) - 1})

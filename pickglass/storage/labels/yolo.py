@@ -50,7 +50,7 @@ def _dataset(path: str, data: bytes) -> Dataset | None:
         numbered = names.items() if isinstance(names, dict) else enumerate(names)
         plain = {int(n): str(name) for n, name in numbered if not isinstance(name, list | dict)}
         return Dataset(path, plain, "kpt_shape" in content)
-    except (yaml.YAMLError, TypeError, KeyError, ValueError, RecursionError):  # another's settings
+    except yaml.YAMLError, TypeError, KeyError, ValueError, RecursionError:  # another's settings
         return None
 
 

@@ -1,7 +1,5 @@
 """INPUT to rows: a manifest's file, a folder, a glob, one image, or what a program holds."""
 
-from __future__ import annotations
-
 import bisect
 import glob
 import itertools
@@ -10,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 from fsspec.utils import glob_translate
@@ -23,7 +21,7 @@ from pickglass.storage.manifests.numbers import decimal_mark
 from pickglass.storage.manifests.rows import column_names, parse_row, passed_columns
 from pickglass.storage.manifests.sheet import Sheet
 
-Source: TypeAlias = files.PathLike | Any
+type Source = files.PathLike | Any
 """A path; or an array, a list of arrays, paths or dicts, or an Arrow or pandas table."""
 
 

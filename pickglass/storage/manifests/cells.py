@@ -162,7 +162,7 @@ def paths(value: Any) -> list[str]:
     """A list of them, or the same as JSON."""
     try:
         found = (json.loads(value) if isinstance(value, str) and value else value) or []
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         found = None
     if not isinstance(found, list) or not all(isinstance(each, str) for each in found):
         raise ValueError('cannot read `more_mask_paths`: write a list, such as ["a.png"]')

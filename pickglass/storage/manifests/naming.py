@@ -1,7 +1,5 @@
 """Columns that come from each scan's path, and the scale: `--names` and `--mm-per-pixel`."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from dataclasses import dataclass, replace

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
 TITLE_LINES = 30
 """The most that may come before a header."""
 
-Line: TypeAlias = tuple[int, Sequence[Any]]
+type Line = tuple[int, Sequence[Any]]
 """A row's number, and its cells in the schema's order."""
 
 

@@ -41,7 +41,7 @@ def read_workbook(url: str, column: str = "image_path") -> Sheet:
             found = {
                 each.title: table for each in book.worksheets if (table := _table(each, column))
             }
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:  # whatever the zip and XML libraries raise
         raise InputError(f"{url} cannot be read as a workbook: {error}") from error

@@ -1,7 +1,5 @@
 """The default fabric method: subtract the cloth as it should look, and filter what is left."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -78,6 +76,11 @@ class DefaultFabricDetector(FabricDetector):
         """A motif's side in the scan's pixels; 0 for plain cloth."""
         return self.pattern.bank.span if self.pattern else 0
 
+    @property
+    def printed(self) -> bool:
+        """Whether the cloth has a design that is not subtracted."""
+        return False
+
     def specimen(self) -> Pixels:
         mask = self.camera.ignore
         shape = (max(256, 2 * self.repeat),) * 2 if mask is None else mask.shape
@@ -126,7 +129,7 @@ class DefaultFabricDetector(FabricDetector):
             return [Finding.whole_frame(frame.shape, "another scale")]
         if reason := self.style.mismatch(scores.appearance, self.pattern is not None):
             return [Finding.whole_frame(frame.shape, reason)]
-        found = outline(scores.scores, scores.residual, self.repeat, frame)
+        found = outline(scores.scores, scores.residual, self.repeat, frame, self.printed)
         areas = [each.area for each in found if each.score >= 1]
         if len(areas) > MOST_FINDINGS or sum(areas) > _MOSTLY_DEFECTIVE * frame.area:
             return [Finding.whole_frame(frame.shape, "defective all over")]

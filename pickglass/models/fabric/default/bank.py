@@ -1,7 +1,5 @@
 """The bank of motifs, and the cloth as it should look, blended from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 
@@ -142,7 +140,7 @@ class MotifBank:
         Returns:
             Their codes, float32 (N, COMPONENTS + 1). The last column is 0.
         """
-        return reduce(np.add, map(np.matmul, patches, self._bases))
+        return reduce(np.add, map(np.matmul, patches, self._bases, strict=True))
 
     def nearest(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Match patches to motifs, after bringing their contrast to the motifs'.

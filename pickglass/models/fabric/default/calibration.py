@@ -4,8 +4,6 @@ One frame cannot show how far the next may go. So a limit starts from what woven
 general, and follows the style's own frames more closely the more of them there are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

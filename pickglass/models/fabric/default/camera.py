@@ -1,7 +1,5 @@
 """A model's camera settings, and cutting the cloth out of a scan with them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

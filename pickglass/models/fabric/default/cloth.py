@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -30,7 +29,7 @@ _FIRST_LINE = 0.45  # on a pattern, the edge is the first step with this share o
 _SELVEDGE_MARGINS = np.array([[0.03], [0.15], [0.3]])
 _UNUSUAL_SHARE = 0.25  # the selvedge extends while at least this share of its columns is unusual
 
-Margin: TypeAlias = tuple[int, int] | None
+type Margin = tuple[int, int] | None
 """The widths of the background and of the selvedge; None if the cloth runs past the frame."""
 
 

@@ -1,7 +1,5 @@
 """Whether a frame is good enough to judge: sharp, evenly lit, and of the model's weave."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """One edge of the cloth: followed line by line, straightened, and measured for damage."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

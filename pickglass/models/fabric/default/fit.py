@@ -33,9 +33,9 @@ _FEW_FRAMES = 4  # with fewer references, a mark of the camera cannot be told fr
 _MARK_QUANTILE = 0.7  # of a mark's heights over the frames; a defect on it in a few is left out
 _LEAST_RANGE = 3  # grey levels; a frame with a smaller range is blank
 
-CameraCells = dict[tuple[int, ...], np.ndarray]
+type CameraCells = dict[tuple[int, ...], np.ndarray]
 """For each size of scan, the camera's marks: see `calibration.recurring`."""
-StatsOf = Callable[[Pixels], tuple[Frame, FrameStats]]
+type StatsOf = Callable[[Pixels], tuple[Frame, FrameStats]]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -14,7 +13,7 @@ from pickglass.models.kernels import kernel
 from pickglass.models.memo import Memoised
 from pickglass.schemas import Box
 
-Window: TypeAlias = tuple[slice, slice]
+type Window = tuple[slice, slice]
 
 PEDESTAL = 0.25
 """This share of the cloth's highlights is added before the log, so that blacks do not dominate."""

@@ -1,7 +1,5 @@
 """The repeat of a pattern, from its 2-D autocorrelation: upright, rotated, diagonal or striped."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

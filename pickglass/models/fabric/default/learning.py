@@ -1,7 +1,5 @@
 """Learning what clean cloth is like from a few frames: its pattern, and its usual misfit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

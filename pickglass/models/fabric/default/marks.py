@@ -4,8 +4,6 @@ A mark is kept for each filter and sign that it moves. So a stronger thing at th
 still found, as is a thing of another shape or shade, and no other place is affected.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Filters matched to spots, blotches and lines, and the kinds of defect that each one looks for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -35,7 +35,9 @@ _GAPS = (3, 15)  # the least and most half-size pixels of a gap that is closed
 _SAMPLED_SIDE, _LEAST_SAMPLES = 40, 50  # clean cloth is sampled on such a grid, if enough is left
 
 
-def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -> list[Finding]:
+def outline(
+    scores: np.ndarray, residual: Residual, repeat: int, frame: Frame, printed: bool = False
+) -> list[Finding]:
     """Outline what scores highly.
 
     Args:
@@ -43,6 +45,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         residual: The frame less its expected cloth, in which outlines are traced.
         repeat: A motif's side in the scan's pixels; 0 for plain cloth.
         frame: The cloth.
+        printed: Whether the residual holds a design. No outline then reaches past the high scores.
 
     Returns:
         Unlabelled findings with masks, in the scan's pixels, worst first.
@@ -69,7 +72,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
         beside = float((within[window] * cv2.dilate(region, _APART, iterations=3)).max())
         if beside > (_ECHO * seed.score if seed.score >= 1 else 0):
             continue
-        height = _trace(residual.unweighted(window), scores[window] * region, repeat)
+        height = _trace(residual.unweighted(window), scores[window] * region, repeat, printed)
         own = np.maximum(scores[window], 1e-3) * (height >= 1)
         own = own / own.max() * np.float32(seed.score)  # its best part takes the seed's score
         np.maximum(within[window], own, out=within[window])
@@ -79,7 +82,7 @@ def outline(scores: np.ndarray, residual: Residual, repeat: int, frame: Frame) -
     return [each for each in found if each.area]
 
 
-def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarray:
+def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int, printed: bool) -> np.ndarray:
     """A map that is 1 or more within the defect under the scores in `seed`.
 
     It comes from whichever view of `planes`, the grain, the tone and any hues, fits it best.
@@ -97,6 +100,8 @@ def _trace(planes: list[np.ndarray], seed: np.ndarray, repeat: int) -> np.ndarra
         runs = [along] if repeat else [(1, 1), along]
     views = (view for run in runs for view in _views(planes, clean, repeat, run))
     heights = [_height(view, core, region) for view in views if view.max() >= _FAINT]
+    if printed:
+        heights = [each * region for each in heights]
     heights = [each for each in heights if each.max() >= 1] + [seed / (_FALLBACK * peak)]
     return max(heights, key=lambda height: _explained_energy(height >= 1, excess, noise))
 

@@ -1,7 +1,5 @@
 """What a model knows of a pattern, and that pattern as a frame should show it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """How the cloth lies in a frame, and the motifs turned and stretched to lie the same way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 

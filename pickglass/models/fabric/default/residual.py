@@ -1,7 +1,5 @@
 """How the cloth differs from what is expected of it, kept at half size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

@@ -1,7 +1,5 @@
 """From a residual to each filter's response in deviations, and from those to a score map."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

@@ -1,7 +1,5 @@
 """Checking the cloth's width and edges against the references'."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress

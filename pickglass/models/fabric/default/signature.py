@@ -4,8 +4,6 @@ On that grid, turning the cloth shifts a signature along its columns, and a chan
 it along its rows. `texture.Texture` measures a frame's signature.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache

@@ -1,7 +1,5 @@
 """Whether a frame as a whole is the cloth that the model knows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 

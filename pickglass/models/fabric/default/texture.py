@@ -1,7 +1,5 @@
 """A frame's power spectrum, which shows its focus, its noise, and the pitch of its weave."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

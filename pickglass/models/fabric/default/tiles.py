@@ -1,7 +1,5 @@
 """A frame set against its expected cloth, a tile at a time, so that memory stays bounded."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Where a pattern may differ from its motifs without being defective."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The fabric method of Koulali and Eskil (arXiv 2312.00224)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Self
 

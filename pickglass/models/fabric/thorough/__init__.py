@@ -1,7 +1,5 @@
 """The thorough fabric method: the default's filters, and a pretrained network's opinion."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -35,6 +33,10 @@ class ThoroughFabricDetector(DefaultFabricDetector):
     method = "thorough"
 
     opinion: Opinion = field(kw_only=True)
+
+    @property
+    def printed(self) -> bool:
+        return self.opinion.most_distant is not None
 
     def score(self, frame: Frame, tile: int = TILE) -> Fused:
         scored, measures = super().score(frame, tile), self.opinion.measure(frame)

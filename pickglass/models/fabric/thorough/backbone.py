@@ -3,8 +3,6 @@
 Later blocks say what kind of thing is pictured. These say what its surface is like.
 """
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import threading

@@ -10,6 +10,7 @@ from pickglass.models.fabric.default import DefaultFabricDetector, suitability
 from pickglass.models.fabric.default.fit import DefaultFabricRecipe
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lattice import Lattice
+from pickglass.models.fabric.default.marks import Marks
 from pickglass.models.fabric.thorough import ThoroughFabricDetector
 from pickglass.models.fabric.thorough.backbone import PATCH, Backbone
 from pickglass.models.fabric.thorough.learning import learn_opinion
@@ -22,6 +23,7 @@ from pickglass.schemas.progress import Progress, quietly
 # coarse view.
 _PATCHES, _PRINT_PATCHES = 300, 800
 _DISTANCE_SLACK = 0.1  # in logs, beyond the most distant reference
+_GROSS = 2  # a flaw's score by the filters
 _SURE = 1.1  # a known defect should score this much by the network,
 _CLEAR = 1.3  # if it stands out this many times further than any reference does
 
@@ -62,8 +64,9 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
         ] or [filters.normalize(scans[0])]
         patches = _PRINT_PATCHES if printed else _PATCHES
         progress("Practising", 0, 1)
+        flaws = [_flaws(filters, frame) for frame in clean]
         opinion = learn_opinion(
-            Backbone.of(self.network), clean, patches, self.seed, samples.workers
+            Backbone.of(self.network), clean, flaws, patches, self.seed, samples.workers
         )
         progress("Practising", 1, 1)
         opinion = _told(opinion, filters, samples, is_reference)
@@ -78,6 +81,11 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
         settings = {name: getattr(filters, name) for name in filters.__dataclass_fields__}
         model = ThoroughFabricDetector(**settings, opinion=opinion)
         return replace(fitted, detector=model, steps=[*fitted.steps, Step("Network", text)])
+
+
+def _flaws(filters: DefaultFabricDetector, frame: Frame) -> np.ndarray:
+    """Where a reference has a gross flaw. Learned as clean, it would hide its like everywhere."""
+    return replace(filters, marks=Marks()).score(frame).scores > _GROSS
 
 
 def _told(

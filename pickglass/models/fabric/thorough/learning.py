@@ -1,7 +1,5 @@
 """Learning the network's opinion of one style, from clean frames and defects planted in them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,13 +9,15 @@ import numpy as np
 
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.thorough.backbone import PATCH, TILE, Backbone
-from pickglass.models.fabric.thorough.opinion import Discriminant, Opinion, resized
+from pickglass.models.fabric.thorough.opinion import Discriminant, Opinion, near, resized
 from pickglass.models.fabric.thorough.practice import varied, with_defects
 
 _ZOOMS = (0.3, 1.2)  # the least and most that a frame is resized by
 _PRACTICE_PATCHES = 18_000  # in all practice frames together
 _MOST_PRACTICE_FRAMES = 200
 _DEFECTIVE, _CLEAN = 0.15, 0.03  # of a patch that is covered; and at most, of any beside it
+_NO_FOLD = 2  # the label of cloth that is not learned from
+_MOST_FLAWED = 0.3  # over more of a frame, it is the cloth's own look
 _SHRINKAGE = 0.03  # of the mean variance, which is added in every direction
 
 _USUAL_LIMITS = np.array([4.5, 1.3])  # by `MEASURES`, for cloth in general
@@ -53,13 +53,19 @@ class Patches:
 
 
 def learn_opinion(
-    backbone: Backbone, frames: Sequence[Frame], size: int, seed: int, workers: int
+    backbone: Backbone,
+    frames: Sequence[Frame],
+    flaws: Sequence[np.ndarray],
+    size: int,
+    seed: int,
+    workers: int,
 ) -> Opinion:
     """Learn one style. The result has no marks yet.
 
     Args:
         backbone: Describes the patches.
         frames: Clean cloth.
+        flaws: For each frame, a mask at any scale of the places not to learn from.
         size: About how many patches a frame is resized to.
         seed: For the practice frames.
         workers: How many threads to use.
@@ -68,6 +74,9 @@ def learn_opinion(
     zoom = float(np.clip(PATCH * np.sqrt(size / area), *_ZOOMS))
     images = [resized(frame, zoom) for frame in frames]
     folds = [_folds(image.shape[:2], n, len(images)) for n, image in enumerate(images)]
+    for fold, flaw in zip(folds, flaws, strict=True):
+        if (flawed := near(flaw, _by_patch(fold).shape)).mean() < _MOST_FLAWED:
+            fold[flawed.repeat(PATCH, 0).repeat(PATCH, 1)] = _NO_FOLD
 
     def practise(number: int) -> tuple[np.ndarray, ...]:
         rng, shown = np.random.default_rng((seed, number)), number % len(images)
@@ -75,6 +84,7 @@ def learn_opinion(
         image, covered = with_defects(image, rng)
         covered = cv2.resize(covered, _by_patch(covered).shape[::-1], interpolation=cv2.INTER_AREA)
         known = (covered > _DEFECTIVE) | (cv2.dilate(covered, None) < _CLEAN)
+        known &= _by_patch(fold) != _NO_FOLD
         return backbone.describe(image)[known], covered[known] > _DEFECTIVE, _by_patch(fold)[known]
 
     count = round(_PRACTICE_PATCHES / _by_patch(folds[0])[:TILE, :TILE].size)
@@ -86,7 +96,7 @@ def learn_opinion(
         )
     rng = np.random.default_rng(seed)
     for features, fold in zip(described, map(_by_patch, folds), strict=True):
-        taken = rng.random(fold.shape) < TILE**2 / fold.size
+        taken = (rng.random(fold.shape) < TILE**2 / fold.size) & (fold != _NO_FOLD)
         parts.append((features[taken], np.zeros(taken.sum(), bool), fold[taken]))
     patches = Patches(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -94,7 +104,7 @@ def learn_opinion(
     highest, distances = [], []
     for features, fold in zip(described, map(_by_patch, folds), strict=True):
         first, second = (half.measure(features) for half in halves)
-        maps = np.where(fold, first.maps, second.maps)
+        maps = np.where(fold, first.maps, second.maps) * (fold != _NO_FOLD)
         unflawed = _FLAW * np.quantile(maps, 0.9, axis=(1, 2)) if len(frames) < 3 else np.inf
         highest.append(np.minimum(maps.max(axis=(1, 2)), unflawed))
         distances.append(np.where(fold, first.distance, second.distance).max())

@@ -1,7 +1,5 @@
 """The network's opinion of each place in a frame, on the scale of the filters' scores."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +22,12 @@ def resized(frame: Frame, zoom: float) -> np.ndarray:
     size = [PATCH * max(round(side * zoom / PATCH), 2) for side in frame.cloth.shape[1::-1]]
     how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     return np.atleast_3d(cv2.resize(frame.cloth, size, interpolation=how)).astype(np.float32)
+
+
+def near(mask: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """bool, of the `grid`'s shape: the patches that see a mask, as each sees its neighbours too."""
+    covered = cv2.resize(mask.astype(np.float32), grid[::-1], interpolation=cv2.INTER_AREA)
+    return cv2.dilate(covered, None) > 0
 
 
 class Measures(NamedTuple):
@@ -67,7 +71,7 @@ class Opinion:
     limits: np.ndarray
     """Shape (2,): the value of each of `MEASURES` that scores 1."""
     most_distant: float | None
-    """A frame with a greater `Measures.distance` is of another style. None if it is not checked."""
+    """A frame with a greater `Measures.distance` is of another style. None but for a print."""
     marks: np.ndarray = field(default_factory=lambda: np.empty((0, 5), np.float32))
     """Shape (N, 5): a reference's height and width, and the x, y and score of a patch in it that
     scores over `TOLERATED`. As much is tolerated at that place, in scans of that size."""
@@ -84,6 +88,8 @@ class Opinion:
         columns = ((x - box.x) * scores.shape[1] // box.width).astype(int)
         inside = (rows >= 0) & (rows < len(scores)) & (columns >= 0) & (columns < scores.shape[1])
         np.maximum.at(tolerated, (rows[inside], columns[inside]), heights[inside])
+        if frame.ignored is not None:
+            scores[near(frame.ignored, scores.shape)] = 0
         return scores * TOLERATED / tolerated
 
     def marks_in(self, frame: Frame, measures: Measures) -> np.ndarray:

@@ -96,7 +96,7 @@ def _shape(
     breadth = log_uniform(rng, *(_BLOB_RADII if shape == "blob" else _LINE_WIDTHS))
     if shape == "line":
         heading = rng.integers(4) * np.pi / 2 if rng.random() < 0.4 else rng.uniform(0, 2 * np.pi)
-        length, bend = log_uniform(rng, *_LINE_LENGTHS), rng.choice([0, 0.2, 0.8])
+        length, bend = log_uniform(rng, *_LINE_LENGTHS), float(rng.choice([0, 0.2, 0.8]))
         path = wander(rng, centre, heading, length, bend)
     else:
         angles = np.linspace(0, 2 * np.pi, 25)

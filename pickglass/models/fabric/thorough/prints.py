@@ -15,6 +15,7 @@ from pickglass.models.fabric.default.marks import Marks
 from pickglass.models.fabric.default.residual import residual
 from pickglass.models.fabric.default.scoring import Responses
 from pickglass.models.fabric.default.signature import KnownWeaves
+from pickglass.models.fabric.default.style import Appearance, Style
 from pickglass.schemas import Pixels
 
 _STEADY = 0.04  # the share by which true cloth's breadth may differ between frames
@@ -34,6 +35,7 @@ _WIDER = {
     "smoothest_down": 0.5,
     "least_structure": 0.7,
 }
+_BUSIER = 2  # a frame with more of the design, or less, may differ in texture this much further
 
 
 def print_camera(camera: Camera, scans: Sequence[Pixels]) -> Camera:
@@ -63,5 +65,11 @@ def allowing_for_design(
     return replace(
         model,
         limits=np.maximum(model.limits, (_HEADROOM + _UNSEEN / len(scans)) * design),
+        style=Style(_busier(model.style.least, 1 / _BUSIER), _busier(model.style.most, _BUSIER)),
         condition=replace(model.condition, ranges=ranges, variability=1.0, weaves=KnownWeaves()),
     )
+
+
+def _busier(frame: Appearance, factor: float) -> Appearance:
+    names = "grain", "spot", "streaks"
+    return replace(frame, **{name: factor * getattr(frame, name) for name in names})

@@ -1,7 +1,5 @@
 """The default X-ray method: dark peaks, a cheap prefilter, and then an ensemble of small CNNs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Finding objects too large to be peaks, by the same kind of search on the reduced scan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Learning to tell large objects from the line's goods, by planting them in its scans."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

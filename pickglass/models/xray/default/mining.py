@@ -1,7 +1,5 @@
 """Turning one labelled scan into examples. The fitting pipeline maps these over the scans."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 

@@ -4,8 +4,6 @@ A scan has only one or two zip sliders, so few objects can be planted on them in
 each clean crop that looks like an object is shown again and again, with and without a real one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

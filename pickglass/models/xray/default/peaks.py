@@ -1,7 +1,5 @@
 """Places darker than their surroundings, however thick the garment is there."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

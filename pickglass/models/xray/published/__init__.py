@@ -1,7 +1,5 @@
 """The X-ray method of Boresta, Colombo and De Santis (arXiv 2207.12720)."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 

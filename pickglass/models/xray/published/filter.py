@@ -1,7 +1,5 @@
 """The paper's multi-threshold filter (its section 3.2): shape, density and growth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The paper's CNN (its sections 3.3 and 4.2): convolution, ReLU and pooling, then dense layers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

@@ -4,8 +4,6 @@ Closing the dark mask at every threshold equals one grey opening of the scan. Th
 read once into horizontal runs, and all that follows costs time by the run, not by the pixel.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise

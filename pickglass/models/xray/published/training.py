@@ -29,7 +29,7 @@ class Crops:
     scan: np.ndarray
     """int (N,)."""
 
-    def where(self, keep: np.ndarray) -> "Crops":
+    def where(self, keep: np.ndarray) -> Crops:
         return Crops(self.views[keep], self.true[keep], self.scan[keep])
 
 

@@ -1,6 +1,7 @@
 """Train the X-ray networks on simulated garments and packed goods, and write their weights.
 
-It takes about 40 minutes on two cores, and 6 GB of memory.
+It takes about an hour on two cores, and 6 GB of memory. After an interruption, it goes on from the
+last network that it finished.
 """
 
 import argparse
@@ -98,7 +99,7 @@ def classifier_of(examples: Examples, large: bool, steps: int) -> dict[str, np.n
         np.random.default_rng(SEED),
         lambda: None,
     )
-    return networks.weights(classifier, "large." if large else "small.")
+    return networks.weights(classifier, "")
 
 
 def main() -> None:
@@ -111,14 +112,23 @@ def main() -> None:
     use_one_thread()
     torch.manual_seed(SEED)
     peaks(None, False, 0)  # compiles the kernels once, for all workers
+    unfinished = settings.output.with_suffix(".unfinished")
+    weights = safetensors.numpy.load_file(unfinished) if unfinished.exists() else {}
+
+    def part(prefix: str, train: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """One network's weights: those that an interrupted run left, or else new ones."""
+        if not any(name.startswith(prefix) for name in weights):
+            weights.update({prefix + name: value for name, value in train().items()})
+            safetensors.numpy.save_file(weights, unfinished)
+            print(f"Trained {prefix}", flush=True)
+        return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+
     with multiprocessing.get_context("fork").Pool() as pool:  # before CUDA starts
-        first = prefilter_of(pool, scans // 3, steps // 2)
-        weights = {f"prefilter.{name}": value for name, value in first.items()}
-        small = mined(pool, partial(peaks, first, True), range(scans))
-        large = pool.map_async(blobs, range(scans), 8)
-        weights |= classifier_of(small, False, steps)
-        weights |= classifier_of(Examples.join(large.get()), True, steps // 3)
-    safetensors.numpy.save_file(weights, settings.output)
+        first = part("prefilter.", partial(prefilter_of, pool, scans // 3, steps // 2))
+        small = partial(peaks, first, True)
+        part("small.", lambda: classifier_of(mined(pool, small, range(scans)), False, steps))
+        part("large.", lambda: classifier_of(mined(pool, blobs, range(scans)), True, steps // 3))
+    unfinished.replace(settings.output)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test test-flink test-installs lint bench
+.PHONY: demo test test-flink test-slow test-installs lint bench
 
 demo: .venv/.app
 	$(BIN)/pickglass demo
@@ -12,6 +12,9 @@ test: .venv/.dev
 
 test-flink: .venv/.dev
 	$(BIN)/pytest -m flink
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
 
 test-installs: .venv/.dev .tools/bin/prism
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -m installs

@@ -171,17 +171,14 @@ def main() -> None:
     arguments.add_argument("--method", choices=["default", "thorough"], default="default")
     arguments.add_argument("--fits", nargs="+", choices=FITS, default=[*FITS])
     settings = arguments.parse_args()
-    fits = list(dict.fromkeys(["1 reference", *settings.fits]))
+    fits = settings.fits
     every = styles(settings.data.resolve())
     names = [name for name, rows in every.items() if sum(not row["label"] for row in rows) > 8]
     with workspace(settings.keep) as folder:
+        widest = evaluated(folder, every, "1 reference", 0, settings.method)
         runs = {
             (fit, choice): evaluated(
-                folder,
-                every if (FITS[fit], choice) == (1, 0) else {name: every[name] for name in names},
-                fit,
-                choice,
-                settings.method,
+                folder, {name: every[name] for name in names}, fit, choice, settings.method
             )
             for fit in fits
             for choice in range(3)
@@ -205,11 +202,11 @@ def main() -> None:
             ["No clean test frames", "Located"],
             (
                 [name, f"{(each.on_defect >= 1).sum()} of {len(each.on_defect)}"]
-                for name, each in found["1 reference"][0].items()
+                for name, each in scores(widest).items()
                 if name not in names
             ),
         )
-        table(["Set", "Labelled", "Named"], kinds(runs["1 reference", 0]))
+        table(["Set", "Labelled", "Named"], kinds(widest))
     cloths = sorted(path for path in (settings.data / "patterns").iterdir() if path.is_dir())
     table(["Cloth", "Pairs that pass", "Highest score"], map(patterns, cloths))
 

@@ -49,6 +49,7 @@ def read_while_running(run, seconds):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(tmp_path, night):
     """Some land as it starts, and the others once it has stored more than it had."""
     (command, expected), rng, kept = night, random.Random(0), [0]

@@ -106,6 +106,7 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.flink
+@pytest.mark.slow
 def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
     tmp_path, cluster, fabric_set, fabric_model
 ):
@@ -147,6 +148,7 @@ def test_watching_on_a_cluster_counts_each_scan_once_across_a_failure(
 
 
 @pytest.mark.flink
+@pytest.mark.slow
 def test_a_job_server_of_ones_own(tmp_path, cluster, fabric_set, fabric_model):
     """It takes an audit, and a user's own pipeline."""
     manifest = repeated(tmp_path / "m.parquet", fabric_set, 14)
@@ -168,6 +170,7 @@ def test_a_job_server_of_ones_own(tmp_path, cluster, fabric_set, fabric_model):
 
 
 @pytest.mark.flink
+@pytest.mark.slow
 def test_a_job_outlives_its_command_and_a_cancelled_one_stays_cancelled(
     tmp_path, cluster, fabric_set, fabric_model
 ):
@@ -195,6 +198,7 @@ def test_a_job_outlives_its_command_and_a_cancelled_one_stays_cancelled(
 
 
 @pytest.mark.flink
+@pytest.mark.slow
 def test_a_detached_job_on_s3_survives_the_death_of_a_task_manager(
     tmp_path, cluster, fabric_set, fabric_model, monkeypatch
 ):

@@ -294,6 +294,7 @@ def test_fitting_is_seeded_whatever_the_workers(tmp_path, xray_training):
     assert one.card["fit"]["figures"]["objects"] == 30
 
 
+@pytest.mark.slow
 def test_search_keeps_the_design_with_the_best_f2(tmp_path, xray_training):
     rows = [
         {"image_path": row.url, "boxes": [vars(box) for box in row.boxes]}

@@ -51,6 +51,7 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def StartWorker(self, request: Any, _: Any) -> Any:
         """It ends when Flink closes its control channel, as Flink does by dying too."""
         if self.parent.poll() is not None:
+            self.parent.communicate()  # which closes its input
             self.parent = self._launch()
         order = [request.control_endpoint.url, request.worker_id], worker_environment()
         print(json.dumps(order), file=self.parent.stdin, flush=True)

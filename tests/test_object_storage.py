@@ -48,7 +48,7 @@ def test_everything_on_s3(tmp_path, s3, shared, fabric_set, fabric_model, mixed_
     outputs = [cli(*command, env=environment) for command in commands]
     assert [done.returncode for done in outputs] == [0] * 4, [done.stderr for done in outputs]
     assert "14 kept" in outputs[2].stdout
-    assert "14 scans (7 clean, 7 defective)" in outputs[3].stdout
+    assert "14 scans (7 clean, 7 defective, 0 unlabelled)" in outputs[3].stdout
     store.get("scans/run", str(tmp_path / "run"), recursive=True)
     local = items(mixed_run)
     assert all(

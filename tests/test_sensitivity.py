@@ -64,7 +64,7 @@ def test_each_object_is_planted_once_in_its_zone_and_as_dense_as_is_said(xray_mo
 
 
 def test_the_smallest_ball_agrees_with_balls_planted_another_way(monkeypatch, xray_model):
-    ball = replace(XrayRig.shapes["ball"], sizes=(1, 2, 4, 8), strengths={"dense": 0.2})
+    ball = replace(XrayRig.shapes["ball"], sizes=(0.25, 1, 2, 4, 8), strengths={"dense": 0.2})
     monkeypatch.setattr(XrayRig, "shapes", {"ball": ball})
     monkeypatch.setattr(XrayRig, "zones", {"goods": "on the goods"})
     scans = [simulate_xray((8, n), 0, SHAPE).pixels for n in range(6)]
@@ -81,7 +81,7 @@ def test_the_smallest_ball_agrees_with_balls_planted_another_way(monkeypatch, xr
         return np.mean(hits)
 
     assert recall(found.smallest_px + 1) >= 0.8
-    assert found.curves[0].points[0].rate < 0.9
+    assert found.curves[0].points[0].rate < 0.1  # too small to see
 
 
 def test_the_command_on_fabric(tmp_path, fabric_model, browser):

@@ -11,16 +11,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import pickglass
 from pickglass import InputError, Run
 from pickglass.runners import supervisor
-from pickglass.schemas import Finding
+from pickglass.schemas import Finding, Row
+from pickglass.schemas.tables import uninspected
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage import images
 from pickglass.storage.arrivals import Arrivals
+from pickglass.storage.run_writer import RunWriter
 from pickglass.transforms import Stage
 from tests.helpers import (
     cli,
@@ -215,7 +218,7 @@ class Slow(Stage):
 @contextmanager
 def watching(tmp_path, model, **options):
     """Yields the folder, and the lines that have been said."""
-    (folder := tmp_path / "in").mkdir()
+    (folder := tmp_path / "in").mkdir(exist_ok=True)
     said, stop = [], threading.Event()
     with ThreadPoolExecutor() as pool:
         arguments = folder, model, tmp_path / "run"
@@ -235,6 +238,37 @@ def test_a_slow_result_never_replaces_a_newer_one(tmp_path, fabric_model):
         save(folder / "a.png", HOLED)
         wait_for(lambda: any(line.startswith("reject") for line in said))
     assert items(tmp_path / "run")["a.png"]["verdict"] == "reject"
+
+
+def test_a_reject_stays_held_when_the_camera_uses_its_name_again(tmp_path, fabric_model):
+    run = tmp_path / "run"
+
+    def overwrite(*scans):
+        with watching(tmp_path, fabric_model, workers=1) as (folder, said):
+            for scan in scans:
+                count = len(said)
+                save(folder / "a.png", scan)
+                wait_for(lambda count=count: len(said) > count)
+        return items(run)["a.png"]["verdict"], list(held(run))
+
+    assert overwrite(HOLED, CLEAN, retouched(CLEAN, 1)) == ("pass", ["a.png"])
+    assert "an earlier scan of this name was flagged" in held(run)["a.png"]["reason"]
+    dismissal = write_csv(tmp_path / "decisions.csv", [{"id": "a.png", "decision": "dismissed"}])
+    cli("report", run, "--decisions", dismissal)
+    assert not held(run)
+    assert overwrite(retouched(CLEAN, 2)) == ("pass", [])
+
+
+def test_results_of_one_name_that_are_compacted_together_are_all_kept(tmp_path):
+    run = Run(str(tmp_path))
+    for sha, verdict in (("1", "reject"), ("2", "pass"), ("2", "pass")):
+        record = uninspected(Row("a", "a", "a"), "a", None)
+        run.commit([record | {"scan_sha256": sha, "verdict": verdict}])
+    RunWriter(run)
+    (record,) = next(run.records()).to_pylist()
+    assert record["verdict"] == "pass"
+    assert record["detail"]["last_flagged"]
+    assert pq.read_table(tmp_path / "retired")["verdict"].to_pylist() == ["reject"]
 
 
 def test_every_arrival_gets_a_row_even_if_it_leaves_or_the_watch_stops(tmp_path, fabric_model):

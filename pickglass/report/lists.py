@@ -24,7 +24,6 @@ DECIDED = (
 REPLACED = (*DECIDED, "label_index", "control", "split")
 """A user's columns that would contradict a decision, and are left out beside one."""
 IN_DOUBT = "in doubt after a failed control"
-LAPSED = "a missed defect was confirmed on its earlier scan"
 _MOST_IN_WORKBOOK = 50_000  # rows
 
 
@@ -107,8 +106,8 @@ class Lists:
             return f"of the same unit as {self._standing.held_units[items.units[place] or '']}"
         reasons = [IN_DOUBT] if items.doubted[place] else []
         if items.unreviewed[place] and items.lapsed[place]:
-            reasons[:0] = [LAPSED]
-        elif items.unreviewed[place] or items.decision(place) == CONFIRMED:
+            reasons[:0] = [items.lapsed[place]]
+        if items.decision(place) == CONFIRMED or (items.unreviewed[place] and items.flagged[place]):
             boxes = items.defects(place)
             kinds = ", ".join(dict.fromkeys(box.label for box in boxes if box.label))
             counted = f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"

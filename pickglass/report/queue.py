@@ -81,7 +81,7 @@ class Queue:
             "verdict": items.verdicts,
             "own": items.own,
             "doubted": items.doubted,
-            "lapsed": items.lapsed,
+            "lapsed": pa.array(items.lapsed, pa.string()),
             "image_path": pc.if_else(needed, records["image_path"], None),
             "unit": pa.array(items.units, pa.string()),
             **{f"_{name}": records[name] for name in columns},

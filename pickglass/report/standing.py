@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,8 @@ from pickglass.storage.runs import Run
 VERDICTS = np.array(["reject", "review", "error", "pass"])
 """Worst first. Arrays of verdicts hold their places in this."""
 REJECT, REVIEW, ERROR, PASS = range(4)
+_MISSED = "a missed defect was confirmed on its earlier scan"
+_OVERWRITTEN = "an earlier scan of this name was flagged, and has been overwritten"
 
 
 @dataclass
@@ -36,11 +39,11 @@ class Items:
     own: np.ndarray
     """Its scan's verdict, or a pass if the buyer lets defects so small through."""
     notable: dict[int, Record]
-    """The goods that have findings or have been decided, by their places in `records`."""
+    """The goods that are flagged, decided or lapsed, by their places in `records`."""
     decisions: dict[int, Decision]
     """Those that stand, by the same places. Some may leave their item undecided."""
     lapsed: np.ndarray
-    """bool: a defect that the model missed was confirmed on an earlier scan of it."""
+    """Why an earlier scan of it still holds it, as text; or else None."""
     verdicts: np.ndarray = field(init=False)
     """The worst `own` in its unit."""
     held: np.ndarray = field(init=False)
@@ -63,7 +66,8 @@ class Items:
     @cached_property
     def unreviewed(self) -> np.ndarray:
         """bool: flagged or lapsed, and not yet decided."""
-        return (self.flagged | self.lapsed) & ~self.decided(CONFIRMED) & ~self.decided(DISMISSED)
+        asked = self.flagged | self.lapsed.astype(bool)
+        return asked & ~self.decided(CONFIRMED) & ~self.decided(DISMISSED)
 
     @cached_property
     def held_alone(self) -> np.ndarray:
@@ -140,17 +144,17 @@ class Standing:
             goods = records["control"].is_null().to_numpy()
         own = pc.index_in(records["verdict"], pa.array(VERDICTS)).to_numpy().copy()
         decided = pc.is_in(records["id"], self._decided).to_numpy()
-        notable, decisions = dict(rows_at(records, goods & (decided | (own < ERROR)))), {}
-        lapsed = np.zeros(len(records), bool)
+        notable = dict(rows_at(records, goods & (decided | (own < ERROR) | _overwrote(records))))
+        decisions, lapsed = {}, np.full(len(records), None)
         for place, record in notable.items():
             if own[place] < ERROR and self.grading.pass_smaller and self._small(record):
                 own[place] = PASS
-            if not decided[place]:
-                continue
-            if found := self.log.latest(record["id"], basis := basis_of(record)):
-                decisions[place] = found
-            earlier = self.log.last_but(record["id"], basis)
-            lapsed[place] = own[place] == PASS and bool(earlier and earlier.missed)
+            earlier = None
+            if decided[place]:
+                if found := self.log.latest(record["id"], basis := basis_of(record)):
+                    decisions[place] = found
+                earlier = self.log.last_but(record["id"], basis)
+            lapsed[place] = _lapse(record, own[place], earlier)
         doubted = self.controls.in_doubt(records).to_numpy(zero_copy_only=False)
         return Items(records, goods, doubted, own, notable, decisions, lapsed)
 
@@ -162,6 +166,23 @@ class Standing:
             return False
         patches = [in_millimetres(box, scale) for box in boxes]
         return all_small(patches, scale * detail["height"], scale * detail["width"], self.grading)
+
+
+def _overwrote(records: pa.Table) -> np.ndarray:
+    """bool: it took the name of a scan that was flagged."""
+    if records["detail"].type.get_field_index("last_flagged") < 0:  # as in format 1
+        return np.zeros(len(records), bool)
+    return pc.struct_field(records["detail"], "last_flagged").is_valid().to_numpy()
+
+
+def _lapse(record: Record, verdict: int, earlier: Decision | None) -> str | None:
+    """Why an earlier scan still holds an item. `earlier` is the last decision on any of those."""
+    if verdict == PASS and earlier and earlier.missed:
+        return _MISSED
+    if verdict == ERROR or not (flagged := record["detail"].get("last_flagged")):
+        return None
+    dismissed = earlier and earlier.decision == DISMISSED and datetime.fromisoformat(earlier.time)
+    return None if dismissed and dismissed >= flagged else _OVERWRITTEN
 
 
 def in_millimetres(box: Box, scale: float, *sources: Any) -> Patch:

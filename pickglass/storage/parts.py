@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pickglass.schemas import RunError
-from pickglass.schemas.tables import RECORD, among, as_records, latest
+from pickglass.schemas import RunError, Verdict
+from pickglass.schemas.tables import RECORD, Record, among, as_records, latest
 from pickglass.storage import files
 from pickglass.storage.runs import Run
 
@@ -53,17 +53,16 @@ class Part:
     def merge(self, new: pa.Table) -> None:
         """Store new records, with the manifest's own columns of their rows, or else their own."""
         old, pending = self.read(), self.read("pending")
-        # In a stream, a name may come again with another scan.
-        again = among(old, new["id"].to_pylist())
-        former = {*again["scan_sha256"].to_pylist()} - {None, *new["scan_sha256"].to_pylist()}
-        self.retire(among(again, former, "scan_sha256"))
+        again = as_records(among(old, new["id"].to_pylist()))
+        newest, replaced = _succession(pa.concat_tables([again, as_records(new)]))
+        self.retire(replaced)
 
         own = (
             each.drop_columns("detail")
             for each in (pending, *[new] * (new.num_columns > len(RECORD)), old)
         )
         rows = pa.concat_tables(own, promote_options="permissive")
-        records = latest(pa.concat_tables([as_records(old), as_records(new)]))
+        records = latest(pa.concat_tables([as_records(old), newest]))
         places = pc.index_in(records["id"], rows["id"])
         for column in rows.schema:
             if column.name not in RECORD.names:
@@ -84,8 +83,30 @@ class Part:
         files.remove(self.run.part_url(self.number, "pending"))
 
 
+def _succession(records: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """Of records in the order they were made: the last of each id, and those of other scans.
+
+    In a stream, a name may come again with another scan. Each record is told when an earlier scan
+    of its name was last flagged, so that the item stays held.
+    """
+    if pc.count_distinct(records["id"]).as_py() == len(records):
+        return records, records.slice(0, 0)
+    last: dict[str, Record] = {}
+    replaced = []
+    for record in records.to_pylist():
+        if before := last.get(record["id"]):
+            flagged = before["detail"]["last_flagged"]
+            if before["scan_sha256"] not in (None, record["scan_sha256"]):
+                replaced.append(before)
+                if Verdict(before["verdict"]).flagged:  # format 1 kept no times
+                    flagged = before["inspected_at"] or record["inspected_at"]
+            record["detail"]["last_flagged"] = flagged
+        last[record["id"]] = record
+    return pa.Table.from_pylist([*last.values()], RECORD), pa.Table.from_pylist(replaced, RECORD)
+
+
 def read_journal(urls: list[str]) -> tuple[pa.Table, Counter[str]]:
-    """The last record of each id in these files, and the sum of their counters."""
+    """The records in these files, in their order, and the sum of their counters."""
 
     def read(url: str) -> pa.Table:
         try:
@@ -96,4 +117,4 @@ def read_journal(urls: list[str]) -> tuple[pa.Table, Counter[str]]:
     tables, counters = list(files.overlapped(read, urls, urls[0])), Counter[str]()
     for table in tables:
         counters.update(json.loads((table.schema.metadata or {}).get(b"counters", "{}")))
-    return latest(pa.concat_tables(map(as_records, tables))), counters
+    return pa.concat_tables(map(as_records, tables)), counters

@@ -17,7 +17,7 @@ function confirmItem(item) {
   step(item, { decision: "confirmed", boxes: boxesOf(item).length ? boxesOf(item) : foundBoxes(item) });
 }
 
-const canDismiss = (item) => details.has(ids[item]) && (details.get(ids[item]).findings.length > 0 || fact("lapsed", item));
+const canDismiss = (item) => details.has(ids[item]) && (details.get(ids[item]).findings.length > 0 || fact("lapsed", item) !== null);
 const dismissItem = (item) => step(item, { decision: "dismissed" });
 const resetItem = (item) => step(item, { decision: null, boxes: foundBoxes(item) });
 
@@ -84,7 +84,7 @@ function describeHold(item) {
   const holder = holderOf(item);
   if (fact("error", item)) return `${fact("error", item)}. It stays held until it is scanned again.`;
   if (fact("doubted", item)) return "In doubt after a failed control: it stays on the hold list.";
-  if (fact("lapsed", item)) return "A missed defect was confirmed on its earlier scan, so it is asked again.";
+  if (fact("lapsed", item)) return `Asked again: ${fact("lapsed", item)}.`;
   if (holder !== undefined && holder !== item) return `Held with ${ids[holder]}, of the same unit.`;
   if (isFlagged(item) && !details.has(ids[item]) && !settings.server) return "To decide this one, run pickglass review.";
   return !isFlagged(item) && details.get(ids[item])?.findings.length ? "Its defects are under the buyer's smallest size." : "";

@@ -15,7 +15,7 @@ const details = new Map(data.details);
 const cell = (column, item) => column?.values[column.codes[item] ?? 0] ?? null;
 const fact = (name, item) => cell(data.lines[name], item);
 /** Whether a person is asked to decide it. */
-const isFlagged = (item) => fact("own", item) < VERDICTS.indexOf("error") || fact("lapsed", item);
+const isFlagged = (item) => fact("own", item) < VERDICTS.indexOf("error") || fact("lapsed", item) !== null;
 
 /** A pass under a failed control is no pass. */
 function verdictOf(item) {

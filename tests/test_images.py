@@ -12,6 +12,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from skimage.color import rgb2lab
 
 from pickglass.models.levels import to_bytes
 from pickglass.schemas import ScanError
@@ -28,7 +29,7 @@ LOSSLESS = ["PNG", "BMP", "TIFF", "WEBP"]
 def saved(image, kind="PNG", **options):
     file = io.BytesIO()
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-    image.save(file, kind, lossless=True, **options)
+    image.save(file, kind, **{"lossless": True} | options)
     return file.getvalue()
 
 
@@ -196,6 +197,34 @@ def test_a_png_damaged_under_valid_crcs_is_never_misread(seed, mode):
     data[end : end + 4] = zlib.crc32(data[start:end]).to_bytes(4)
     with pytest.raises(ScanError, match="corrupt"):
         decode(bytes(data))
+
+
+def test_a_jpegs_further_pictures_are_pages_unless_they_are_previews():
+    def joined(second):
+        return saved(Image.fromarray(GREY), "MPO", save_all=True, append_images=[second])
+
+    views = joined(Image.fromarray(255 - GREY))
+    assert header(views).pages == 2
+    assert np.array_equal(decode(views, 2), decode(saved(Image.fromarray(255 - GREY), "JPEG")))
+    previewed = joined(Image.fromarray(GREY[::4, ::4]))
+    stripped = previewed[: previewed.index(b"\xff\xd9") + 2]
+    assert decode(previewed).shape == decode(stripped).shape == GREY.shape
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_a_webp_whose_end_was_never_copied_is_an_error(lossless):
+    data = saved(simulate_fabric(1).pixels, "WEBP", lossless=lossless)
+    with pytest.raises(ScanError, match="truncated"):
+        decode(data[: len(data) // 2].ljust(len(data), b"\0"))
+    belt = np.pad(GREY, ((0, 2000), (0, 1000)), constant_values=255)
+    sound = saved(Image.fromarray(belt), "WEBP", lossless=True, method=0, quality=0)
+    assert sound.endswith(bytes(32))
+    assert np.array_equal(decode(sound), belt)
+
+
+def test_a_tiff_in_cielab():
+    lab = (rgb2lab(COLOUR) * [2.55, 1, 1]).round().astype(int).astype(np.uint8)
+    assert np.abs(decode(tiff(lab, photometric="cielab")) - COLOUR.astype(int)).mean() < 4
 
 
 def test_a_phones_slips_cost_a_jpeg_nothing():

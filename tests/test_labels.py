@@ -83,6 +83,15 @@ def exports(x, y, w, h):
             ]
         }
 
+    def brush():
+        """Runs of values that are all alike: blank up to each row's paint, and then paint."""
+        ends = [4 * (row * WIDTH + edge) for row in range(y, bottom) for edge in (x, right)]
+        bits = f"{4 * WIDTH * HEIGHT:032b}{7:05b}{2:04b}{3:04b}{7:04b}{15:04b}"
+        for number, length in enumerate(np.diff([0, *ends, 4 * WIDTH * HEIGHT]).tolist()):
+            for piece in filter(None, [length // 2, length - length // 2]):
+                bits += f"111{piece - 1:016b}{255 * (number % 2):08b}"
+        return {"rle": np.packbits([*map(int, bits)]).tolist(), "brushlabels": ["pin"]}
+
     middle = {"x": x + w / 2, "y": y + h / 2, "width": w, "height": h}
     return [
         voc(x + 1, y + 1, right, bottom),
@@ -98,6 +107,7 @@ def exports(x, y, w, h):
         labelme("polygon", corners),
         studio(upright),
         studio(turned),
+        studio(brush()),
         studio({"points": [(a / 2, b) for a, b in corners], "polygonlabels": ["pin"]}),
         {
             "min.json": [
@@ -132,7 +142,7 @@ def test_a_box_comes_back_from_every_tool(tmp_path_factory, x, y, width, height)
         assert not open_manifest(folder).sheet.skipped
 
 
-@pytest.mark.parametrize("labels", exports(10, 20, 30, 40), ids=range(17))
+@pytest.mark.parametrize("labels", exports(10, 20, 30, 40), ids=range(18))
 def test_a_garbled_label_file_is_read_or_refused_by_name(tmp_path, labels):
     rng, outcomes = np.random.default_rng(0), set()
     for name, content in labels.items():

@@ -1,11 +1,13 @@
 """JPEG, by libjpeg-turbo at its strictest. Lenient decoders fill in what is missing with grey."""
 
+import io
 import re
 import struct
 from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
+from PIL import JpegImagePlugin, MpoImagePlugin
 
 from pickglass.schemas import ScanError
 from pickglass.storage.images.exif import orientation_in
@@ -22,6 +24,7 @@ _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that begin a segment
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _SCAN, _JFIF, _EXIF = (0xC0, 0xC1), 0xDA, 0xE0, 0xE1
 _END = b"\xff\xd9"
+_PICTURES = 0xB002  # the tag that lists those of a multi-picture file
 
 
 class _Layout(NamedTuple):
@@ -53,12 +56,32 @@ class _Layout(NamedTuple):
 def header(data: bytes) -> Header:
     layout = _Layout.of(data)
     height, width = struct.unpack_from(">HH", layout.frame, 5)
-    return upright_header(width, height, layout.orientation)
+    return upright_header(width, height, layout.orientation, len(_starts(data, layout)))
 
 
 def read(data: bytes, index: int) -> Picture:
-    """Any further images in the file are only previews."""
+    data = data[_starts(data, _Layout.of(data))[index] :] if index else data
     return Picture(upright(without_alpha(decode(data)), _Layout.of(data).orientation))
+
+
+def _starts(data: bytes, layout: _Layout) -> list[int]:
+    """Where each page begins. A multi-picture file's previews and gain maps are not pages."""
+    if not any(each[4:8] == b"MPF\0" for each in layout.segments):
+        return [0]
+    image = JpegImagePlugin.jpeg_factory(io.BytesIO(data))
+    starts, first = [0], (image.size, image.mode)
+    if isinstance(image, MpoImagePlugin.MpoImageFile) and image.mpinfo:
+        for number, entry in enumerate(image.mpinfo[_PICTURES][1:], 1):
+            kind = entry["Attribute"]["MPType"]
+            try:
+                image.seek(number)
+            except ValueError, SyntaxError:  # an editor may strip a preview, and leave it listed
+                if kind.startswith("Multi-Frame"):
+                    raise
+                continue
+            if "Thumbnail" not in kind and (image.size, image.mode) == first:
+                starts.append(image.offset)
+    return starts
 
 
 def decode(data: bytes) -> np.ndarray:

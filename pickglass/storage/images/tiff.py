@@ -27,7 +27,8 @@ from pickglass.storage.images.picture import (
 )
 
 _GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE
-_CONVERTED = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr"}  # by Pillow's names
+# By Pillow's names for them.
+_CONVERTED = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}
 _JPEGS = COMPRESSION.JPEG, COMPRESSION.OJPEG
 _ORIENTATION = 274
 _MOST_DECODED = 2_000_000_000  # bytes, of one directory's planes or of one tile

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from pickglass.storage.labels import brush
 from pickglass.storage.labels.entry import Entry, Shape, size_of
 
 _SIGNS = b'"annotations"', b'"shapes"', b'"annotation_id"'
@@ -110,10 +111,7 @@ def _from_regions(source: str, data: dict[str, Any], regions: list[dict[str, Any
     entry = Entry(source, unquote(address.partition("?d=")[2] or address.partition("?")[0]))
     if regions is None:
         return entry
-    if any("rle" in each for each in regions):  # a brush, whose coding only Label Studio reads
-        entry.label = 1
-        return entry
-    drawn = [each for each in regions if "x" in each or "points" in each]
+    drawn = [each for each in regions if each.keys() & {"x", "points", "rle"}]
     entry.size = size_of(drawn[0]["original_width"], drawn[0]["original_height"]) if drawn else None
     entry.shapes = list(_shapes(drawn))
     paths = [
@@ -132,6 +130,10 @@ def _shapes(regions: list[dict[str, Any]]) -> Iterator[Shape]:
         label = next(
             (each[0] for key, each in region.items() if key.endswith("labels") and each), None
         )
+        if "rle" in region:
+            size = region["original_width"], region["original_height"]
+            yield from brush.patches(region["rle"], *size, label)
+            continue
         if "points" in region:
             yield Shape.around(((x * across, y * down) for x, y in region["points"]), label)
             continue

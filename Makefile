@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.app
 	$(BIN)/pickglass demo
 
+# The tests keep two cores busy themselves, so a command has one worker unless its test asks for more.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(PYTEST_OPTIONS)
+	PYTHON_CPU_COUNT=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 test-flink: .venv/.dev
 	$(BIN)/pytest -m flink

@@ -73,7 +73,7 @@ def xray_model(shared, xray_training):
     common = shared.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else shared.parent
     with FileLock(common / "line.lock"):
         if not (common / "line/model.json").exists():
-            pickglass.fit_xray(xray_training, common / "line", steps=100, folds=2)
+            pickglass.fit_xray(xray_training, common / "line", steps=100, folds=2, workers=2)
     return shutil.copytree(common / "line", shared / "models/line")
 
 
@@ -106,7 +106,7 @@ def mixed(shared, fabric_model, fabric_set, xray_model, xray_set):
 
 @pytest.fixture(scope="session")
 def mixed_run(shared, mixed):
-    return pickglass.evaluate(*mixed, shared / "mixed-run")
+    return pickglass.evaluate(*mixed, shared / "mixed-run", workers=2)
 
 
 @pytest.fixture(scope="module")

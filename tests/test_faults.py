@@ -25,7 +25,7 @@ from pickglass.storage.run_writer import RunWriter
 from pickglass.transforms import Stage
 from tests.helpers import cli, items, outcome, repeated, start, wait_for, write_parquet
 
-ROWS = 4200
+ROWS = 2200  # more than one part
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def night(tmp_path_factory, fabric_set, fabric_model):
     """The arguments of a long audit, and its undisturbed result."""
     folder = tmp_path_factory.mktemp("night")
     manifest = repeated(folder / "m.parquet", fabric_set, ROWS)
-    return ("audit", manifest, "--model", fabric_model, "-o"), outcome(
+    return ("audit", manifest, "--model", fabric_model, "--workers=2", "-o"), outcome(
         pickglass.audit(manifest, fabric_model, folder / "run")
     )
 
@@ -128,6 +128,7 @@ def test_a_crash_or_hang_in_native_code_costs_one_item(tmp_path, fabric_set, fab
         fabric_model,
         tmp_path / "run",
         stages=[Misbehave()],
+        workers=2,
         timeout=5,
     )
     rows = {row["id"]: row for row in outcome(run)[0]}

@@ -70,7 +70,7 @@ def test_embedded_flink_equals_the_direct_runner_and_stays_on_loopback(tmp_path)
     addresses, manifest, models = set(), STORED / "manifest.csv", STORED / "models"
     direct = pickglass.evaluate(manifest, models, tmp_path / "direct")
     command = "evaluate", manifest, "--model", models, "-o", tmp_path / "run", "--runner", "flink"
-    with start(*command) as process:
+    with start(*command, "--workers=2") as process:
         wait_for(
             lambda: addresses.update(listening(process.pid)) or process.poll() is not None, 400
         )
@@ -83,6 +83,7 @@ def test_embedded_flink_equals_the_direct_runner_and_stays_on_loopback(tmp_path)
 
 
 @pytest.mark.flink
+@pytest.mark.slow
 def test_a_misspelt_flink_option_is_an_error(tmp_path):
     done = cli(
         "audit",

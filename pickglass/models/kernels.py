@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,8 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def _private_folder() -> str:
     """What is cached there gets run, so one that others could write to is passed over."""
+    if sys.platform == "win32":  # where each user has a temporary folder of their own
+        return str(Path(tempfile.gettempdir(), "pickglass-kernels"))
     folder = Path(tempfile.gettempdir(), f"pickglass-kernels-{os.getuid()}")
     folder.mkdir(0o700, exist_ok=True)
     status = folder.lstat()

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections import Counter, defaultdict
@@ -136,9 +137,10 @@ def _run_command(command: str, alert: Alert) -> int:
     try:
         return shell.wait(_ALERT_SECONDS)
     except subprocess.TimeoutExpired:
-        if hasattr(os, "killpg"):  # with all that it started
+        if sys.platform == "win32":  # either way, with all that it started
+            subprocess.run(["taskkill", "/f", "/t", "/pid", str(shell.pid)], capture_output=True)
+        else:
             os.killpg(shell.pid, signal.SIGKILL)
-        shell.kill()
         shell.wait()
         raise
 

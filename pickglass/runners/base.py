@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 def cores() -> int:
     """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Runner:

@@ -43,7 +43,8 @@ def worker_environment() -> dict[str, str]:
 
 
 def _launch() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-c", "from pickglass.runners.worker import main; main()"]
+    script = f"from pickglass.runners.worker import main; main({os.getpid()})"
+    command = [sys.executable, "-P", "-c", script]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=worker_environment()
     )
@@ -101,8 +102,8 @@ class WorkerProcess(threading.Thread):
 
     def _serve(self) -> bool:
         """Talk to the worker; False if it died."""
-        with (
-            contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError),
+        with (  # on Windows, a broken pipe is a plain OSError
+            contextlib.suppress(EOFError, OSError, pickle.UnpicklingError),
             self._process as process,
         ):
             assert process.stdout

@@ -3,6 +3,7 @@
 Messages are pickles on its standard input and output, which only its parent holds.
 """
 
+import contextlib
 import gc
 import json
 import os
@@ -13,6 +14,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import psutil
 
 from pickglass import process
 from pickglass.schemas import InputError, Row
@@ -64,8 +67,10 @@ def _follow(parent: int) -> None:
     """End this process once its parent has gone."""
 
     def wait() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            followed = psutil.Process(parent)
+            while followed.is_running() and followed.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
         os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -87,11 +92,12 @@ def fork_on_request(serve: Callable[..., None]) -> None:
                 os._exit(0)
 
 
-def main() -> None:
+def main(supervisor: int) -> None:
+    """`supervisor` is its process id. On Windows, a launcher may stand between the two."""
     process.take_over()
     for number in (signal.SIGINT, signal.SIGTERM):  # the supervisor decides how to stop
         signal.signal(number, signal.SIG_IGN)
-    _follow(os.getppid())
+    _follow(supervisor)
     channel = Channel()
     gc.disable()  # starting up makes many objects, and next to no garbage
 

@@ -9,6 +9,7 @@ import json
 import os
 import posixpath
 import re
+import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -36,6 +37,13 @@ _RETRYING = tenacity.Retrying(
     retry=tenacity.retry_if_exception_type() & tenacity.retry_if_not_exception_type(_LASTING),
     wait=tenacity.wait_exponential(0.2, exp_base=4),
     stop=tenacity.stop_after_attempt(4),
+    reraise=True,
+)
+# Windows cannot replace or delete a file while another program, or a virus scanner, has it open.
+_WHILE_OPEN = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(PermissionError),
+    wait=tenacity.wait_exponential(0.01, max=0.5),
+    stop=tenacity.stop_after_delay(10 if sys.platform == "win32" else 0),
     reraise=True,
 )
 
@@ -137,7 +145,7 @@ def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(target)
+        _WHILE_OPEN(draft.replace, target)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
@@ -195,7 +203,7 @@ def remove(url: str) -> None:
     """Delete a file, if it is there."""
     fs, path = locate(url)
     try:
-        retrying(lambda: fs.rm_file(path))
+        retrying(lambda: _WHILE_OPEN(fs.rm_file, path))
     except FileNotFoundError:
         return
 
@@ -253,7 +261,7 @@ def walk(url: str) -> list[str]:
 
     found = []
     for folder, inner, leaves in os.walk(url, onerror=refuse, followlinks=True):
-        check_depth(url, folder[len(url) :])
+        check_depth(url, folder[len(url) :].replace(os.sep, "/"))
         above = Path(folder).resolve()  # links are followed, but not round in a circle
         inner[:] = [
             name for name in inner if not above.is_relative_to(Path(folder, name).resolve())

@@ -59,7 +59,7 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may not have every name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="pickglass")
+        app(prog_name="pickglass", windows_expand_args=False)  # a glob is one INPUT
     except (InputError, ScanError) as error:
         fail(str(error), Status.BAD_INPUT)
     except RunError as error:

@@ -39,8 +39,9 @@ $(BIN)/uv:
 # Compiled now, or the first run of every command would be slow.
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 
+# With no GPU, the torch that PyTorch's own index gives is 5 GB smaller. Not every network reaches it.
 .venv/.app: pyproject.toml | $(BIN)/uv
-	$(INSTALL) .
+	UV_HTTP_RETRIES=0 $(INSTALL) . --torch-backend=auto 2>/dev/null || $(INSTALL) .
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/uv

@@ -1,6 +1,8 @@
 import hashlib
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -351,6 +353,21 @@ def run_example(*command, **environment):
         check=False,
         env=os.environ | environment,
     )
+
+
+def test_the_walkthrough_prints_what_it_says(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/camera_folder.py"], cwd=tmp_path, check=True)
+    text = (ROOT / "docs/walkthrough.md").read_text()
+    steps = re.findall(r"```sh\npickglass (.*)\n```\n\n```\n([^`]*)```", text)
+    assert len(steps) == 3
+    for command, shown in steps:
+        if command.startswith("roll"):
+            decisions = {"0003": "confirmed", "0008": "confirmed", "0014": "dismissed"}
+            rows = [{"id": f"dobby/007_{n}.png", "decision": each} for n, each in decisions.items()]
+            given = write_csv(tmp_path / "given.csv", rows)
+            pickglass.write_report(tmp_path / "runs/monday", decisions=given)
+        printed = cli(*shlex.split(command), cwd=tmp_path).stdout
+        assert set(shown.splitlines()) - {"..."} <= set(printed.splitlines())
 
 
 def test_the_python_examples(tmp_path, fabric_set, fabric_model):

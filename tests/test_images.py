@@ -1,6 +1,8 @@
 import contextlib
+import gc
 import io
 import struct
+import sys
 import zlib
 
 import cv2
@@ -357,6 +359,18 @@ SOUND = [
     *(tiff(GREY, compression=each, rowsperstrip=16) for each in (None, "lzw", "zstd", "jpeg")),
     *(dicom(GREY.astype("u2") * 9, syntax, coder) for syntax, coder in CODERS.items()),
 ]
+
+
+@pytest.mark.parametrize("data", SOUND, ids=range(len(SOUND)))
+def test_a_file_is_let_go_once_it_is_read(data):
+    """And not only when garbage is next collected, by when a worker would hold dozens."""
+    gc.disable()
+    try:
+        before = sys.getrefcount(data)
+        read(data, 1)
+        assert sys.getrefcount(data) == before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("data", SOUND, ids=range(len(SOUND)))

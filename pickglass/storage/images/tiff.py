@@ -5,6 +5,8 @@ import itertools
 import logging
 import math
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -89,8 +91,15 @@ def _planes(directory: TiffPage) -> list[int]:
     return [number for number in range(count) if number not in alpha]
 
 
+@contextmanager
+def _open(data: bytes) -> Iterator[TiffFile]:
+    """Its pages refer to one another, so an unclosed stream would keep `data` in memory."""
+    with io.BytesIO(data) as stream, TiffFile(stream) as file:
+        yield file
+
+
 def header(data: bytes) -> Header:
-    with TiffFile(io.BytesIO(data)) as file:
+    with _open(data) as file:
         pages = _pages(file)
         first = pages[0].directory
         size = first.imagewidth, first.imagelength
@@ -99,7 +108,7 @@ def header(data: bytes) -> Header:
 
 
 def read(data: bytes, index: int) -> Picture:
-    with TiffFile(io.BytesIO(data)) as file:
+    with _open(data) as file:
         page = _pages(file)[index]
         directory = page.directory
         _check(directory, data)

@@ -180,10 +180,29 @@ def test_a_band_that_is_filled_in_or_blurred(seed, axis, share, count, filled):
     assert any_cause(scan) in ("dead lines", "stalled", "out of focus")
 
 
-@given(seeds, axes, st.integers(6, 16))  # near 20 the carton's own two edges cancel it
+@given(seeds, axes, st.integers(6, 40))
 def test_a_ghost(seed, axis, shift):
     scan = spoilers.ghosted(carton(seed), axis, shift)
     assert any_cause(scan, carton_scanner()) in ("ghosted", "out of focus")
+
+
+def even_box(seed):
+    """Goods that are the same all over, under a detector that blurs their noise."""
+    scan = np.full((1000, 1000), 240.0)
+    scan[40:-40, 40:-40] = np.random.default_rng(seed).normal(100, 8, (920, 920))
+    return spoilers.blurred(scan.astype("u1"), 0.8)
+
+
+@cache
+def even_scanner():
+    return learn(map(even_box, range(12)))
+
+
+@given(seeds, axes, st.integers(100, 400), st.integers(4, 20))
+def test_lines_lost_between_goods_that_look_alike(seed, axis, start, count):
+    assert not any_cause(even_box(seed), even_scanner())
+    scan = np.delete(even_box(seed), np.s_[start : start + count], axis)
+    assert any_cause(scan, even_scanner()) == "dead lines"
 
 
 @given(seeds, axes)

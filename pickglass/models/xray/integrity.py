@@ -10,6 +10,7 @@ from pickglass.models.repeats import longest_run
 from pickglass.models.xray.focus import Focus, focus, noise_anisotropy, noise_level
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
+from pickglass.models.xray.splices import splice
 from pickglass.schemas import ScanError
 
 type Faults = dict[str, tuple[float, str]]
@@ -25,17 +26,19 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
     "still": (0.05, 3.5),  # the share of the lines over which the product stands still
     "seam": (6, 1.6),  # samples along one line at which the picture steps
+    "splice": (4.5, 1.4),  # how sharply the grain breaks from one line to the next
     "stutter": (0.75, 1.5),  # a band's change in one line over that in ten, which is 1 in a stall
     "smooth": (2.6, 1.5),  # the usual band's noise over the smoothest band's
     "straight": (4.0, 2.2),  # the same for coarser detail, which varies more with the goods
-    "echo": (0.3, 1.5),  # fine detail's correlation with that further on, which is 1/2 in a ghost
+    "echo": (0.13, 1.5),  # fine detail's correlation with that further on, as in a ghost
 }
 _LIMITS = _LINE_LIMITS | {
     "softness": (2.15, 1.28),
     "streak": (2.5, 1.8),
     "veil": (0.4, 1.75),  # the share of the beam that passes the darkest parts
 }
-_BANDS = ("stutter", "smooth", "straight", "echo")  # measured where the product is broad enough
+# These are measured only where the product is broad enough.
+_BANDS = ("splice", "stutter", "smooth", "straight", "echo")
 _NEEDS_TRAINING = ("still", "seam", *_BANDS, "veil", "blur", "smear", "softness", "streak", "noise")
 
 LIKE_AN_OBJECT = ("seam", *_BANDS)
@@ -74,8 +77,8 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
     """
     grey = pyramid.images[0]
     found: Faults = {}
-    rows = _line_faults(Lines.of(grey, belt, ignore), "row")
-    columns = _line_faults(Lines.of(grey.T, belt, None if ignore is None else ignore.T), "column")
+    rows = _line_faults(grey, belt, ignore, "row")
+    columns = _line_faults(grey.T, belt, None if ignore is None else ignore.T, "column")
     for name in _LINE_LIMITS:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     edges = [each for each in focus(pyramid) if each.width] or [Focus()]
@@ -104,7 +107,9 @@ def _darkest_level(grey: np.ndarray) -> float:
     return float(sample[int(_DARKEST * len(sample))])
 
 
-def _line_faults(lines: Lines, line: str) -> Faults:
+def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line: str) -> Faults:
+    lines = Lines.of(grey, belt, ignore)
+
     def count(marked: np.ndarray, message: str) -> tuple[float, str]:
         total = int(np.count_nonzero(marked))
         return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
@@ -127,6 +132,7 @@ def _line_faults(lines: Lines, line: str) -> Faults:
         "stub": (stub, f"{broken} at {line} {place}"),
         "still": (still / len(breaks), standing),
         "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
+        "splice": band(splice(grey, belt, lines.shown), "dead lines: some were lost"),
         "echo": (echo, f"ghosted: the picture comes again {lag} {line}s on"),
         "stutter": band(lines.stutter, "stalled: only the noise changes"),
         "straight": band(lines.straightness, "dead lines: the picture is filled in or blurred"),

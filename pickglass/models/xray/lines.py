@@ -118,7 +118,7 @@ class Lines:
         return self.attenuation / (ranked[total.searchsorted(total[-1] / 2)] + 1e-3)
 
     @cached_property
-    def _shown(self) -> np.ndarray:
+    def shown(self) -> np.ndarray:
         """bool: the lines that show enough of the product to tell whether it moves."""
         return (self._relative > _SHOWS_PRODUCT) & ~self.ignored & ~self.plain
 
@@ -142,7 +142,7 @@ class Lines:
     @property
     def repeated(self) -> np.ndarray:
         """bool: the lines that show the product just as their neighbours do, noise and all."""
-        shown = self._shown
+        shown = self.shown
         usual = np.median(self.near[shown]) if shown.any() else 0
         return shown & (self.copied | (self.near <= _QUIET**2 * usual + 1e-6))
 
@@ -150,12 +150,12 @@ class Lines:
     def still(self) -> np.ndarray:
         """bool: the lines of each stretch along which nothing changes but the noise."""
         near, far = (np.convolve(each, np.ones(_FAR), "same") for each in (self.near, self.far))
-        return self._shown & (far <= _STILL * near)
+        return self.shown & (far <= _STILL * near)
 
     @cached_property
     def _bands(self) -> np.ndarray:
         """The middle line of each `_BAND` lines that all show the product."""
-        return np.flatnonzero(np.convolve(self._shown, np.ones(_BAND), "same") == _BAND)
+        return np.flatnonzero(np.convolve(self.shown, np.ones(_BAND), "same") == _BAND)
 
     def _by_band(self, values: np.ndarray, reach: int) -> np.ndarray:
         """Each band's mean of a field of `grain` that looks `reach` lines to either side."""
@@ -195,12 +195,13 @@ class Lines:
     def echo(self) -> tuple[float, int]:
         """The highest correlation of fine detail with that some lines on; and how many lines.
 
-        It is near 1/2 where two exposures lie over one another.
+        Only the detail's sign counts, so the noise outweighs any pattern of the goods. It is 0.2 to
+        0.3 where two exposures lie over one another.
         """
         if not len(self._bands):
             return 0.0, 0
         first = max(self._bands[len(self._bands) // 2] - _ECHO_LINES // 2, 0)
-        detail = np.diff(self.depths[first : first + _ECHO_LINES], 2, axis=0)
+        detail = np.sign(np.diff(self.depths[first : first + _ECHO_LINES], 2, axis=0))
         correlations = _correlations(detail.ravel(), detail.shape[1])
         return float(correlations.max()), int(correlations.argmax())
 

@@ -241,22 +241,42 @@ def test_a_slow_result_never_replaces_a_newer_one(tmp_path, fabric_model):
 
 
 def test_a_reject_stays_held_when_the_camera_uses_its_name_again(tmp_path, fabric_model):
-    run = tmp_path / "run"
+    run, names = tmp_path / "run", {"names": "{roll}_{frame}.png", "mm_per_pixel": 1}
 
     def overwrite(*scans):
-        with watching(tmp_path, fabric_model, workers=1) as (folder, said):
+        with watching(tmp_path, fabric_model, workers=1, **names) as (folder, said):
             for scan in scans:
                 count = len(said)
-                save(folder / "a.png", scan)
+                save(folder / "a_1.png", scan)
                 wait_for(lambda count=count: len(said) > count)
-        return items(run)["a.png"]["verdict"], list(held(run))
+        return items(run)["a_1.png"]["verdict"], *standing()
 
-    assert overwrite(HOLED, CLEAN, retouched(CLEAN, 1)) == ("pass", ["a.png"])
-    assert "an earlier scan of this name was flagged" in held(run)["a.png"]["reason"]
-    dismissal = write_csv(tmp_path / "decisions.csv", [{"id": "a.png", "decision": "dismissed"}])
-    cli("report", run, "--decisions", dismissal)
-    assert not held(run)
-    assert overwrite(retouched(CLEAN, 2)) == ("pass", [])
+    def decide(decision):
+        given = write_csv(tmp_path / "given.csv", [{"id": "a_1.png", "decision": decision}])
+        given.write_text(given.read_text() + "\n" * len(list(run.glob("retired/*"))))  # a new file
+        pickglass.write_report(run, decisions=given)
+        return standing()
+
+    def standing():
+        return len(held(run)), Run.open(run).summary["rolls"][0]["grade"]
+
+    assert overwrite(HOLED, CLEAN, retouched(CLEAN, 1)) == ("pass", 1, "incomplete")
+    assert decide("confirmed") == (1, "incomplete")
+    assert "an earlier scan of this name was flagged" in held(run)["a_1.png"]["reason"]
+    assert "a_1.png" not in (run / "decisions.csv").read_text()  # a refit would learn from that
+    assert decide("dismissed") == (0, "accept")
+    assert overwrite(retouched(CLEAN, 2)) == ("pass", 0, "accept")
+    assert overwrite(HOLED, retouched(CLEAN, 1)) == ("pass", 1, "incomplete")
+
+
+def test_a_scan_that_is_overwritten_before_its_turn_stays_held(tmp_path, fabric_model):
+    with watching(tmp_path, fabric_model, workers=1, stages=[Slow(4)]) as (folder, said):
+        save(folder / "first.png", CLEAN)
+        for scan in (HOLED, retouched(CLEAN, 1)):
+            time.sleep(1)
+            save(folder / "a.png", scan)
+        wait_for(lambda: any(line.startswith("pass   a.png") for line in said))
+    assert list(held(tmp_path / "run")) == ["a.png"]
 
 
 def test_results_of_one_name_that_are_compacted_together_are_all_kept(tmp_path):
@@ -267,7 +287,7 @@ def test_results_of_one_name_that_are_compacted_together_are_all_kept(tmp_path):
     RunWriter(run)
     (record,) = next(run.records()).to_pylist()
     assert record["verdict"] == "pass"
-    assert record["detail"]["last_flagged"]
+    assert record["detail"]["held_since"]
     assert pq.read_table(tmp_path / "retired")["verdict"].to_pylist() == ["reject"]
 
 

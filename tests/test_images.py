@@ -208,7 +208,9 @@ def test_a_jpegs_further_pictures_are_pages_unless_they_are_previews():
     views = joined(Image.fromarray(255 - GREY))
     assert header(views).pages == 2
     assert np.array_equal(decode(views, 2), decode(saved(Image.fromarray(255 - GREY), "JPEG")))
-    previewed = joined(Image.fromarray(GREY[::4, ::4]))
+    with pytest.raises(ScanError, match="truncated"):
+        decode(views[: views.index(b"\xff\xd9") + 2])
+    previewed = joined(Image.fromarray(GREY[::8, ::8]))
     stripped = previewed[: previewed.index(b"\xff\xd9") + 2]
     assert decode(previewed).shape == decode(stripped).shape == GREY.shape
 

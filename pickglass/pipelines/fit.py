@@ -129,9 +129,10 @@ def fit_models(
     for trainer, target in zip(trainers, found, strict=True):
         check_replaceable(target.url, target.previous, overwrite)
         (_check_style if fabric else _check_line)(trainer, target)
-    # First, so that the folder is whole even if a fit fails.
+    # Not those to be fitted: if a fit were cut short, its old model would pass for the new one.
     for name, model in carried.items():
-        copy_model(model, f"{url}/{name}")
+        if f"{url}/{name}" not in (each.url for each in found):
+            copy_model(model, f"{url}/{name}")
     with one_thread():
         if at_once == 1:
             return list(map(_fit, trainers, found, strict=True))

@@ -59,6 +59,8 @@ class LocalStream:
         while not self._ended.wait(POLL):
             for row, _ in self._arrivals.poll():
                 with self._changed:
+                    if (unread := self._waiting.get(row.id)) and unread.arrived_as:
+                        row.arrived_as = unread.arrived_as
                     self._waiting[row.id] = row
                     self._changed.notify()
                 if self._ended.is_set():

@@ -75,7 +75,7 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
     # Dismissing a frame that was too dark to see does not make its cloth seen.
     if not row["inspected_area"] or (record and blank_reason(record, standing.models)):
         return Frame(*at, cause=BLANK, unreviewed=unreviewed)
-    if items.doubted[place]:
+    if items.doubted[place] or items.held_for_earlier(place):
         return Frame(*at, cause=IN_DOUBT, unreviewed=unreviewed)
     confirmed = items.decision(place) == CONFIRMED
     findings = [

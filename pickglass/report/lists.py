@@ -105,9 +105,10 @@ class Lists:
         if not items.held_alone[place]:
             return f"of the same unit as {self._standing.held_units[items.units[place] or '']}"
         reasons = [IN_DOUBT] if items.doubted[place] else []
-        if items.unreviewed[place] and items.lapsed[place]:
+        if earlier := items.held_for_earlier(place):
             reasons[:0] = [items.lapsed[place]]
-        if items.decision(place) == CONFIRMED or (items.unreviewed[place] and items.flagged[place]):
+        confirmed = items.decision(place) == CONFIRMED and not earlier
+        if confirmed or (items.unreviewed[place] and items.flagged[place]):
             boxes = items.defects(place)
             kinds = ", ".join(dict.fromkeys(box.label for box in boxes if box.label))
             counted = f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"
@@ -117,7 +118,7 @@ class Lists:
     def _decided_rows(self, items: Items) -> Iterator[list[Any]]:
         others = self._beside_decisions
         for place, each in items.decisions.items():
-            if each.decision is None:
+            if each.decision is None or items.held_for_earlier(place):  # no label of this scan
                 continue
             record = items.notable[place]
             yield [

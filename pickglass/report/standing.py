@@ -24,7 +24,7 @@ VERDICTS = np.array(["reject", "review", "error", "pass"])
 """Worst first. Arrays of verdicts hold their places in this."""
 REJECT, REVIEW, ERROR, PASS = range(4)
 _MISSED = "a missed defect was confirmed on its earlier scan"
-_OVERWRITTEN = "an earlier scan of this name was flagged, and has been overwritten"
+_OVERWRITTEN = "an earlier scan of this name was flagged or never read ({:%F %T} UTC), and is gone"
 
 
 @dataclass
@@ -86,6 +86,12 @@ class Items:
     def decision(self, place: int) -> str | None:
         """`confirmed`, `dismissed` or None."""
         return self.decisions[place].decision if place in self.decisions else None
+
+    def held_for_earlier(self, place: int) -> bool:
+        """Whether an earlier scan holds it, and nobody has released it or marked this one."""
+        decision = self.decisions[place] if self.decision(place) else None
+        open_still = decision is None or (decision.decision == CONFIRMED and not decision.boxes)
+        return bool(self.lapsed[place]) and open_still
 
     def defects(self, place: int) -> tuple[Box, ...]:
         """What counts against an item: all its findings, until a person says otherwise."""
@@ -169,20 +175,20 @@ class Standing:
 
 
 def _overwrote(records: pa.Table) -> np.ndarray:
-    """bool: it took the name of a scan that was flagged."""
-    if records["detail"].type.get_field_index("last_flagged") < 0:  # as in format 1
+    """bool: it took the name of a scan that was flagged, or that was never read."""
+    if records["detail"].type.get_field_index("held_since") < 0:  # as in format 1
         return np.zeros(len(records), bool)
-    return pc.struct_field(records["detail"], "last_flagged").is_valid().to_numpy()
+    return pc.struct_field(records["detail"], "held_since").is_valid().to_numpy()
 
 
 def _lapse(record: Record, verdict: int, earlier: Decision | None) -> str | None:
     """Why an earlier scan still holds an item. `earlier` is the last decision on any of those."""
     if verdict == PASS and earlier and earlier.missed:
         return _MISSED
-    if verdict == ERROR or not (flagged := record["detail"].get("last_flagged")):
+    if verdict == ERROR or not (flagged := record["detail"].get("held_since")):
         return None
     dismissed = earlier and earlier.decision == DISMISSED and datetime.fromisoformat(earlier.time)
-    return None if dismissed and dismissed >= flagged else _OVERWRITTEN
+    return None if dismissed and dismissed >= flagged else _OVERWRITTEN.format(flagged)
 
 
 def in_millimetres(box: Box, scale: float, *sources: Any) -> Patch:

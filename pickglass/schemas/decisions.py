@@ -55,7 +55,9 @@ def found_boxes(record: Record) -> tuple[Box, ...]:
 def basis_of(record: Record) -> str:
     """A digest of what a reviewer is shown of an item: its scan, and its findings."""
     places = sorted((box.x, box.y, box.width, box.height) for box in found_boxes(record))
-    shown = record["scan_sha256"], record.get("page") or 1, record["error"] is None, places
+    shown: tuple = record["scan_sha256"], record.get("page") or 1, record["error"] is None, places
+    if since := record["detail"].get("held_since"):  # a decision from before does not cover that
+        shown += (since.timestamp(),)
     # With a letter first, so that no spreadsheet takes it for a number.
     return "s" + hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 

@@ -42,6 +42,8 @@ class Row:
     """The manifest's columns other than `id`, `image_path` and `model`, to pass through."""
     follows: Predecessor | None = None
     """In a stream, the scan that this one must differ from."""
+    arrived_as: str | None = None
+    """In a stream, the hash of its pixels on arrival. Another shows that it was overwritten."""
     data: bytes | None = field(default=None, repr=False)
     """The scan's file itself, if the manifest holds that in place of a path."""
     data_sha256: str | None = None

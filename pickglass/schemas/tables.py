@@ -72,7 +72,8 @@ DETAIL = pa.struct(
         ("sides", pa.list_(pa.int64())),  # see `Inspection.sides`
         ("objects", pa.list_(BOX)),  # as labelled, in the order of the truth's `object_scores`
         ("mm_per_pixel", pa.float64()),  # as the scan's own file gives it
-        ("last_flagged", pa.timestamp("ms", "UTC")),  # in a stream: an earlier scan of its name
+        # In a stream, when an earlier scan of its name was last flagged, or found to be lost.
+        ("held_since", pa.timestamp("ms", "UTC")),
     ]
 )
 

@@ -9,7 +9,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
 
@@ -153,7 +153,7 @@ class Arrivals:
     def _give(self, path: str, stamp: str, found: str | None = None) -> tuple[Row, str]:
         """`found` is the hash of its pixels, which in a bucket only the workers read."""
         self.given += 1
-        row = self._row(path, self.given)
+        row = replace(self._row(path, self.given), arrived_as=found)
         if found or not files.is_local(self._folder):
             row.follows = self._sequence.add(Predecessor(path, row.url, found))
         return row, stamp

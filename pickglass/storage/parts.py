@@ -95,12 +95,12 @@ def _succession(records: pa.Table) -> tuple[pa.Table, pa.Table]:
     replaced = []
     for record in records.to_pylist():
         if before := last.get(record["id"]):
-            flagged = before["detail"]["last_flagged"]
+            flagged = before["detail"]["held_since"]
             if before["scan_sha256"] not in (None, record["scan_sha256"]):
                 replaced.append(before)
                 if Verdict(before["verdict"]).flagged:  # format 1 kept no times
                     flagged = before["inspected_at"] or record["inspected_at"]
-            record["detail"]["last_flagged"] = flagged
+            record["detail"]["held_since"] = record["detail"]["held_since"] or flagged
         last[record["id"]] = record
     return pa.Table.from_pylist([*last.values()], RECORD), pa.Table.from_pylist(replaced, RECORD)
 

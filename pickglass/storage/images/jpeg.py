@@ -69,17 +69,19 @@ def _starts(data: bytes, layout: _Layout) -> list[int]:
     if not any(each[4:8] == b"MPF\0" for each in layout.segments):
         return [0]
     image = JpegImagePlugin.jpeg_factory(io.BytesIO(data))
-    starts, first = [0], (image.size, image.mode)
+    starts, mode, area = [0], image.mode, image.width * image.height
     if isinstance(image, MpoImagePlugin.MpoImageFile) and image.mpinfo:
-        for number, entry in enumerate(image.mpinfo[_PICTURES][1:], 1):
-            kind = entry["Attribute"]["MPType"]
+        first, *others = image.mpinfo[_PICTURES]
+        for number, entry in enumerate(others, 1):
+            if "Thumbnail" in entry["Attribute"]["MPType"]:
+                continue
             try:
                 image.seek(number)
-            except ValueError, SyntaxError:  # an editor may strip a preview, and leave it listed
-                if kind.startswith("Multi-Frame"):
+            except ValueError, SyntaxError:
+                if 4 * entry["Size"] > first["Size"]:
                     raise
-                continue
-            if "Thumbnail" not in kind and (image.size, image.mode) == first:
+                continue  # an editor may strip a preview, and leave it listed
+            if image.mode == mode and 2 * image.width * image.height >= area:
                 starts.append(image.offset)
     return starts
 

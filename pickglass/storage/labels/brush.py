@@ -13,11 +13,13 @@ from pickglass.storage.labels.entry import Shape
 
 def patches(rle: list[int], width: int, height: int, label: Any) -> list[Shape]:
     """The bounds of each separate patch of paint."""
+    if not isinstance(rle, list):
+        raise ValueError("a brush stroke has no data")
     if width * height > MOST_PIXELS:
         raise ValueError(f"a brush stroke is on a scan of over {MOST_PIXELS:,} pixels")
     painted = np.zeros((height, width), np.uint8)
-    for start, end, value in _runs(bytes(list(rle)), 4 * painted.size):
-        if value > 127:  # every fourth value is a pixel's alpha
+    for start, end, value in _runs(bytes(rle), 4 * painted.size):
+        if value:  # every fourth value is a pixel's alpha
             painted.ravel()[start // 4 : end // 4] = 1
     bounds = cv2.connectedComponentsWithStats(painted)[2][1:, :4].tolist()
     return [Shape.of(x, y, across, down, label) for x, y, across, down in bounds]

@@ -174,8 +174,8 @@ def _record(scan: Scan) -> Record:
     record["scan_sha256"], detail = scan.sha256, record["detail"]
     detail |= {"stamp": scan.stamp, "pixel_hash": scan.pixel_hash, "width": width, "height": height}
     detail["mm_per_pixel"] = scan.mm_per_pixel
-    if row.arrived_as not in (None, scan.pixel_hash):  # the scan that arrived was never inspected
-        detail["held_since"] = record["inspected_at"]
+    if scan.pixel_hash and row.arrived_as not in (None, scan.pixel_hash):
+        detail["held_since"] = record["inspected_at"]  # the scan that arrived was never inspected
     if model:
         record |= {"model": model.name, "model_sha256": model.sha256}
         detail |= vars(model.thresholds) | {"fitted_on": scan.sha256 in model.fitted_on}

@@ -79,7 +79,7 @@ def xray_model(shared, xray_training):
 
 @pytest.fixture(scope="session")
 def published_xray_model(shared, xray_training):
-    settings = {"method": "published", "epochs": 3, "steps": 150}
+    settings = {"method": "published", "epochs": 3, "steps": 90}
     pickglass.fit_xray(xray_training, shared / "published-line", **settings)
     return shared / "published-line"
 

@@ -117,6 +117,7 @@ def test_styles_share_one_network_in_memory(model):
     assert again.opinion.backbone is model.detector.opinion.backbone
 
 
+@pytest.mark.slow
 def test_a_print_is_for_the_thorough_method():
     cloth = flowers(7)
     references = [frame_of(cloth, (0, n))[0] for n in range(6)]

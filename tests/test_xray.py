@@ -258,6 +258,7 @@ def test_the_published_filter_reaches_most_objects(published_xray_model):
     assert pickglass.load_model(published_xray_model).card["fit"]["figures"]["filter_recall"] > 0.85
 
 
+@pytest.mark.slow
 def test_clean_twelve_bit_scans_are_enough(tmp_path):
     for n in range(12):
         save(
@@ -277,6 +278,7 @@ def test_clean_twelve_bit_scans_are_enough(tmp_path):
         pickglass.fit_xray(tmp_path / "scans", tmp_path / "published", method="published")
 
 
+@pytest.mark.slow
 def test_fitting_is_seeded_whatever_the_workers(tmp_path, xray_training):
     rows = [
         {

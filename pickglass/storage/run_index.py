@@ -7,6 +7,7 @@ import json
 import pickle
 import sqlite3
 import threading
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,6 +35,7 @@ class RunIndex:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect("", check_same_thread=False)  # gone when it is closed
+        weakref.finalize(self, self._db.close)
         self._db.executescript(
             "CREATE TABLE rows (n INTEGER PRIMARY KEY, id TEXT UNIQUE, part INTEGER, "
             f"state INTEGER DEFAULT {State.KEPT}, row BLOB);"

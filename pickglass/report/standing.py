@@ -15,7 +15,7 @@ from pickglass.models.registry import FABRIC
 from pickglass.report.controls import Controls
 from pickglass.schemas import Box
 from pickglass.schemas.decisions import CONFIRMED, DISMISSED, Decision, basis_of, found_boxes
-from pickglass.schemas.tables import Record
+from pickglass.schemas.tables import Record, detail_field
 from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.manifests.cells import text
 from pickglass.storage.runs import Run
@@ -150,7 +150,8 @@ class Standing:
             goods = records["control"].is_null().to_numpy()
         own = pc.index_in(records["verdict"], pa.array(VERDICTS)).to_numpy().copy()
         decided = pc.is_in(records["id"], self._decided).to_numpy()
-        notable = dict(rows_at(records, goods & (decided | (own < ERROR) | _overwrote(records))))
+        overwrote = detail_field(records, "held_since").is_valid().to_numpy()
+        notable = dict(rows_at(records, goods & (decided | (own < ERROR) | overwrote)))
         decisions, lapsed = {}, np.full(len(records), None)
         for place, record in notable.items():
             if own[place] < ERROR and self.grading.pass_smaller and self._small(record):
@@ -172,13 +173,6 @@ class Standing:
             return False
         patches = [in_millimetres(box, scale) for box in boxes]
         return all_small(patches, scale * detail["height"], scale * detail["width"], self.grading)
-
-
-def _overwrote(records: pa.Table) -> np.ndarray:
-    """bool: it took the name of a scan that was flagged, or that was never read."""
-    if records["detail"].type.get_field_index("held_since") < 0:  # as in format 1
-        return np.zeros(len(records), bool)
-    return pc.struct_field(records["detail"], "held_since").is_valid().to_numpy()
 
 
 def _lapse(record: Record, verdict: int, earlier: Decision | None) -> str | None:

@@ -165,11 +165,16 @@ def findings_of(records: pa.Table) -> pa.Table:
     return pa.table([*columns, *(of_item(*each) for each in _WHEN)], FINDING)
 
 
+def detail_field(records: pa.Table, name: str) -> pa.ChunkedArray:
+    """One field of each record's `detail`; nulls if their format lacked it."""
+    if records["detail"].type.get_field_index(name) < 0:
+        return pa.chunked_array([pa.nulls(len(records), DETAIL.field(name).type)])
+    return pc.struct_field(records["detail"], name)
+
+
 def with_file_scales(records: pa.Table) -> pa.Table:
     """With `mm_per_pixel` from the scans' files, wherever the manifest gives none."""
-    if records["detail"].type.get_field_index("mm_per_pixel") < 0:  # as in format 1
-        return records
-    own = pc.struct_field(records["detail"], "mm_per_pixel")
+    own = detail_field(records, "mm_per_pixel")
     if own.null_count == len(own):
         return records
     if (place := records.schema.get_field_index("mm_per_pixel")) < 0:

@@ -37,5 +37,6 @@ def _ends_unwritten(data: bytes, values: np.ndarray) -> bool:
 
     A sound file ends so only if it is lossless, and its last rows are blank.
     """
-    blank = b"VP8L" in data and (values[-2:] == values[-1, -1]).all()
-    return data.endswith(bytes(_ZEROS)) and not blank
+    if not data.endswith(bytes(_ZEROS)):
+        return False
+    return not (b"VP8L" in data and (values[-2:] == values[-1, -1]).all())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 
 import pickglass
@@ -83,6 +84,11 @@ def _with_lost_lines(scan: np.ndarray, axis: int, middle: int) -> np.ndarray:
     return np.delete(scan, np.s_[middle - half : middle + half], axis)
 
 
+def _squeezed(scan: np.ndarray, axis: int, share: float) -> np.ndarray:
+    across, down = (share, 1) if axis else (1, share)
+    return cv2.resize(scan, None, fx=across, fy=down, interpolation=cv2.INTER_AREA)
+
+
 def _stalled_with_noise(scan: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
     stalled = spoilers.with_repeated_line(scan, axis, start, count)
     noisy = spoilers.noisy(stalled, 1.5, np.random.default_rng(0))
@@ -123,6 +129,8 @@ def faults() -> Iterator[tuple[str, Spoil]]:
         )
         yield f"{line} end in the middle", _through_product(spoilers.cut_short, axis)
         yield f"an eighth of the {line} lost", _through_product(_with_lost_lines, axis)
+        for share in (0.75, 0.5):
+            yield f"{line} squeezed to {share:.0%}", partial(_squeezed, axis=axis, share=share)
     yield "a white tile, a quarter of the height", _with_white_tile
     for sigma in (0.5, 0.7, 1, 2, 4):
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
@@ -145,7 +153,9 @@ def by_degree(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[ob
             flagged = findings(detector, scan)
             stopped += (error := flagged is None)
             flagged = (findings(blind, scan) if error else flagged) or []
-            lost = sum(not any(box.holds(*f.centre) for f in flagged) for box in sample.boxes)
+            zoom = np.divide(sample.pixels.shape, scan.shape)[::-1] if "squeezed" in name else 1
+            centres = [np.multiply(each.centre, zoom) for each in flagged]
+            lost = sum(not any(box.holds(*at) for at in centres) for box in sample.boxes)
             missed, missed_unstopped = missed + lost, missed_unstopped + lost * (not error)
         shares = (f"{1 - each / total:.0%}" for each in (missed, missed_unstopped))
         yield [name, f"{stopped} of {len(samples)}", *shares]

@@ -279,6 +279,17 @@ def test_a_scan_that_is_overwritten_before_its_turn_stays_held(tmp_path, fabric_
     assert list(held(tmp_path / "run")) == ["a.png"]
 
 
+def test_a_name_that_lay_idle_may_be_used_twice_in_a_second(tmp_path, monkeypatch):
+    monkeypatch.setattr("pickglass.storage.arrivals._AFTERWARDS", 0)
+    arrivals, given = Arrivals(str(tmp_path), Run(str(tmp_path / "run"))), []
+    for number in range(4):
+        save(tmp_path / "a.png", retouched(CLEAN, number))
+        for _ in range(6):
+            given += arrivals.poll()
+            time.sleep(0.1)
+    assert len({row.arrived_as for row, _ in given}) == 4
+
+
 def test_results_of_one_name_that_are_compacted_together_are_all_kept(tmp_path):
     run = Run(str(tmp_path))
     for sha, verdict in (("1", "reject"), ("2", "pass"), ("2", "pass")):

@@ -91,6 +91,17 @@ def test_a_weave_stretched_along_the_roll(seed, factor):
     assert reasons("plain", frame) == ["another scale"]
 
 
+@pytest.mark.parametrize("style", ["04", "02"])
+def test_real_strips_resampled_along_the_roll(style):
+    """The weave of `04` varies this much along the roll, but its grain does not."""
+    paths = sorted((real_scans("weaves") / style / "good").iterdir())[:4]
+    reference, *others = (cv2.imread(str(path), 0) for path in paths)
+    model = fit_arrays(reference).detector
+    for frame in others:
+        assert not findings(model, frame)
+        assert findings(model, cv2.resize(frame, None, fx=1, fy=2)[:256])
+
+
 @given(seeds, st.integers(60, 196))
 def test_a_smudge_on_the_lens(seed, x):
     frame, inside = cloth(seed, "plain"), np.hypot(*np.ogrid[-128:128, -x : 256 - x]) < 60

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
+from pickglass.models.fields import smooth_field
 from pickglass.models.xray.places import conclude
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Scanner, Survey
@@ -203,6 +204,20 @@ def test_lines_lost_between_goods_that_look_alike(seed, axis, start, count):
     assert not any_cause(even_box(seed), even_scanner())
     scan = np.delete(even_box(seed), np.s_[start : start + count], axis)
     assert any_cause(scan, even_scanner()) == "dead lines"
+
+
+@given(seeds, axes, st.integers(100, 400))
+def test_lines_lost_between_goods_that_differ_a_little(seed, axis, start):
+    """Each pixel has its own noise, so there is no grain to break."""
+
+    def box(seed):
+        rng, scan = np.random.default_rng(seed), np.full((700, 700), 240.0)
+        scan[40:-40, 40:-40] = 160 + 5 * smooth_field(rng, (620, 620), 12)
+        return rng.normal(scan, 0.7).astype("u1")
+
+    known = learn(map(box, range(1000, 1004)))
+    assert not any_cause(box(seed), known)
+    assert any_cause(np.delete(box(seed), np.s_[start : start + 60], axis), known) == "dead lines"
 
 
 @given(seeds, axes)

@@ -167,7 +167,7 @@ class Arrivals:
         if files.is_local(self._folder):
             before, self._seen = self._seen, {}  # so that files which have left are forgotten
             self._glance("", before)
-            pause = max((time.monotonic() - start) / _SWEEP_SHARE, 1)
+            pause = max((time.monotonic() - start) / _SWEEP_SHARE, POLL)
         else:
             fs, root = files.locate(self._folder)
             for name, info in files.retrying(lambda: fs.find(root, detail=True)).items():

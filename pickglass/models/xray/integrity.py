@@ -10,7 +10,7 @@ from pickglass.models.repeats import longest_run
 from pickglass.models.xray.focus import Focus, focus, noise_anisotropy, noise_level
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
-from pickglass.models.xray.splices import splice
+from pickglass.models.xray.splices import jump, splice
 from pickglass.schemas import ScanError
 
 type Faults = dict[str, tuple[float, str]]
@@ -26,6 +26,7 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
     "still": (0.05, 3.5),  # the share of the lines over which the product stands still
     "seam": (6, 1.6),  # samples along one line at which the picture steps
+    "jump": (17, 1.3),  # how sharply, and over how much of the goods, it does so by any amount
     "splice": (4.5, 1.4),  # how sharply the grain breaks from one line to the next
     "stutter": (0.75, 1.5),  # a band's change in one line over that in ten, which is 1 in a stall
     "smooth": (2.6, 1.5),  # the usual band's noise over the smoothest band's
@@ -38,7 +39,7 @@ _LIMITS = _LINE_LIMITS | {
     "veil": (0.4, 1.75),  # the share of the beam that passes the darkest parts
 }
 # These are measured only where the product is broad enough.
-_BANDS = ("splice", "stutter", "smooth", "straight", "echo")
+_BANDS = ("jump", "splice", "stutter", "smooth", "straight", "echo")
 _NEEDS_TRAINING = ("still", "seam", *_BANDS, "veil", "blur", "smear", "softness", "streak", "noise")
 
 LIKE_AN_OBJECT = ("seam", *_BANDS)
@@ -132,6 +133,7 @@ def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line:
         "stub": (stub, f"{broken} at {line} {place}"),
         "still": (still / len(breaks), standing),
         "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
+        "jump": band(jump(grey, belt, lines.shown), "dead lines: some were lost"),
         "splice": band(splice(grey, belt, lines.shown), "dead lines: some were lost"),
         "echo": (echo, f"ghosted: the picture comes again {lag} {line}s on"),
         "stutter": band(lines.stutter, "stalled: only the noise changes"),

@@ -17,7 +17,7 @@ from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 from pickglass.schemas.inspection import TOP_SCORE
 
-_TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks")
+_TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks", "grain_down")
 _LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow")
 MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
@@ -52,9 +52,10 @@ _RULES = (
     ("peaks", -1.2, -1.5, "another weave"),
     ("pitch", -0.25, -0.42, "another scale"),
     ("pitch", 0.25, 0.42, "another scale"),
+    ("grain_down", -1.0, -1.25, "stretched or smeared"),
     ("smoothest", -0.8, -1.1, "out of focus"),
     ("smoothest_down", -0.7, -0.9, "out of focus"),
-    ("least_structure", -0.9, -1.25, "noisy"),
+    ("least_structure", -0.75, -0.75, "noisy"),
     ("clarity", -0.75, -1.45, "out of focus"),
     ("sharpness", -0.7, -0.85, "out of focus"),
     ("uneven", 0.16, 0.45, "unevenly lit"),
@@ -188,7 +189,7 @@ class Condition:
     ) -> tuple[float, str]:
         """The greatest ratio of a measure to its limit, and that rule's reason."""
         # A pattern's scale and contrast are checked by its motifs.
-        skipped = ["pitch", "clarity"] if patterned else ["sharpness"]
+        skipped = ["pitch", "grain_down", "clarity"] if patterned else ["sharpness"]
         if flagged:
             skipped += _MOVED_BY_DEFECTS
         # A larger frame may be a smaller picture tiled, and drawn cloth repeats exactly.

@@ -10,6 +10,9 @@ from pickglass.models.ranks import quantile
 
 _BLOCK = 24  # pixels a side; a region is 3x3 blocks
 _ROW_STEP = 6  # only every sixth row is read, for speed
+# Detail is measured over these steps, as (down, across). The first two are the finest.
+_LAGS = np.array([(0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0), (2, 2), (2, -2), (0, 3), (3, 0)])
+_REACH = 3  # of the longest
 _BLACK_LEVEL = 2  # grey levels added to each pixel, so that a black block divides safely
 _DETAIL_FLOOR = 2e-3  # added before a log, so that a blank block gives a finite number
 _STRUCTURE_FLOOR = 0.05  # the same for structure
@@ -33,8 +36,9 @@ def measure_detail(cloth: np.ndarray) -> Detail:
         cloth: uint8, (H, W) or (H, W, 3), at least 26 pixels a side. Of colour, green is used.
     """
     grey = np.ascontiguousarray(cloth if cloth.ndim == 2 else cloth[..., 1])
-    both, down, *differences = _block_detail(grey)
-    # Structure is the range of the four differences, over the largest. It needs many samples.
+    *differences, level = _block_detail(grey, _LAGS)
+    both, down = (differences[0] + differences[1]) / level, differences[1] / level
+    # Structure is the range of the differences, over the largest. It needs many samples.
     pooled = np.array([cv2.blur(each, (3, 3)) for each in differences])
     structure = 1 - pooled.min(axis=0) / (pooled.max(axis=0) + 1)
     return Detail(
@@ -49,37 +53,29 @@ def _least(regions: np.ndarray, floor: float) -> float:
 
 
 @kernel(fastmath=True, error_model="numpy")
-def _block_detail(grey: np.ndarray) -> np.ndarray:
-    """Shape (6, rows, columns): sums of absolute second differences, in each block.
-
-    The first two are over the block's brightness: both directions together, and down alone.
-    The others are across and down at a distance of 1 pixel, and then of 2.
-    """
+def _block_detail(grey: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """Shape (lags + 1, rows, columns): each block's absolute second differences, and its level."""
     rows, columns = (grey.shape[0] - 2) // _BLOCK, (grey.shape[1] - 2) // _BLOCK
-    width = columns * _BLOCK
-    found, sums = np.empty((6, rows, columns), np.float32), np.empty((5, width), np.int32)
+    found = np.zeros((len(lags) + 1, rows, columns), np.float32)
+    sums = np.empty((len(lags) + 1, columns * _BLOCK), np.int32)
+    inner = sums[:, _REACH:-_REACH]
     for row in range(rows):
         sums[:] = 0
-        for y in range(row * _BLOCK + _ROW_STEP // 2, (row + 1) * _BLOCK, _ROW_STEP):
-            line = grey[y, 1:]
-            _add_second_difference(sums[0], grey[y], line, grey[y, 2:])
-            _add_second_difference(sums[1], grey[y - 1, 1:], line, grey[y + 1, 1:])
-            _add_second_difference(sums[2, 1:-1], grey[y], grey[y, 2:], grey[y, 4:])
-            _add_second_difference(sums[3], grey[y - 2, 1:], line, grey[y + 2, 1:])
-            levels = sums[4]
-            for x in range(width):
+        for y in range(row * _BLOCK + _REACH, (row + 1) * _BLOCK - 2, _ROW_STEP):
+            line = grey[y, _REACH:]
+            for n, (down, across) in enumerate(lags):
+                before, after = grey[y - down, _REACH - across :], grey[y + down, _REACH + across :]
+                _add_second_difference(sums[n, _REACH:-_REACH], before, line, after)
+            levels = sums[-1, _REACH:-_REACH]
+            for x in range(len(levels)):
                 levels[x] += 2 * (line[x] + _BLACK_LEVEL)
-        sums[2, 0], sums[2, -1] = sums[2, 1], sums[2, -2]
-        for column in range(columns):
-            across = down = far_across = far_down = level = 0
-            for x in range(np.uint64(column * _BLOCK), np.uint64((column + 1) * _BLOCK)):
-                across, down = across + sums[0, x], down + sums[1, x]
-                far_across, far_down = far_across + sums[2, x], far_down + sums[3, x]
-                level += sums[4, x]
-            found[0, row, column] = (across + down) / level
-            found[1, row, column] = down / level
-            found[2, row, column], found[3, row, column] = across, down
-            found[4, row, column], found[5, row, column] = far_across, far_down
+        for n in range(len(sums)):
+            sums[n, :_REACH], sums[n, -_REACH:] = inner[n, :_REACH], inner[n, -_REACH:]
+            for column in range(columns):
+                total = 0
+                for x in range(np.uint64(column * _BLOCK), np.uint64((column + 1) * _BLOCK)):
+                    total += sums[n, x]
+                found[n, row, column] = total
     return found
 
 

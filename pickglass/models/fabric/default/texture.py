@@ -17,6 +17,8 @@ _GOLDEN = 0.618  # steps of this share spread any number of patches evenly
 _BANDS = (0.04, 0.08, 0.16, 0.3, 0.5)  # the edges of four bands, in cycles a pixel
 _SECTORS = 8  # directions in which detail is compared, to tell a smear
 _SECTOR_BAND = (0.08, 0.25)  # the frequencies of that detail, in cycles a pixel
+# The frequencies at which the grain along one axis is measured, and their limit along the other.
+_GRAIN_BAND, _GRAIN_WIDTH = (0.28, 0.4), 0.15
 _BACKGROUND_BINS = 17  # a peak is measured against the mean log power over a square this wide
 _LEAST_PEAK = 0.6  # in log power; a smaller bump is taken for noise
 _STRENGTH_FLOOR = 0.5  # added before a log, since noise has no peaks at all
@@ -43,6 +45,11 @@ class Texture:
     """The typical squared frequency of what stands clear of the noise. Noise does not raise it."""
     peaks: float
     """How far the weave's peaks stand out of the spectrum. Noise has none."""
+    grain_down: float
+    """The typical amplitude at periods of about 3 pixels down the frame, over that across it.
+
+    It lies between the weave's peaks, so it is the camera's, and does not turn with the cloth.
+    """
 
     @classmethod
     def of(cls, frame: Frame, part: slice = np.s_[:]) -> Texture:
@@ -77,11 +84,11 @@ class Texture:
         signature -= signature.mean()
         strength = np.float32(np.linalg.norm(signature) + 1e-9)
         contrast, pitch, fine, weakest, floor = sizes.tolist()
+        down, across = (cv2.mean(logs, band)[0] / 2 for band in _grain_bands())
         sharpness = _sharpness(power, _CLEAR_OF_NOISE * patches * np.exp(2 * floor))
         peakedness = float(np.log(strength + _STRENGTH_FLOOR))
-        return cls(
-            signature / strength, contrast, pitch, fine, weakest, floor, sharpness, peakedness
-        )
+        measures = contrast, pitch, fine, weakest, floor, sharpness, peakedness, down - across
+        return cls(signature / strength, *measures)
 
 
 @cache
@@ -123,6 +130,17 @@ def _bins() -> tuple[np.ndarray, ...]:
     return np.log(size).astype(np.float32), *(
         each.astype(np.int16) for each in (band, sector, cell)
     )
+
+
+@cache
+def _grain_bands() -> list[np.ndarray]:
+    """Masks of the frequencies of the grain down the frame, and of that across it."""
+    down, across = np.abs(np.mgrid[-0.5 : 0.5 : 1 / _SIDE, 0 : 0.5 : 1 / _SIDE])
+    low, high = _GRAIN_BAND
+    return [
+        ((along > low) & (along < high) & (other < _GRAIN_WIDTH)).view(np.uint8)
+        for along, other in ((down, across), (across, down))
+    ]
 
 
 @kernel(fastmath=True)

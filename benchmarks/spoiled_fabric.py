@@ -64,12 +64,13 @@ def _stretched(frame: np.ndarray, factor: float) -> np.ndarray:
     return cv2.resize(frame, None, fx=1, fy=factor, interpolation=method)[: len(frame)]
 
 
-def _noise_patch(frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _noise_patch(frame: np.ndarray, rng: np.random.Generator, sigma: float = 0.01) -> np.ndarray:
     """A square of noise with the brightness and spread of the cloth that it replaces."""
     side, left, spoiled = min(200, frame.shape[1] * 3 // 8), frame.shape[1] * 9 // 16, frame.copy()
     patch = spoiled[30 : 30 + side, left : left + side]
     even = spoilers.blurred(patch, 20)
-    patch[:] = spoilers.noisy(even, float(np.std(patch - even.astype(float))), rng)
+    noise = cv2.GaussianBlur(rng.normal(size=patch.shape), (0, 0), sigma)
+    patch[:] = (even + noise * np.std(patch - even.astype(float)) / noise.std()).clip(0, 255)
     return spoiled
 
 
@@ -101,6 +102,12 @@ def gross_faults() -> Iterator[tuple[str, Spoil]]:
         yield f"{words} the scale", partial(spoilers.rescaled, factor=factor)
         yield f"{words} the scale along the roll", partial(_stretched, factor=factor)
     yield "a patch of noise, 200 px wide or 3/8 of the frame", partial(_noise_patch, rng=rng)
+    yield "the same, blurred by 0.7 px", partial(_noise_patch, rng=rng, sigma=0.7)
+    yield (
+        "twice the scale along the roll, then noise of 2 levels",
+        lambda f: spoilers.noisy(_stretched(f, 2), 2, rng),
+    )
+    yield "smear of 15 px, then noise", lambda f: spoilers.noisy(spoilers.smeared(f, 0, 15), 3, rng)
     yield "last quarter of the columns copied from the one before", _columns_copied
     yield "a soft 35% stain, 600 px wide or half the frame", partial(_stained, width=600)
     yield "a 40% stain over all", lambda f: cv2.multiply(f, 0.6)
@@ -156,6 +163,13 @@ def by_degree() -> Iterator[tuple[str, Spoil]]:
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
     for length in (3, 5, 9):
         yield f"smear of {length} px", partial(spoilers.smeared, axis=0, length=length)
+    rng = np.random.default_rng(0)
+    yield "smear of 9 px, then noise", lambda f: spoilers.noisy(spoilers.smeared(f, 0, 9), 3, rng)
+    for factor in (0.5, 2):
+        yield (
+            f"{factor} times the scale along the roll, then noise",
+            lambda f, fy=factor: spoilers.noisy(cv2.resize(f, None, fx=1, fy=fy), 2, rng),
+        )
     for level in (3, 6, 12):
         noisy = partial(spoilers.noisy, deviation=level, rng=np.random.default_rng(0))
         yield f"noise of {level} levels", noisy

@@ -277,6 +277,7 @@ def test_a_scan_that_is_overwritten_before_its_turn_stays_held(tmp_path, fabric_
             save(folder / "a.png", scan)
         wait_for(lambda: any(line.startswith("pass   a.png") for line in said))
     assert list(held(tmp_path / "run")) == ["a.png"]
+    assert "The hold list has 1 that passed" in (tmp_path / "run/report.html").read_text()
 
 
 def test_a_name_that_lay_idle_may_be_used_twice_in_a_second(tmp_path, monkeypatch):

@@ -102,6 +102,14 @@ def test_real_strips_resampled_along_the_roll(style):
         assert findings(model, cv2.resize(frame, None, fx=1, fy=2)[:256])
 
 
+def test_a_scan_that_was_turned_is_not_taken_for_a_stretched_one():
+    paths = sorted((real_scans("cloth") / "tilda-coarse/good").iterdir())[:3]
+    frames = [cv2.imread(str(path), 0) for path in paths]
+    model = fit_arrays(*frames).detector
+    assert not any(model.objections(np.rot90(frame).copy()) for frame in frames)
+    assert all(model.objections(cv2.resize(frame, None, fx=1, fy=2)[:512]) for frame in frames)
+
+
 @given(seeds, st.integers(60, 196))
 def test_a_smudge_on_the_lens(seed, x):
     frame, inside = cloth(seed, "plain"), np.hypot(*np.ogrid[-128:128, -x : 256 - x]) < 60

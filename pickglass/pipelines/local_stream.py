@@ -43,9 +43,9 @@ class LocalStream:
         try:
             with engine.started(self._work, self._take, self._done) as workers:
                 try:
+                    feeding = feeder.submit(self._feed)
                     while workers.going() and not (workers.ready() or stop.is_set()):
                         pass
-                    feeding = feeder.submit(self._feed)
                     yield going
                 finally:
                     self._ended.set()

@@ -25,6 +25,8 @@ def notices(summary: dict[str, Any]) -> list[tuple[str, str]]:
                 f"and on the hold list: {listed or 'none'}",
             )
         )
+    if passed := counts.get("passed_but_held"):
+        found.append(("warning", f"The hold list has {passed:,} that passed, and says why."))
     if summary["errors"]:
         causes = ", ".join(
             f"{count:,} {cause}" for cause, count in list(summary["errors"].items())[:5]

@@ -20,7 +20,7 @@ from pickglass.storage.runs import names_of
 _MOST_IN_DOUBT, _MOST_PROBLEMS = 10_000, 100  # that are listed
 _COUNTS = (
     *("total", *Verdict, "findings", "fitted_on", "label_problems"),
-    *("held", "unreviewed", CONFIRMED, DISMISSED),
+    *("held", "passed_but_held", "unreviewed", CONFIRMED, DISMISSED),
 )
 
 
@@ -48,6 +48,7 @@ class Summary:
             "unreviewed": items.unreviewed,
             CONFIRMED: items.decided(CONFIRMED),
             DISMISSED: items.decided(DISMISSED),
+            "passed_but_held": items.held & (items.verdicts == PASS) & ~items.doubted,
             "in_doubt": items.doubted,
             "passed_in_doubt": items.doubted & (items.verdicts == PASS),
         }.items():

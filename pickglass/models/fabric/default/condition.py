@@ -23,6 +23,10 @@ MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
 
 _MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
+_OF_PLAIN_WEAVES = ("pitch", "grain_down", "least_direction", "clarity")
+_TURNED = (
+    0.35  # a scan that was turned by 90 degrees has the opposite grain, and as much, within this
+)
 _GROSS = 1.75  # times a limit; a frame that has findings already is stopped only beyond this
 _CONTRAST_FLOOR, _BRIGHTNESS_FLOOR = 0.05, 0.002  # added before a log, for blank and black frames
 # A value of production is an outlier if it lies outside the middle 60% of the values by the first
@@ -56,6 +60,7 @@ _RULES = (
     ("smoothest", -0.8, -1.1, "out of focus"),
     ("smoothest_down", -0.7, -0.9, "out of focus"),
     ("least_structure", -0.75, -0.75, "noisy"),
+    ("least_direction", -1.0, -1.4, "noisy"),
     ("clarity", -0.75, -1.45, "out of focus"),
     ("sharpness", -0.7, -0.85, "out of focus"),
     ("uneven", 0.16, 0.45, "unevenly lit"),
@@ -179,6 +184,10 @@ class Condition:
         beyond = dict.fromkeys(MEASURES, 0.0)
         for name, (least, most) in self.ranges.items():
             beyond[name] = measured.values[name] - min(max(measured.values[name], least), most)
+        least, most = self.ranges.get("grain_down", (0, 0))
+        opposite = least - _TURNED < -measured.values["grain_down"] < most + _TURNED
+        if opposite and beyond["floor"] > -_TURNED:
+            beyond["grain_down"] = 0.0
         # Fresh noise can replace the detail that blur removed, but not the weave's contrast.
         faded, noisier = min(beyond["contrast"], 0), max(beyond["floor"], 0)
         beyond["clarity"] = faded - noisier if -faded > noisier / 2 else 0.0
@@ -189,7 +198,7 @@ class Condition:
     ) -> tuple[float, str]:
         """The greatest ratio of a measure to its limit, and that rule's reason."""
         # A pattern's scale and contrast are checked by its motifs.
-        skipped = ["pitch", "grain_down", "clarity"] if patterned else ["sharpness"]
+        skipped = list(_OF_PLAIN_WEAVES) if patterned else ["sharpness"]
         if flagged:
             skipped += _MOVED_BY_DEFECTS
         # A larger frame may be a smaller picture tiled, and drawn cloth repeats exactly.

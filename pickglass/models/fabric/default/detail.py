@@ -10,12 +10,12 @@ from pickglass.models.ranks import quantile
 
 _BLOCK = 24  # pixels a side; a region is 3x3 blocks
 _ROW_STEP = 6  # only every sixth row is read, for speed
-# Detail is measured over these steps, as (down, across). The first two are the finest.
+# Detail is measured over these steps, as (down, across): in pairs at right angles, finest first.
 _LAGS = np.array([(0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0), (2, 2), (2, -2), (0, 3), (3, 0)])
 _REACH = 3  # of the longest
 _BLACK_LEVEL = 2  # grey levels added to each pixel, so that a black block divides safely
 _DETAIL_FLOOR = 2e-3  # added before a log, so that a blank block gives a finite number
-_STRUCTURE_FLOOR = 0.05  # the same for structure
+_STRUCTURE_FLOOR, _DIRECTION_FLOOR = 0.05, 0.03  # the same for those two
 
 
 class Detail(NamedTuple):
@@ -27,6 +27,8 @@ class Detail(NamedTuple):
     """Of fine detail from row to row. A smear or a stall in part of the frame lowers it."""
     least_structure: float
     """Of how much detail depends on direction and distance. In pure noise it does not."""
+    least_direction: float
+    """Of how much it depends on direction alone. In soft noise, or in lint, it does not."""
 
 
 def measure_detail(cloth: np.ndarray) -> Detail:
@@ -41,10 +43,12 @@ def measure_detail(cloth: np.ndarray) -> Detail:
     # Structure is the range of the differences, over the largest. It needs many samples.
     pooled = np.array([cv2.blur(each, (3, 3)) for each in differences])
     structure = 1 - pooled.min(axis=0) / (pooled.max(axis=0) + 1)
+    direction = np.sqrt(np.square(np.log((pooled[::2] + 1) / (pooled[1::2] + 1))).mean(axis=0))
     return Detail(
         _least(cv2.medianBlur(both, 3), _DETAIL_FLOOR),
         _least(cv2.medianBlur(down, 3), _DETAIL_FLOOR),
         _least(structure, _STRUCTURE_FLOOR),
+        _least(direction, _DIRECTION_FLOOR),
     )
 
 

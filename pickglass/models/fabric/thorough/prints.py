@@ -27,6 +27,7 @@ _WIDER = {
     "shadow": 9.0,
     "uneven": 9.0,
     "hue": 9.0,
+    "least_direction": 9.0,
     "darkest": 9.0,
     "brightness": 0.3,
     "pitch": 0.3,

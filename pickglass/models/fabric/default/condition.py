@@ -60,7 +60,7 @@ _RULES = (
     ("smoothest", -0.8, -1.1, "out of focus"),
     ("smoothest_down", -0.7, -0.9, "out of focus"),
     ("least_structure", -0.75, -0.75, "noisy"),
-    ("least_direction", -1.0, -1.4, "noisy"),
+    ("least_direction", -0.9, -1.1, "noisy"),
     ("clarity", -0.75, -1.45, "out of focus"),
     ("sharpness", -0.7, -0.85, "out of focus"),
     ("uneven", 0.16, 0.45, "unevenly lit"),

@@ -43,12 +43,13 @@ def measure_detail(cloth: np.ndarray) -> Detail:
     # Structure is the range of the differences, over the largest. It needs many samples.
     pooled = np.array([cv2.blur(each, (3, 3)) for each in differences])
     structure = 1 - pooled.min(axis=0) / (pooled.max(axis=0) + 1)
+    # In sound cloth, direction may vanish in one region as it turns, but not in four together.
     direction = np.sqrt(np.square(np.log((pooled[::2] + 1) / (pooled[1::2] + 1))).mean(axis=0))
     return Detail(
         _least(cv2.medianBlur(both, 3), _DETAIL_FLOOR),
         _least(cv2.medianBlur(down, 3), _DETAIL_FLOOR),
         _least(structure, _STRUCTURE_FLOOR),
-        _least(direction, _DIRECTION_FLOOR),
+        _least(cv2.dilate(direction, np.ones((2, 2), np.uint8)), _DIRECTION_FLOOR),
     )
 
 

@@ -1,8 +1,10 @@
 """Turning one labelled scan into examples. The fitting pipeline maps these over the scans."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
+import cv2
 import numpy as np
 
 from pickglass.models.levels import full_scale, to_grey
@@ -23,6 +25,10 @@ CLEAN, LABELLED, PLANTED, UNSURE = range(4)
 _BESIDE = 5  # pixels from a labelled box, within which a peak is not taken for clean
 _MOST_ON_LABEL, _MOST_ON_PLANT = 8, 2  # peaks taken from one object, lest long ones dominate
 _BUSY_SPACING, _MOST_BUSY = 12.0, 150  # pixels between the hard clean peaks to plant by; how many
+
+# A scan is also turned a little and cut into tiles, to show goods that leave the frame.
+_TILE, _TILES_A_SIDE, _TILE_TURN = 128, 4, 6  # pixels; at most; and a deviation in degrees
+_AT_CUT, _CUT_SHARE = 6, 0.15  # pixels from a tile's border; such peaks, of the other clean ones
 
 # A peak in a labelled box is on the object if it is nearly as deep as the deepest there. Its depth
 # is from the upper quartile of a view of 15 pixels a side to the mean of the middle 3.
@@ -118,6 +124,7 @@ class Miner:
             )
         ]
         peaks = len(points)
+        parts.append(self._at_cuts(index, grey, white, boxes, rng))
 
         busy = points[clean[thin(points[clean], _BUSY_SPACING, _MOST_BUSY)]]
         planted, plants = project(grey, white, self.plants, busy, boxes, rng)
@@ -142,6 +149,42 @@ class Miner:
             )
         )
         return MinedCrops(Examples.join(parts), grey.shape, boxes, len(plants), peaks)
+
+    def _at_cuts(
+        self, index: int, grey: np.ndarray, white: int, boxes: list[Box], rng: np.random.Generator
+    ) -> Examples:
+        """The hardest clean peaks at the borders of tiles.
+
+        The edge of a box that leaves the frame at a shallow angle looks like a sliver, and few
+        training scans show one. No audit would meet these peaks, so none passes the prefilter.
+        """
+        size = np.array(grey.shape[::-1])
+        tiles = np.clip(size // _TILE, 1, _TILES_A_SIDE)
+        middle = rng.uniform(0.3, 0.7, 2) * size
+        turn = cv2.getRotationMatrix2D(middle.tolist(), rng.normal(0, _TILE_TURN), 1)
+        turn[:, 2] += tiles * _TILE / 2 - middle
+        turned = cv2.warpAffine(
+            grey, turn, (tiles * _TILE).tolist(), None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT
+        )
+        found = []
+        for corner in map(
+            np.array, itertools.product(*(range(0, n * _TILE, _TILE) for n in tiles))
+        ):
+            tile = turned[corner[1] :, corner[0] :][:_TILE, :_TILE]
+            pyramid = Pyramid.of(self.finish(np.minimum(tile, white)), white)
+            points, ranks = self._rank(pyramid)
+            before = (points + corner - turn[:, 2]) @ turn[:, :2]
+            wanted = np.minimum(points, _TILE - 1 - points).min(axis=1) < _AT_CUT
+            wanted &= ((before >= 0) & (before < size)).all(axis=1)
+            wanted &= ~within(before, boxes, 2 * _BESIDE).any(axis=1)
+            clean, nothing = np.full(wanted.sum(), CLEAN), np.full(wanted.sum(), -1)
+            found.append(
+                self._examples(index, pyramid, points[wanted], ranks[wanted], clean, nothing, [])
+            )
+        every = Examples.join(found)
+        hardest = np.argsort(-every.prefiltered)[: int(_CUT_SHARE * self.negatives)]
+        every.prefiltered[:] = -np.inf
+        return Examples(*(values[hardest] for values in vars(every).values()))
 
     def _rank(
         self, pyramid: Pyramid, inside: list[Box] | None = None

@@ -3,44 +3,20 @@
 import re
 import statistics
 import time
-from functools import partial
-from unittest import mock
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
 
-import pickglass
 from benchmarks.bench import Bench, Rows, run_parts
-from benchmarks.made_up import MadeUpAudit
-from pickglass.simulate.fabric import simulate_fabric
-from tests.helpers import program, save, start, write_parquet
+from benchmarks.made_up import night
+from tests.helpers import program, start
 
-ITEMS, ROLL = 100_000, 500
+ITEMS = 100_000
 # From a key's press until the frame after the one that it changed.
 KEY = """key => new Promise(done => {
   const began = performance.now();
   document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
   requestAnimationFrame(() => setTimeout(() => done(performance.now() - began)));
 })"""
-
-
-def _night(bench: Bench, one_in: int) -> str:
-    scans = [simulate_fabric(n, defect=defect).pixels for n, defect in enumerate((None, "hole"))]
-    rows = [{"image_path": str(save(bench.fresh(".png"), pixels))} for pixels in scans]
-    model = pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url
-    real = pickglass.audit(write_parquet(bench.fresh(".parquet"), rows), model, bench.fresh())
-    night = {
-        "image_path": [f"scans/{n:07}.png" for n in range(ITEMS)],
-        "label": [int(n % one_in == 0) for n in range(ITEMS)],
-        "roll": [f"{n // ROLL:04}" for n in range(ITEMS)],
-        "frame": [n % ROLL for n in range(ITEMS)],
-        "mm_per_pixel": [1.0] * ITEMS,
-    }
-    pq.write_table(pa.table(night), manifest := bench.fresh(".parquet"))
-    made_up = partial(MadeUpAudit, records=tuple(next(real.records()).to_pylist()))
-    with mock.patch("pickglass.pipelines.audit.Audit", made_up):
-        return pickglass.audit(manifest, model, bench.fresh()).url
 
 
 def _use(browser, url: str) -> list[str]:
@@ -60,7 +36,7 @@ def _use(browser, url: str) -> list[str]:
 
 def page(bench: Bench) -> Rows:
     for one_in in (20, 1):
-        run, name = _night(bench, one_in), f"{ITEMS:,} items, {1 / one_in:.0%} flagged"
+        run, name = night(bench, ITEMS, one_in), f"{ITEMS:,} items, {1 / one_in:.0%} flagged"
         began = time.monotonic()
         with sync_playwright() as playwright, start("review", run, "--port", 0) as server:
             try:

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 from dataclasses import replace
 
 import cv2
@@ -15,7 +17,7 @@ from pickglass.models.fabric.thorough.backbone import BLOCKS, Backbone
 from pickglass.models.fabric.thorough.learning import Patches
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage.backbone import HUB_NAME, read_backbone
-from tests.helpers import cli, findings, fit_arrays, items, pretrained_network, save
+from tests.helpers import ROOT, cli, findings, fit_arrays, items, pretrained_network, save
 from tests.prints import flowers, frame_of
 from tests.servers import free_ports
 
@@ -110,6 +112,20 @@ def test_what_is_ignored_scores_nothing(model):
 def test_explaining_shows_the_network(tmp_path, model, fabric_set):
     steps = pickglass.explain(fabric_set / "defect/fabric-00003.png", model.url)
     assert [step.title for step in steps[-3:]] == ["Network", "Score map", "Findings"]
+
+
+def test_a_model_of_format_2_still_gives_its_results(tmp_path):
+    """Its weights are kept here without the network's, which are not ours."""
+    stored = ROOT / "tests/format-2/thorough"
+    card = json.loads((stored / "model.json").read_text())
+    arrays = safetensors.numpy.load_file(stored / "own.safetensors") | pretrained_network()
+    weights = tmp_path / f"weights-{card['weights_sha256'][:12]}.safetensors"
+    safetensors.numpy.save_file(arrays, weights)
+    shutil.copy(stored / "model.json", tmp_path)
+    outcome = pickglass.load_model(tmp_path).inspect(stored / "scan.png")
+    expected = json.loads((stored / "outcome.json").read_text())
+    assert outcome.verdict == expected["verdict"]
+    assert outcome.score == pytest.approx(expected["score"], rel=0.02)
 
 
 def test_styles_share_one_network_in_memory(model):

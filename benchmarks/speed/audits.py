@@ -1,5 +1,6 @@
 """Whole audits, on all cores."""
 
+import itertools
 import sys
 from functools import partial
 from pathlib import Path
@@ -44,22 +45,28 @@ def fabric(bench: Bench) -> Rows:
 
 
 def real_cloth(bench: Bench) -> Rows:
-    """Each style's clean frames, with one in ten defective; or, for want of clean ones, all."""
+    """Nights of each style on which a tenth, and a third, of the frames are defective.
+
+    A style that has too few clean frames has one night, of defective ones.
+    """
     for name, rows in styles(bench.data).items() if bench.data.is_dir() else ():
-        clean, defective = ([row for row in rows if row["label"] == n] for n in (0, 1))
-        night = clean[1:] + defective[: len(clean) // 9 if len(clean) > 1 else None]
-        if len(night) < 9:
+        clean, defective = ([row for row in rows[1:] if row["label"] == n] for n in (0, 1))
+        if len(defective) < 6:
             continue
-        (scans := bench.empty() / "good").mkdir()
-        for number, each in enumerate(night):  # as they are, whatever their format
-            (scans / f"{number}.png").symlink_to(each["image_path"])
         model = Path(pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url)
         height, width = cv2.imread(rows[0]["image_path"]).shape[:2]
-        bench.audit(scans.parent, model, 20)
-        ours = bench.per_scan(scans.parent, model, 200_000_000 // (height * width))
-        peer = bench.floor(bare.backbone, scans.parent, cores() * (1 + 2**20 // (height * width)))
-        work = f"Fabric audit, real `{name}`, {width}x{height}, a scan"
-        yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
+        peer = None
+        for one_in in (10, 3) if len(clean) > 8 else (1,):
+            (scans := bench.empty() / "good").mkdir()
+            sound, faulty = itertools.cycle(clean), itertools.cycle(defective)
+            for number in range(90):  # as they are, whatever their format
+                each = next(sound if number % one_in else faulty)
+                (scans / f"{number:02}.png").symlink_to(each["image_path"])
+            ours = bench.per_scan(scans.parent, model, 300_000_000 // (height * width))
+            few = cores() * (1 + 2**20 // (height * width))
+            peer = peer or bench.floor(bare.backbone, scans.parent, few)
+            work = f"Fabric audit, real `{name}`, {width}x{height}, 1 in {one_in} defective, a scan"
+            yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
 
 
 def _other_ways(bench: Bench, scans: Path, model: Path, count: int, ours: Cost) -> Rows:

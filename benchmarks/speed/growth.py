@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.bench import Bench, Rows
+from benchmarks.made_up import night
 from benchmarks.speed.ratios import row
 from benchmarks.timing import Cost, command
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.simulate.xray import simulate_xray
-from tests.helpers import save, write_parquet
+from tests.helpers import save, write_csv, write_parquet
 
 _TENFOLD = "at most 11x"
 
@@ -56,6 +57,21 @@ def growth(bench: Bench) -> Rows:
     more, some = styles(400), styles(40)
     work = "Ten times the styles: 400, in turn over 4,000 scans"
     yield row(work, more, f"40, in {some.megabytes:.0f} MB", some, _TENFOLD)
+
+
+def history(bench: Bench) -> Rows:
+    """Decisions and nights, on made-up results."""
+
+    def decided(count: int) -> Cost:
+        rows = [{"id": f"scans/{2 * n:07}.png", "decision": "confirmed"} for n in range(count)]
+        given = write_csv(bench.fresh(".csv"), rows)
+        return command("report", night(bench, 2 * count, 2), "--decisions", given)
+
+    more, some = decided(20_000), decided(2000)
+    yield row("Ten times the decisions: `report` takes in 20,000", more, "2,000", some, _TENFOLD)
+    runs = [night(bench, 2000, 20) for _ in range(30)]
+    more, some = (command("trend", *runs[:count], "-o", bench.fresh()) for count in (30, 3))
+    yield row("Ten times the nights: `trend` of 30 runs of 2,000", more, "3", some, _TENFOLD)
 
 
 def many_items(bench: Bench) -> Rows:

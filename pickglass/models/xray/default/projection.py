@@ -18,12 +18,15 @@ from pickglass.models.xray.default.shapes import (
     small_shape,
     soften,
 )
+from pickglass.models.xray.places import cut
 from pickglass.schemas import Box
 
 _DARKEST_SQUARES = 24  # how many count as the darkest places
 
 # Small objects. Lengths are in pixels.
-_PLACE_SHARES = 0.27, 0.1, 0.54, 0.04, 0.05  # busy, darkest, on the product, anywhere, border
+# Busy, darkest, on the product, anywhere, at the border, and on an edge of the goods.
+_PLACE_SHARES = 0.22, 0.09, 0.35, 0.04, 0.05, 0.25
+_STEEPEST = 0.15  # the share of the places on the product that count as edges
 _ON_PRODUCT = 0.93  # of the brightest level sampled: a darker place shows the product
 _INSET, _JITTER = 6, 9  # of a place at the border; and of an object from its place
 _APART = 40  # from an object's centre to any other's box, so that each has its own crop
@@ -62,8 +65,8 @@ def project(
 ) -> tuple[np.ndarray, list[Plant]]:
     """Plant small objects in a copy of a scan.
 
-    A third are put at busy or dark places, some at the frame's border, and most others anywhere
-    on the product.
+    A third are put at busy or dark places, a quarter on the edges of the goods, some at the
+    frame's border, and most others anywhere on the product.
 
     Args:
         grey: uint8 or uint16 (H, W).
@@ -85,17 +88,27 @@ def project(
         np.eye(2)[rng.integers(2, size=len(spots))], np.round(spots / size), spots / size
     )
     border = (border * (size - 2 * _INSET - 1)).astype(int) + _INSET
-    pools = busy, _darkest(grey, 8), product, spots, border
+    edges = _steepest(grey, (rng.random((len(spots) * 8, 2)) * size).astype(int))
+    pools = busy, _darkest(grey, 8), product, spots, border, edges
     for _ in range(3 * count):
         pool = pools[rng.choice(len(pools), p=_PLACE_SHARES)]
         if len(plants) == count or not len(pool):
             continue
-        centre = pool[rng.integers(len(pool))] + rng.integers(-_JITTER, _JITTER + 1, 2)
+        jitter = 1 if pool is edges else _JITTER
+        centre = pool[rng.integers(len(pool))] + rng.integers(-jitter, jitter + 1, 2)
         if within(centre[None], avoid + [plant.box for plant in plants], _APART).any():
             continue
         if plant := _plant(planted, white, centre, rng):
             plants.append(plant)
     return planted, plants
+
+
+def _steepest(grey: np.ndarray, spots: np.ndarray) -> np.ndarray:
+    """Those of some x, y on the product at which the brightness changes most, for its level."""
+    levels = grey[spots[:, 1], spots[:, 0]]
+    spots = spots[levels <= _ON_PRODUCT * levels.max()]
+    around = cut(grey, spots, 5, np.log1p(np.arange(int(grey.max()) + 1, dtype=np.float32)))
+    return spots[np.argsort(-around.std(axis=(1, 2)))[: int(_STEEPEST * len(spots))]]
 
 
 def _darkest(grey: np.ndarray, side: int) -> np.ndarray:

@@ -18,10 +18,10 @@ BODY = 0.3
 # Lengths are in pixels. A pair is a range, and a longer list is drawn from evenly.
 _FINE = 3  # a small object is first drawn this many times too large
 _BLURS = 0.4, 1.1  # the deviation of the scanner's blur
-_SOLID, _ROUNDED = 0.55, 0.5  # the shares that are not wires; and that are round in depth, not flat
-_CORNERS = 3, 4, 5, 7, 12, 24  # from shards to beads
-_SPECKS = 0.6  # the share of those with over five corners that are specks
-_SPECK_RADII, _LUMP_RADII = (1.2, 5), (3, 17)
+_SOLID, _ROUNDED = 0.7, 0.5  # the shares that are not wires; and that are round in depth, not flat
+_CORNERS = 3, 4, 5, 7, 12, 12, 24, 24  # from shards to beads
+_SPECKS = 0.75  # the share of those with over five corners that are specks
+_SPECK_RADII, _LUMP_RADII = (1, 4.5), (3, 17)
 _WIRE_LENGTHS, _WIRE_WIDTHS, _WIRE_LINKS = (8, 88), (1, 4.5), 24
 _CURLS = 0, 0, 0.01, 0.08, 0.3, 0.6  # the deviation of the turn at each link, in radians
 _RINGS = 0.06  # the share of wires that curl right round

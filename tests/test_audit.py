@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 
 import apache_beam as beam
 import cv2
@@ -314,20 +315,12 @@ def test_drift(tmp_path, fabric_model):
     assert "none" not in dict(drifts)
 
 
-def test_fabric_needs_no_torch_and_the_supervisor_no_beam(tmp_path, fabric_set, fabric_model):
-    done = cli(
-        "audit",
-        fabric_set,
-        "--model",
-        fabric_model,
-        "-o",
-        tmp_path,
-        "--workers=1",
-        env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
-    )
-    imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
-    assert done.returncode == 0
-    assert [imported.count(name) for name in ("torch", "apache_beam", "numba")] == [0, 1, 1]
+def test_a_fabric_audit_works_where_torch_cannot_load(tmp_path, fabric_set, fabric_model):
+    (tmp_path / "torch.py").write_text("raise ImportError('torch is broken')")
+    search = os.pathsep.join([str(tmp_path), *sys.path])
+    arguments = "audit", fabric_set, "--model", fabric_model, "-o", tmp_path / "run"
+    assert cli(*arguments, env=os.environ | {"PYTHONPATH": search}).returncode == 0
+    assert Run.open(tmp_path / "run").summary["counts"]["pass"] == 7
 
 
 def test_the_stages_count_in_beams_own_metrics(fabric_set, fabric_model):

@@ -291,6 +291,22 @@ def test_a_name_that_lay_idle_may_be_used_twice_in_a_second(tmp_path, monkeypatc
     assert len({row.arrived_as for row, _ in given}) == 4
 
 
+def test_a_watch_outlasts_a_link_to_itself_and_a_name_that_is_not_unicode(tmp_path, fabric_model):
+    with watching(tmp_path, fabric_model, workers=1) as (folder, said):
+        (folder / "again").symlink_to(folder)
+        save(folder / "gr\udcfcn.png", CLEAN)
+        save(folder / "sound.png", retouched(CLEAN, 1))
+        wait_for(lambda: len(said) > 2)
+    found = {name: row["verdict"] for name, row in items(tmp_path / "run").items()}
+    assert found == {"gr\\udcfcn.png": "error", "sound.png": "pass"}
+
+
+def test_a_cameras_own_model_json_hides_no_scans(tmp_path):
+    save(tmp_path / "line/a.png", CLEAN)
+    (tmp_path / "line/model.json").write_text('{"camera": "X"}')
+    assert [row.id for row in pickglass.open_manifest(tmp_path).rows()] == ["line/a.png"]
+
+
 def test_results_of_one_name_that_are_compacted_together_are_all_kept(tmp_path):
     run = Run(str(tmp_path))
     for sha, verdict in (("1", "reject"), ("2", "pass"), ("2", "pass")):

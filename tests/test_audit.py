@@ -315,6 +315,13 @@ def test_drift(tmp_path, fabric_model):
     assert "none" not in dict(drifts)
 
 
+def test_one_reference_may_serve_two_styles(tmp_path):
+    rows = [{"id": name, "image_path": "clean.png", "model": name} for name in "ab"]
+    save(tmp_path / "clean.png", simulate_fabric(0, "plain").pixels)
+    models = pickglass.fit_fabric(write_csv(tmp_path / "m.csv", rows), tmp_path / "models")
+    assert [model.name for model in models] == ["a", "b"]
+
+
 def test_a_fabric_audit_works_where_torch_cannot_load(tmp_path, fabric_set, fabric_model):
     (tmp_path / "torch.py").write_text("raise ImportError('torch is broken')")
     search = os.pathsep.join([str(tmp_path), *sys.path])

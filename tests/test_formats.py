@@ -9,7 +9,7 @@ import pickglass
 from pickglass import InputError, Run
 from pickglass.schemas.candidates import paint
 from pickglass.simulate.fabric import DEFECTS, HANDHELD, simulate_fabric
-from tests.helpers import ROOT, findings, held, items
+from tests.helpers import ROOT, cli, findings, held, items
 
 
 @pytest.fixture(params=[1, 2])
@@ -65,6 +65,11 @@ def test_the_run_opens_whole_and_resumes(stored):
     assert run.items.select(before[0].column_names) == before[0]
     assert run.findings.select(before[1].column_names) == before[1]
     assert run.metrics == before[2]
+
+
+def test_finish_gives_the_status_of_a_run_that_has_its_report(stored):
+    (stored / "run/report.html").write_text("")
+    assert cli("finish", stored / "run").returncode == 0
 
 
 def test_stored_decisions_and_rules_still_hold(tmp_path):

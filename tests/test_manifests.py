@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -304,3 +305,15 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text, column):
         assert all(row[0] for row in read(path))
     except InputError as error:
         assert "m.csv" in str(error)  # noqa: PT017
+
+
+def test_lengths_may_be_decimals_as_a_database_writes_them(tmp_path):
+    row = {"image_path": "a.png", "roll": "1", "position_mm": Decimal("1.384")}
+    (found,) = open_manifest(write_parquet(tmp_path / "m.parquet", [row])).rows()
+    assert found.columns["position_mm"] == 1.384
+
+
+def test_further_masks_count_without_a_first(tmp_path):
+    row = {"image_path": "a.png", "more_mask_paths": ["m.png", "n.png"]}
+    (found,) = open_manifest(write_parquet(tmp_path / "m.parquet", [row])).rows()
+    assert list(found.mask_urls) == [str(tmp_path / name) for name in ("m.png", "n.png")]

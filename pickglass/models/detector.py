@@ -241,9 +241,3 @@ class FabricRecipe(Protocol):
             progress: is told how far each task has come.
             confirmed: in a refit, what to keep flagged if the method can. The caller checks.
         """
-
-
-class Recipe(Protocol):
-    """The settings of a method of any other kind, and its fitting."""
-
-    def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted: ...

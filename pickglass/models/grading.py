@@ -11,7 +11,7 @@ from pickglass.schemas import InputError
 INCH, YARD = 25.4, 914.4
 """In millimetres."""
 
-_MOST_POINTS = 4  # for one defect, and for one yard of the roll
+MOST_POINTS = 4  # for one defect, and for one yard of the roll
 _INCHES_A_POINT = 3  # of a defect's length
 
 
@@ -41,7 +41,7 @@ class Grading:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            least, most = (1, _MOST_POINTS) if name.endswith("points") else (0, inf)
+            least, most = (1, MOST_POINTS) if name.endswith("points") else (0, inf)
             if value is not None and not (least <= value <= most and value < inf):
                 raise InputError(f"the grading rule `{name}` cannot be {value}")
         if self.pass_smaller and not self.smallest_mm:
@@ -62,7 +62,7 @@ class Grading:
             (self.smallest_mm, f"defects under {self.smallest_mm:g} mm score nothing"),
             (self.edge_mm, f"{self.edge_mm:g} mm at each edge is not graded"),
             (
-                self.longest_mm,
+                self.longest_mm is not None,
                 f"a defect that runs over {(self.longest_mm or 0) / 1000:g} m rejects the roll",
             ),
         ]
@@ -157,7 +157,7 @@ def points_of_each(defects: Sequence[Patch], settings: Grading) -> list[int]:
         first, running = int(defect.start // YARD), defect.end - defect.start > YARD
         yards = range(first, ceil(defect.end / YARD)) if running else [first]
         own = _own_points(defect, settings, running)
-        shares = {yard: min(own, _MOST_POINTS - by_yard[yard]) for yard in yards}
+        shares = {yard: min(own, MOST_POINTS - by_yard[yard]) for yard in yards}
         by_yard.update(shares)
         added.append(sum(shares.values()))
     return added
@@ -171,7 +171,7 @@ def _own_points(defect: Patch, settings: Grading, running: bool) -> int:
             return settings.small_hole_points
         if settings.hole_points:
             return settings.hole_points
-    return min(max(ceil(round(defect.length / (_INCHES_A_POINT * INCH), 6)), 1), _MOST_POINTS)
+    return min(max(ceil(round(defect.length / (_INCHES_A_POINT * INCH), 6)), 1), MOST_POINTS)
 
 
 def per_100_square_yards(total: float, yards: float, inches: float) -> float:

@@ -7,19 +7,19 @@ from math import sqrt
 
 import numpy as np
 
-_Z = 1.959964  # 95%, two-sided
+Z = 1.959964  # 95%, two-sided
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
     """The 95% Wilson score interval of the proportion `count` / `total`."""
-    centre = count + _Z**2 / 2
-    half = _Z * sqrt(count * (total - count) / total + _Z**2 / 4)
-    return max((centre - half) / (total + _Z**2), 0.0), min((centre + half) / (total + _Z**2), 1.0)
+    centre = count + Z**2 / 2
+    half = Z * sqrt(count * (total - count) / total + Z**2 / 4)
+    return max((centre - half) / (total + Z**2), 0.0), min((centre + half) / (total + Z**2), 1.0)
 
 
 def poisson(count: int, scans: int) -> tuple[float, float]:
     """The 95% score interval of the events a scan, given a `count` of them in all `scans`."""
-    centre, half = count + _Z**2 / 2, _Z * sqrt(count + _Z**2 / 4)
+    centre, half = count + Z**2 / 2, Z * sqrt(count + Z**2 / 4)
     return max(centre - half, 0.0) / scans, (centre + half) / scans
 
 

@@ -1,5 +1,6 @@
 """The whole product on simulated scans: simulate, fit both detectors, and audit a mixed night."""
 
+import itertools
 from typing import Any
 
 import pyarrow as pa
@@ -20,12 +21,14 @@ def demo(output: files.PathLike, *, progress: Progress = quietly) -> Run:
     url = files.absolute(output)
 
     def simulated(name: str, kind: str, count: int, **settings: Any) -> str:
-        manifest = f"{url}/scans/{name}/manifest.parquet"
-        return (
-            manifest
-            if files.exists(manifest)
-            else simulate_scans(kind, count, f"{url}/scans/{name}", progress=progress, **settings)
-        )
+        folder = f"{url}/scans/{name}"
+        for turn in itertools.count(2):
+            if files.exists(manifest := f"{folder}/manifest.parquet"):
+                return manifest
+            if not files.names(folder):
+                break
+            folder = f"{url}/scans/{name}-{turn}"  # an interrupted demo left that one half made
+        return simulate_scans(kind, count, folder, progress=progress, **settings)
 
     def unfitted(name: str) -> bool:
         return not files.exists(f"{url}/models/{name}/model.json")
@@ -68,10 +71,11 @@ def demo(output: files.PathLike, *, progress: Progress = quietly) -> Run:
 
 def _rows(manifest: str, model: str) -> list[dict[str, Any]]:
     """A simulated set's rows, as part of the night's manifest."""
-    rows = files.read_table(manifest).to_pylist()
+    rows, folder = files.read_table(manifest).to_pylist(), files.leaf(files.parent(manifest))
     for number, row in enumerate(rows):
         row |= {
-            name: row[name] and f"scans/{model}/{row[name]}" for name in ("image_path", "mask_path")
+            name: row[name] and f"scans/{folder}/{row[name]}"
+            for name in ("image_path", "mask_path")
         }
         row |= {
             "id": f"{model}-{number:03}",

@@ -32,7 +32,8 @@ def finish(path: files.PathLike, *, progress: Progress = quietly) -> Run:
             raise InputError(f"{job} is watching a folder, and does not end by itself")
         jobs.follow(job, run, card.get("rows", 0), progress)
     if run.summary:
-        return run if files.exists(f"{run.url}/report.html") else write_report(run.url)
+        whole = files.exists(f"{run.url}/report.html") and "held" in run.summary["counts"]
+        return run if whole else write_report(run.url)  # format 1 lacks some of the summary
     cause = job.ending() if job else f"{run} is not complete, and no job is working on it"
     try:
         write_report(run.url)

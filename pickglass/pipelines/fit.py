@@ -195,7 +195,7 @@ def _rows(
     With `styles`, a scan's subfolder names its model. The mask to `ignore` is not a scan.
     Controls are left out: a model that had learned its test pieces would not be tested by them.
     """
-    rows, decisions, controls = {}, dict[Any, list[Row]](), 0
+    rows, decisions, controls = dict[Any, list[Row]](), dict[Any, list[Row]](), 0
     sources = grouped(sources)
     for source in sources:
         manifest, decided = open_manifest(source), dict[Any, list[Row]]()
@@ -210,20 +210,21 @@ def _rows(
                 controls += 1
             elif is_decided(row):  # within one night, two items may share a scan and disagree
                 decided.setdefault((scan_of(row), row.model), []).append(row)
-            else:
-                rows[scan_of(row)] = row
+            else:  # it replaces earlier rows of its scan, except those of other styles
+                earlier = rows.get(scan_of(row), []) if styles and row.model else []
+                others = [each for each in earlier if each.model not in (None, row.model)]
+                rows[scan_of(row)] = [*others, row]
         decisions |= decided
         if census.counts["scans"] > 1:
             say(f"{manifest.url}: {census}")
     latest = [row for each in decisions.values() for row in each]
     for row in latest:
-        given = rows.get(scan_of(row))
         # A reference stays one if it is dismissed too. That is how a person overrules a refit.
-        if given and (not styles or 1 in (row.label, given.label)):
-            del rows[scan_of(row)]
+        given = rows.get(scan_of(row), [])
+        given[:] = [each for each in given if styles and 1 not in (row.label, each.label)]
     if ignore is not None:
         rows.pop((os.path.normpath(files.absolute(ignore)), None), None)
-    if found := [*rows.values(), *latest]:
+    if found := [*(row for each in rows.values() for row in each), *latest]:
         return found
     if controls:
         raise InputError("every row is a control, and a model does not learn from controls")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pickglass.models.metrics.paired import Shift
-from pickglass.schemas.tables import goods
+from pickglass.schemas.tables import column_of, goods
 from pickglass.storage.runs import Run
 
 WORDS = {
@@ -90,10 +90,7 @@ def _answers(run: Run) -> dict[str, _Answer]:
     answers = {}
     for records in map(goods, run.records(_COLUMNS)):
         records = records.flatten().flatten()
-        columns = (
-            records[name].to_pylist() if name in records.column_names else [None] * len(records)
-            for name in _COLUMNS
-        )
+        columns = (column_of(records, name).to_pylist() for name in _COLUMNS)
         for item, verdict, _, review, boxes, label, objects, false in zip(*columns, strict=True):
             answers[item] = _Answer(
                 verdict,

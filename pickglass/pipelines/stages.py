@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -63,7 +63,9 @@ def _plain(value: Any, within: tuple[int, ...]) -> Any:
             return [value.co_code.hex(), inner(value.co_consts), value.co_names]
         case FunctionType():
             closure = [cell.cell_contents for cell in value.__closure__ or ()]
-            return inner([value.__code__, value.__defaults__, closure])
+            return inner([value.__code__, value.__defaults__, value.__kwdefaults__, closure])
+        case MethodType():
+            return inner([value.__func__, value.__self__])
         case partial():
             return inner([value.func, value.args, value.keywords])
     if hasattr(value, "__array__"):

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models.stuck import Frame, as_stuck, repeats
-from pickglass.schemas.tables import frame_number
+from pickglass.schemas.tables import column_of, frame_number
 from pickglass.storage import files
+from pickglass.storage.manifests.cells import text
 from pickglass.storage.runs import Run, evidence_path, mask_path
 
 _LISTED = 100
@@ -62,19 +63,16 @@ def _frames(records: pa.Table) -> Iterator[tuple[Any, ...]]:
     """Those whose scans were decoded."""
     records = records.flatten()
     records = records.filter(records["detail.height"].is_valid())
-    columns = (
-        records[name].to_pylist() if name in records.column_names else [None] * len(records)
-        for name in _COLUMNS
-    )
+    columns = (column_of(records, name).to_pylist() for name in _COLUMNS)
     for item, roll, model, position, frame, row, pixels, sha256, url, page, control in zip(
         *columns, strict=True
     ):
         pixels = pixels or f"{sha256}#{page or 1}"  # format 1 hashed only the file
         scan = model, pixels, f"{os.path.normpath(url)}#{page or 1}", bool(control)
-        if roll is None:
+        if (roll := text(roll)) is None:
             yield item, None, *scan, None, None, row
         else:
-            yield item, str(roll), *scan, position, frame_number(frame), row
+            yield item, roll, *scan, position, frame_number(frame), row
 
 
 def _mark(run: Run, part: int, stuck: dict[str, str]) -> None:

@@ -32,7 +32,7 @@ class Trial:
 
     @property
     def counts(self) -> Counter[str]:
-        """Of the goods."""
+        """Each scan's own verdict, controls aside. `write_run` also applies units and grading."""
         parts = map(goods, self._parts())
         return Counter(verdict for part in parts for verdict in part["verdict"].to_pylist())
 

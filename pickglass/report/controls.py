@@ -17,7 +17,7 @@ class Controls:
     """A control vouches for its own model's items."""
 
     def __init__(self, parts: Iterable[pa.Table], models: dict[str, dict[str, Any]]) -> None:
-        """`parts` are the run's records, which all have the same columns."""
+        """`parts` are the run's records, of which all or none have `control`."""
         self.all: list[dict[str, Any]] = []
         for records in parts:
             if "control" not in records.column_names:

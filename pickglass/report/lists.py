@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pickglass.report.standing import VERDICTS, Items, Standing
 from pickglass.schemas.decisions import CONFIRMED, basis_of
-from pickglass.schemas.tables import RECORD, renamed
+from pickglass.schemas.tables import RECORD, column_of, renamed
 from pickglass.storage.spreadsheet import to_csv, to_xlsx
 
 HOLD = (
@@ -38,7 +38,7 @@ def own_columns(records: pa.Table) -> list[str]:
 
 
 def as_text(table: pa.Table, name: str) -> list[str | None]:
-    cells = table[name].to_pylist() if name in table.column_names else [None] * len(table)
+    cells = column_of(table, name).to_pylist()
     return [None if cell is None else str(cell) for cell in cells]
 
 

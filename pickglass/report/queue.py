@@ -74,7 +74,9 @@ class Queue:
         ranks = ranks - np.minimum(scores, TOP_SCORE) / (2 * TOP_SCORE)
         columns = own_columns(records)
         self._columns = list(dict.fromkeys([*self._columns, *columns]))
-        needed = pc.and_(pc.not_equal(records["image_path"], records["id"]), pa.array(items.held))
+        holdable = items.held | (items.verdicts < PASS)  # a decision in the page may hold it again
+        holdable[list(items.notable)] = True
+        needed = pc.and_(pc.not_equal(records["image_path"], records["id"]), pa.array(holdable))
         line = {
             "rank": ranks,
             **{name: records[name] for name in ("id", "score", "model", "error")},

@@ -112,7 +112,7 @@ def _described(defect: Patch, points: int) -> dict[str, Any]:
 
 
 def grade_shipments(rolls: list[dict[str, Any]], settings: Grading) -> list[dict[str, Any]]:
-    """None unless the buyer has a limit for them. Rolls that name no shipment are one."""
+    """Empty unless the buyer has a limit for them. Rolls that name no shipment are one."""
     if settings.shipment_limit is None:
         return []
     shipments = defaultdict(list)

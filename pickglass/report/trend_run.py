@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pickglass.models import grading
-from pickglass.report.standing import ERROR, PASS, Items, Standing, rows_at
+from pickglass.report.standing import ERROR, PASS, Items, Standing
 from pickglass.report.trend_tally import DRIFT, STEPS, Tally
 from pickglass.schemas import InputError
-from pickglass.schemas.decisions import CONFIRMED, DISMISSED, found_boxes
-from pickglass.schemas.tables import IMAGE_STATISTICS, SHADE
+from pickglass.schemas.decisions import CONFIRMED, DISMISSED
+from pickglass.schemas.tables import IMAGE_STATISTICS, SHADE, column_of
 from pickglass.storage import files
 from pickglass.storage.manifests.cells import text
 from pickglass.storage.runs import Run
@@ -114,7 +114,7 @@ class _Counter:
         records = items.records
         if not len(records):
             return
-        if (first := pc.min(_column(records, "inspected_at")).as_py()) is not None:
+        if (first := pc.min(column_of(records, "inspected_at")).as_py()) is not None:
             self.first = min(first, self.first or first)
         keys, members = self._keys(items), defaultdict(list)
         for place in np.flatnonzero(items.goods).tolist():
@@ -153,7 +153,7 @@ class _Counter:
     def _keys(self, items: Items) -> list[_Key]:
         records, nights = items.records, list[date | None]([None]) * len(items.records)
         if self._watched:
-            times = _column(records, "inspected_at").to_pylist()
+            times = column_of(records, "inspected_at").to_pylist()
             nights = [each and _night_of(each, self.night_starts) for each in times]
         columns = [self._cells(records, name) for name in self.by]
         rows = zip(nights, records["model"].to_pylist(), *columns, strict=True)
@@ -162,7 +162,7 @@ class _Counter:
     def _cells(self, records: pa.Table, name: str) -> list[str | None]:
         if name == "run_name":  # which old runs lack, and two runs may share
             return [self.name] * len(records)
-        cells = [text(cell) for cell in _column(records, name).to_pylist()]
+        cells = [text(cell) for cell in column_of(records, name).to_pylist()]
         self._values[name].update(cells)
         if len(self._values[name]) > MOST_VALUES:
             raise InputError(
@@ -173,7 +173,7 @@ class _Counter:
     def _measures(self, records: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
         """Each item's shade and drift in whole `STEPS`, and NaN where it has none."""
         for name in SHADE:
-            yield name, np.rint(_floats(_column(records, name)) / STEPS[name])
+            yield name, np.rint(_floats(column_of(records, name)) / STEPS[name])
         owners = pc.index_in(records["model_sha256"], pa.array([*self._models], pa.string()))
         owners = owners.fill_null(len(self._models)).to_numpy()
         for name, statistic in zip(DRIFT, IMAGE_STATISTICS, strict=True):
@@ -182,10 +182,6 @@ class _Counter:
             with np.errstate(all="ignore"):
                 steps = np.log(values / np.array([*usual, np.nan])[owners]) / STEPS[name]
             yield name, np.rint(steps)
-
-
-def _column(records: pa.Table, name: str) -> pa.Array | pa.ChunkedArray:
-    return records[name] if name in records.column_names else pa.nulls(len(records))
 
 
 def _floats(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -212,10 +208,8 @@ def _marks(items: Items) -> dict[str, np.ndarray]:
 def _kinds(items: Items, judged: np.ndarray) -> Iterator[tuple[int, list[str]]]:
     """The kinds of each item's defects, by its place, as the reviewers have left them."""
     defective = (items.flagged | items.decided(CONFIRMED)) & ~items.decided(DISMISSED)
-    for place, record in rows_at(items.records.select(["detail"]), defective & judged):
-        decision = items.decisions.get(place)
-        boxes = (decision and decision.boxes) or found_boxes(record)
-        yield place, [box.label or "unknown" for box in boxes]
+    for place in np.flatnonzero(defective & judged).tolist():
+        yield place, [box.label or "unknown" for box in items.defects(place)]
 
 
 def _roll_name(cell: Any) -> str:

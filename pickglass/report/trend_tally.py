@@ -7,6 +7,7 @@ from math import exp
 from typing import NamedTuple
 
 from pickglass.models import rates
+from pickglass.models.grading import MOST_POINTS
 from pickglass.schemas.tables import IMAGE_STATISTICS, SHADE
 
 DRIFT = tuple(f"drift_{name}" for name in IMAGE_STATISTICS)
@@ -17,8 +18,6 @@ OUTCOMES = ("passed", "flagged", "in_doubt", "not_inspected")
 """Each item is exactly one of these."""
 COUNTS = ("items", *OUTCOMES, "confirmed", "dismissed", "unreviewed", "missed")
 MEASURES = ("flag_rate", "confirmed_rate", "points_rate", *STEPS)
-
-_MOST_POINTS = 4  # of one defect in one yard
 
 
 class Estimate(NamedTuple):
@@ -75,7 +74,7 @@ class Tally:
     def _points_rate(self) -> Estimate | None:
         if not self.square_yards:
             return None
-        ends = rates.weighted_poisson(self.points, self.points_squared, _MOST_POINTS)
+        ends = rates.weighted_poisson(self.points, self.points_squared, MOST_POINTS)
         return Estimate(*(100 * points / self.square_yards for points in (self.points, *ends)))
 
     def _median(self, measure: str) -> Estimate | None:

@@ -77,6 +77,10 @@ class Finding(Box):
         height, width = shape[:2]
         return cls(0, 0, width, height, reason, area=width * height, score=score)
 
+    def is_whole(self, shape: tuple[int, ...]) -> bool:
+        """Whether it is such a finding, in a scan of this shape."""
+        return self.mask is None and (self.height, self.width) == tuple(shape[:2])
+
 
 @dataclass(frozen=True)
 class Thresholds:

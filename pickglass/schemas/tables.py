@@ -68,7 +68,7 @@ DETAIL = pa.struct(
         ("truth", TRUTH),
         ("fitted_on", pa.bool_()),  # the model has seen this very scan
         ("vitals", pa.struct([(name, pa.float64()) for name in IMAGE_STATISTICS])),
-        ("pixel_hash", pa.string()),  # the same for the same pixels; see `models.stuck`
+        ("pixel_hash", pa.string()),  # the same for the same pixels in one format
         ("sides", pa.list_(pa.int64())),  # see `Inspection.sides`
         ("objects", pa.list_(BOX)),  # as labelled, in the order of the truth's `object_scores`
         ("mm_per_pixel", pa.float64()),  # as the scan's own file gives it
@@ -163,6 +163,11 @@ def findings_of(records: pa.Table) -> pa.Table:
     columns = [records["id"].take(owner), *(candidates.field(name) for name, _ in _FINDING)]
     columns += [x, pc.add(position, y), width, height, pc.multiply(area, scale)]
     return pa.table([*columns, *(of_item(*each) for each in _WHEN)], FINDING)
+
+
+def column_of(records: pa.Table, name: str) -> pa.Array | pa.ChunkedArray:
+    """Nulls if there is no such column."""
+    return records[name] if name in records.column_names else pa.nulls(len(records))
 
 
 def detail_field(records: pa.Table, name: str) -> pa.ChunkedArray:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import pyarrow.compute as pc
 
 from pickglass.models.stuck import Cameras, camera_of
-from pickglass.schemas import Row
+from pickglass.schemas import InputError, Row
 from pickglass.schemas.rows import Predecessor
 from pickglass.storage import files, images, scans, streams
 from pickglass.storage.runs import Run
@@ -155,10 +155,13 @@ class Arrivals:
         self.given += 1
         row = replace(self._row(path, self.given), arrived_as=found)
         if found or not files.is_local(self._folder):
-            row.follows = self._sequence.add(Predecessor(path, row.url, found))
+            row.follows = self._sequence.add(Predecessor(row.id, row.url, found))
         return row, stamp
 
     def _row(self, path: str, number: int) -> Row:
+        if (name := path.encode(errors="backslashreplace").decode()) != path:
+            problem = "bad name: it is not Unicode: rename the file"
+            return replace(self._row(name, number), problem=problem)
         return self._naming.row(path, f"{self._folder}/{path}", number)
 
     def _sweep(self) -> Iterator[tuple[Row, str]]:
@@ -205,12 +208,16 @@ class Arrivals:
                         continue
                     if not entry.is_dir():
                         self._note(path)
+                    elif entry.is_symlink() and files.leads_back(url, entry.name):
+                        continue
                     elif f"{url}{entry.name}" != self._run.url and (
                         thorough or f"{path}/" not in self._folders
                     ):
                         self._glance(f"{path}/", before)
         except FileNotFoundError:
             self._folders.pop(folder, None)
+        except PermissionError as error:
+            raise InputError(f"the folder {url} may hold scans, and cannot be read") from error
 
     def _note(self, path: str) -> None:
         url = f"{self._folder}/{path}"

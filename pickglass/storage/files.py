@@ -262,13 +262,15 @@ def walk(url: str) -> list[str]:
     found = []
     for folder, inner, leaves in os.walk(url, onerror=refuse, followlinks=True):
         check_depth(url, folder[len(url) :].replace(os.sep, "/"))
-        above = Path(folder).resolve()  # links are followed, but not round in a circle
-        inner[:] = [
-            name for name in inner if not above.is_relative_to(Path(folder, name).resolve())
-        ]
+        inner[:] = [name for name in inner if not leads_back(folder, name)]
         prefix = Path(folder).relative_to(url).as_posix()
         found += leaves if prefix == "." else [f"{prefix}/{leaf}" for leaf in leaves]
     return sorted(found)
+
+
+def leads_back(folder: str, name: str) -> bool:
+    """Whether a subfolder is a link that would be followed round in a circle."""
+    return Path(folder).resolve().is_relative_to(Path(folder, name).resolve())
 
 
 def check_depth(folder: str, inner: str) -> None:

@@ -45,6 +45,10 @@ def _outcome(model: Model, pixels: Pixels) -> Outcome:
             raise ScanError("no detector gave it a score")
     except ScanError as error:
         return Outcome(Verdict.ERROR, error=str(error), pixels=pixels)
+    except InputError:
+        raise
+    except Exception as error:  # as in an audit, it costs this scan alone
+        return Outcome(Verdict.ERROR, error=f"inspection failed: {error!r}", pixels=pixels)
     score = found.item_score(thresholds)
     return Outcome(
         thresholds.verdict(score), score, found.reaching(thresholds.review), None, pixels

@@ -52,7 +52,10 @@ def _drawing(data: bytes, page: int | None) -> np.ndarray:
     pixels = picture.pixels()
     if images.format_of(data) != "PNG":
         return pixels
-    image = PngImagePlugin.PngImageFile(io.BytesIO(data))
+    try:
+        (image := PngImagePlugin.PngImageFile(io.BytesIO(data))).load()
+    except (SyntaxError, ValueError, OSError) as error:
+        raise ScanError(f"corrupt: {error}") from error
     if image.size[::-1] != pixels.shape[:2]:
         return pixels
     if image.mode == "P":

@@ -27,7 +27,7 @@ class Plan:
         files.write_json(f"{self.url}/job.json", card)
 
     def clear(self) -> None:
-        """From then on the job can write nothing, even if it is still running."""
+        """Within a few seconds the job stops writing results, even if it is still running."""
         files.remove(f"{self.url}/job.json")
         files.remove_all([f"{self.url}/{name}" for name in files.names(self.url)])
 

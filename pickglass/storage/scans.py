@@ -124,7 +124,7 @@ def request_of(row: Row, evaluating: bool) -> str:
 def _stamp(url: str) -> str | None:
     try:
         return files.stat(url)[1]
-    except OSError:
+    except OSError, InputError, ValueError:
         return None
 
 
@@ -147,5 +147,7 @@ def since(url: str, stamp: str, sha256: str) -> Since:
 def _compared(url: str, sha256: str) -> Since:
     try:
         return Since.SAME if fetch(url).sha256 == sha256 else Since.CHANGED
-    except ScanError:
+    except ScanError as error:
+        if cause_of(str(error)) == _STORAGE_FAILED:
+            raise OSError(error) from error
         return Since.CHANGED

@@ -1,4 +1,4 @@
-"""The steps that both methods' explanations end with."""
+"""The steps that each method's explanation ends with."""
 
 import numpy as np
 
@@ -20,7 +20,9 @@ def outcome(
     assert inspection.score_map is not None
     findings = inspection.reaching(thresholds.review)
     reasons = "".join(
-        f" Whole frame: {each.label}." for each in findings if each.mask is None and each.label
+        f" Whole frame: {each.label}."
+        for each in findings
+        if each.is_whole(scan.shape) and each.label
     )
     steps = [
         Step(

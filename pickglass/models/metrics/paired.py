@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from math import sqrt
-from statistics import NormalDist
 
-_Z = NormalDist().inv_cdf(0.975)
+from pickglass.models.rates import Z
+
 _HALVINGS = 40
 
 
@@ -52,6 +52,6 @@ def _lower_limit(gained: int, lost: int, pairs: int) -> float:
         linear = (2 * pairs - gained + lost) * rise - gained - lost
         root = sqrt(max(linear**2 + 8 * pairs * lost * rise * (1 - rise), 0))
         variance = pairs * ((root - linear) / (2 * pairs) + rise * (1 - rise))
-        too_low = gained - lost - pairs * rise > _Z * sqrt(max(variance, 0))
+        too_low = gained - lost - pairs * rise > Z * sqrt(max(variance, 0))
         low, high = (rise, high) if too_low else (low, rise)
     return low

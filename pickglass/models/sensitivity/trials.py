@@ -11,7 +11,7 @@ import numpy as np
 
 from pickglass.models.detector import Detector
 from pickglass.models.matching import on_objects
-from pickglass.schemas import Box, Finding, Inspection, Pixels, Sample, ScanError
+from pickglass.schemas import Box, Inspection, Pixels, Sample, ScanError
 
 GRID = 4
 """Zones are mapped in squares of this many pixels."""
@@ -77,7 +77,7 @@ class Rig(ABC):
         """
         inspection = self.detector.inspect(sample.pixels)
         flagged = inspection.reaching(self.review)
-        if whole := next((each for each in flagged if _is_whole(each, sample.pixels)), None):
+        if whole := next((each for each in flagged if each.is_whole(sample.pixels.shape)), None):
             raise ScanError(str(whole.label))
         zones, taken = self.map_zones(sample.pixels, inspection), [*flagged, *sample.boxes]
         places = {name: np.argwhere(zone)[:, ::-1] * GRID for name, zone in zones.items()}
@@ -124,7 +124,7 @@ class Rig(ABC):
                 flagged = self.inspect(copy).reaching(self.review)
             except ScanError:
                 flagged = []
-            flagged = [each for each in flagged if not _is_whole(each, copy)]
+            flagged = [each for each in flagged if not each.is_whole(copy.shape)]
             found = on_objects(flagged, boxes, None, copy.shape[0] * copy.shape[1])
             yield from zip(planted, map(any, found.T), strict=True)
 
@@ -175,7 +175,3 @@ def rim(area: np.ndarray, squares: int) -> np.ndarray:
     """The part of a bool grid that is within so many squares of its edge, or the grid's."""
     inner = cv2.erode(area.view(np.uint8), None, iterations=squares, borderValue=0)
     return area & (inner == 0)
-
-
-def _is_whole(finding: Finding, pixels: Pixels) -> bool:
-    return finding.mask is None and (finding.height, finding.width) == pixels.shape[:2]

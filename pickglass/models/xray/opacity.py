@@ -13,6 +13,7 @@ from pickglass.models.xray.lines import BLACK
 from pickglass.models.xray.places import box_at
 from pickglass.models.xray.pyramid import DARK, Pyramid
 from pickglass.schemas import Finding
+from pickglass.schemas.inspection import TOP_SCORE
 
 FIRST_OCTAVE = 2
 """The finest that is checked. Three of its pixels, with their blur, span about 16 of the scan."""
@@ -110,8 +111,9 @@ class Opacity:
             return []
         stats = cv2.connectedComponentsWithStats(flat.view(np.uint8))[2][1:]
         near, far, half = stats[:, :2], stats[:, :2] + stats[:, 2:4], _BLANK_SIDE // 2
+        score = min(float(flat.sum() / self.blanks), TOP_SCORE)
         corners = np.hstack([near - half, far + half]) * _BLANK_STEP
-        return [box_at(each, pyramid.shape, "blank area", 1.0) for each in corners]
+        return [box_at(each, pyramid.shape, "blank area", score) for each in corners]
 
     def _opaque(self, pyramid: Pyramid, belt: float) -> list[Finding]:
         found = []

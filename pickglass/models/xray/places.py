@@ -9,6 +9,7 @@ import numpy as np
 from pickglass.models.ignore import hides
 from pickglass.models.kernels import kernel
 from pickglass.schemas import Box, Finding, Inspection, ScanError
+from pickglass.schemas.inspection import TOP_SCORE
 
 MOST_CROPS = 2000
 """A scan with more candidates than this is flagged whole rather than classified in part."""
@@ -170,6 +171,9 @@ def conclude(
     found = small + (large := _distinct(large, small))
     if len(proposals) > MOST_CROPS:
         found.append(Finding.whole_frame(shape, "too many candidates"))
+    if seam_error:  # the scan may be broken too, so no higher threshold may let it pass
+        worst = max(range(len(found)), key=lambda n: found[n].score)
+        found[worst] = replace(found[worst], score=TOP_SCORE)
     flagged = [(each.x, each.y, each.width, each.height) for each in large if each.score >= 1]
     proposals = np.vstack([proposals, np.reshape(flagged, (-1, 4))]).astype(int)
     ignored = 0 if ignore is None else int(np.count_nonzero(ignore))

@@ -16,7 +16,7 @@ from pickglass.runners.flink.pool import OwnPool
 from pickglass.runners.flink.rest import FlinkJob, ask
 from pickglass.runners.options import check_options, with_defaults
 from pickglass.schemas import RunError
-from pickglass.storage.files import redact
+from pickglass.storage.files import redact, retrying
 
 POOL_PORT = 50000
 """Where each TaskManager of a cluster expects its worker pool, as is usual with Beam."""
@@ -79,20 +79,27 @@ class Flink(Cluster):
             return Job(self._run(graph, "PortableRunner", flags))
         name = self._given["job_name"] or name
         job = FlinkJob(address := {"runner": self.name, "master": self._master, "name": name})
-        try:
-            earlier = len(job.namesakes())
-        except OSError as error:
-            raise RunError(redact(f"cannot reach Flink at {self._master}: {error}")) from error
+
+        def count() -> int:
+            return len(self._asking(job.namesakes))
+
+        earlier = count()
         note(address)
         if self._pool:
             self._pool.outlive(address)
         sending = Job(self._run(graph, "PortableRunner", flags))
-        while len(job.namesakes()) == earlier:
-            if not sending.going() and len(job.namesakes()) == earlier:
+        while count() == earlier:
+            if not sending.going() and count() == earlier:
                 return sending
             time.sleep(0.1)
         job.going()  # which gives it its link
         return job
+
+    def _asking[T](self, request: Callable[[], T]) -> T:
+        try:
+            return retrying(request)
+        except OSError as error:
+            raise RunError(redact(f"cannot reach Flink at {self._master}: {error}")) from error
 
     def _checkpoints(self) -> dict[str, str]:
         """Without a folder, Flink keeps checkpoints in memory, and fails a job past 5 MB.
@@ -101,7 +108,9 @@ class Flink(Cluster):
         """
         if not self._here or self._given.get("state_backend"):
             return {}
-        settings = [] if self._embedded else ask(self._master, "jobmanager/config")
+        settings = (
+            [] if self._embedded else self._asking(lambda: ask(self._master, "jobmanager/config"))
+        )
         if any(each["key"].endswith(("checkpoints.dir", "checkpointing.dir")) for each in settings):
             return {}
         os.chmod(self._scratch, 0o1733)  # Flink may run as another user

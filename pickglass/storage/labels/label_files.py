@@ -38,14 +38,13 @@ class LabelFiles:
     def __init__(self, folder: str, scans: list[str], others: list[str]) -> None:
         self._folder, self._scans = folder, Scans(scans)
         self.used: set[str] = set()
-        self.absent = 0
-        """How many scans they speak of that are not here."""
         self.of: dict[str, Labels] = {}
         texts = [path for path in others if path.lower().endswith(".txt")]
         self._dataset = yolo.dataset_finder(others, self._read)
         entries = [*self._described(others), *self._from_yolo(texts)]
         paired = list(self._scans.paired(entries))
         self.absent = len(entries) - len(paired)
+        """How many scans they speak of that are not here."""
         found = files.overlapped(lambda pair: self._labels(*pair), paired, folder)
         for (scan, entry), labels in zip(paired, found, strict=True):
             self.of[scan] = _merged(scan, self.of[scan], labels) if scan in self.of else labels

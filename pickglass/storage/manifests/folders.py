@@ -84,7 +84,14 @@ def list_folder(
 
 
 def _own(paths: list[str]) -> list[str]:
-    ours = tuple(f"{files.parent(path)}/" for path in paths if files.leaf(path) in _OURS)
+    # A camera may write a `model.json` too, but not with weights beside it.
+    weighted = {files.parent(path) for path in paths if path.endswith(".safetensors")}
+    ours = tuple(
+        f"{files.parent(path)}/"
+        for path in paths
+        if files.leaf(path) == "pickglass.json"
+        or (files.leaf(path) == "model.json" and files.parent(path) in weighted)
+    )
     # The folder itself may be a model or a run, whose pictures are not scans either.
     ours += tuple(inner for card in _OURS if card in paths for inner in _OURS[card])
     paths = [path for path in paths if not is_litter(path) and not path.startswith(ours)]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 _GROUPED = {".": r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", ",": r"[1-9]\d{0,2}(\.\d{3})+(,\d*)?"}
@@ -10,7 +12,7 @@ _MARK_NAMES = {".": "point", ",": "comma"}
 
 def readings(cell: Any) -> dict[str, float]:
     """What a cell means, by each decimal mark with which it is a number."""
-    if isinstance(cell, int | float):
+    if isinstance(cell, Real | Decimal):
         return dict.fromkeys(".,", float(cell))
     text, found = re.sub(r"[\s'\u2019]|mm$", "", str(cell).lower()), {}
     for mark, other in (".,", ",."):

@@ -177,4 +177,6 @@ def _read_labels(row: Row, locate: Callable[[str], str]) -> None:
     if "more_mask_paths" in values:
         more = cells.paths(values["more_mask_paths"])
         row.more_mask_urls = tuple(map(locate, more))
+        if more and not row.mask_url:
+            row.mask_url, row.more_mask_urls = row.more_mask_urls[0], row.more_mask_urls[1:]
         values["more_mask_paths"] = list(map(files.redact, more)) or None

@@ -137,11 +137,12 @@ class DefaultFabricDetector(FabricDetector):
         found += [
             each
             for each in self.selvedge.findings(frame)
-            if not any(other.score >= 1 and other.holds(*each.centre) for other in found)
+            if not any(
+                other.score >= max(each.score, 1) and other.holds(*each.centre) for other in found
+            )
             and (each.mask is None or not ignore.hides(self.camera.ignore, each))
         ]
-        flagged = any(each.score >= 1 for each in found)
-        found += self.condition.findings(frame, scores.residual, flagged)
+        found = self.condition.checked(frame, scores.residual, found)
         return sorted(found, key=lambda each: -each.score)
 
     def objections(self, pixels: Pixels) -> list[Finding]:
@@ -151,13 +152,9 @@ class DefaultFabricDetector(FabricDetector):
         """
         scores = self.score(self.normalize(pixels))
         frame, remainder = scores.frame, scores.residual
-        found = self._candidates(scores) + self.condition.findings(frame, remainder, False)
+        found = self._candidates(scores) + self.condition.checked(frame, remainder, [])
         found += self.condition.other_weave(frame, remainder)
-        return [
-            each
-            for each in found
-            if each.mask is None and (each.height, each.width) == tuple(frame.shape)
-        ]
+        return [each for each in found if each.is_whole(frame.shape)]
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {

@@ -1,7 +1,7 @@
 """Whether a frame is good enough to judge: sharp, evenly lit, and of the model's weave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -147,34 +147,39 @@ class Condition:
         weaves = KnownWeaves.learn(signatures, is_reference, self_similarity, variability)
         return cls(ranges, variability, weaves)
 
-    def findings(self, frame: Frame, residual: Residual, flagged: bool) -> list[Finding]:
+    def checked(self, frame: Frame, residual: Residual, found: list[Finding]) -> list[Finding]:
         """Check one frame.
 
         Args:
             frame: The cloth.
             residual: The frame less its expected cloth.
-            flagged: Whether a defect was found in it. A defect moves some measures, so the frame
-                is then stopped only if it is far past a limit.
+            found: Its defects. One that is flagged moves some measures, so the frame is then
+                stopped only if it is far past a limit.
 
         Returns:
-            One finding for the whole frame, labelled with the reason; one broad stain; or nothing.
+            `found`; and with it a finding for the whole frame, labelled with the reason, or a broad
+            stain, if there is either.
         """
         if not self.ranges:
-            return []
+            return found
+        flagged = any(each.score >= 1 for each in found)
         measured = Measurements.of(frame, residual)
         beyond = self._beyond(measured)
         excess, reason = self._worst_rule(beyond, residual.pose is not None, flagged)
         if excess <= 1 and not flagged:
             excess, reason = self._weave_mismatch(beyond, measured.signature)
         if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
-            return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
+            return [*found, Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
+        if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
+            worst, *others = sorted(found, key=lambda each: -each.score)
+            return [replace(worst, score=max(worst.score, excess**2)), *others]
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
         stained = measured.values["shadow"] > limit and not flagged
-        return [broad_stain(frame, measured.shadows, limit)] if stained else []
+        return [*found, broad_stain(frame, measured.shadows, limit)] if stained else found
 
     def other_weave(self, frame: Frame, residual: Residual) -> list[Finding]:
-        """The check of the weave alone, which `findings` makes only if all else is in order."""
+        """The check of the weave alone, which `checked` makes only if all else is in order."""
         measured = Measurements.of(frame, residual)
         excess, reason = self._weave_mismatch(self._beyond(measured), measured.signature)
         return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))] * (excess > 1)

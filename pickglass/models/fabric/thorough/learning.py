@@ -20,7 +20,7 @@ _NO_FOLD = 2  # the label of cloth that is not learned from
 _MOST_FLAWED = 0.3  # over more of a frame, it is the cloth's own look
 _SHRINKAGE = 0.03  # of the mean variance, which is added in every direction
 
-_USUAL_LIMITS = np.array([4.5, 1.3])  # by `MEASURES`, for cloth in general
+_USUAL_LIMITS = np.array([4.5, 1.3])  # by `Measures.maps`, for cloth in general
 _HEADROOM = np.array([1.7, 1.5])  # times the highest that a held-out clean frame usually reaches
 # With too few frames for a median, a flaw must not raise the limits. It is what lies over this many
 # times the 90th percentile of a frame.

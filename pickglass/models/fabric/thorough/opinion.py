@@ -9,7 +9,6 @@ import numpy as np
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.thorough.backbone import PATCH, Backbone
 
-MEASURES = ("likeness to defects", "novelty")
 TOLERATED = 0.6
 """The most that the network scores in a reference. Even with the filters' score, that passes."""
 
@@ -34,7 +33,7 @@ class Measures(NamedTuple):
     """What a `Discriminant` makes of one frame."""
 
     maps: np.ndarray
-    """float32 (2, rows, columns), by `MEASURES`, each less its median: deviations along the
+    """float32 (2, rows, columns), two measures, each less its median: deviations along the
     direction of defects, and the log of the squared Mahalanobis distance."""
     distance: float
     """The median of that log, which is high all over in another cloth."""
@@ -69,7 +68,7 @@ class Opinion:
     """The size of the network's image, over that of the scan."""
     discriminant: Discriminant
     limits: np.ndarray
-    """Shape (2,): the value of each of `MEASURES` that scores 1."""
+    """Shape (2,): the value of each of `Measures.maps` that scores 1."""
     most_distant: float | None
     """A frame with a greater `Measures.distance` is of another style. None but for a print."""
     marks: np.ndarray = field(default_factory=lambda: np.empty((0, 5), np.float32))

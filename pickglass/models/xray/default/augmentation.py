@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from pickglass.models.networks import device, tensor
-from pickglass.models.xray.default.mining import MARGIN
+from pickglass.models.xray.default.mining import STORED
 from pickglass.models.xray.default.network import SIDE
 
 # Zooms are ranges of a factor's log, and brightness is in logs too.
@@ -16,7 +16,6 @@ CONTRAST, _BRIGHTNESS = 0.15, 0.15  # deviations
 _NOISE = 0.02  # the greatest deviation added; half of the crops get none
 _AT_BORDER = 0.06  # the share that are made to look as if the frame ended beside them,
 _BORDER_GAP = 12  # within this many pixels of the peak
-_STORED = SIDE + MARGIN
 
 
 def augment(
@@ -69,7 +68,7 @@ def _room(count: int, rng: np.random.Generator) -> np.ndarray:
     Beyond the frame, a crop repeats its last line, which draws any dark spot out into a rod. Goods
     seldom lie there in the training scans, so such rods would be taken for objects.
     """
-    room = np.full((count, 4), 4 * _STORED)
+    room = np.full((count, 4), 4 * STORED)
     near = np.flatnonzero(rng.random(count) < _AT_BORDER)
     room[near, rng.integers(4, size=len(near))] = rng.integers(_BORDER_GAP, size=len(near))
     return room
@@ -81,7 +80,7 @@ def _resampled(
     """Output pixel i shows the stored pixel `shift + zoom * (i - SIDE / 2)` from the middle."""
     along = shift[:, None, :, None] + zoom[:, None, :, None] * (np.arange(SIDE) - SIDE // 2)
     reach = room[:, None, :, None] // np.array([1, 4, 4])[: views.shape[1], None, None]
-    along = along.clip(-reach[:, :, :2], reach[:, :, 2:]) + _STORED // 2
-    positions = tensor(along.clip(0, _STORED - 1))[..., None]
-    weights = (positions - torch.arange(_STORED, device=device())).abs_().neg_().add_(1).relu_()
+    along = along.clip(-reach[:, :, :2], reach[:, :, 2:]) + STORED // 2
+    positions = tensor(along.clip(0, STORED - 1))[..., None]
+    weights = (positions - torch.arange(STORED, device=device())).abs_().neg_().add_(1).relu_()
     return weights[:, :, 1] @ views @ weights[:, :, 0].transpose(2, 3)

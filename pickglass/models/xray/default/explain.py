@@ -3,6 +3,7 @@
 import numpy as np
 
 from pickglass.models import drawing
+from pickglass.models.ignore import inspected
 from pickglass.models.levels import to_bytes
 from pickglass.models.xray.default import DefaultXrayDetector
 from pickglass.models.xray.default.peaks import find_peaks
@@ -46,7 +47,9 @@ def explain(
     ]
     if at:
         logits = model.filter.rank(pyramid, peaks[np.hypot(*(peaks - at).T) <= NEAR])[1]
-        if not len(logits):
+        if not inspected(model.scanner.ignore, np.array([at]))[0]:
+            dropped = "It is not inspected: the model's mask is white there."
+        elif not len(logits):
             dropped = (
                 f"No peak within {NEAR} px: nothing there is enough darker than its surroundings."
             )

@@ -144,6 +144,7 @@ class DefaultXrayRecipe:
             int(np.clip(_PLANTS_A_STEP * self.steps / scans, *_PLANTS_A_SCAN)),
             for_classifier,
             (self.seed, for_classifier),
+            ignore=self.ignore,
         )
 
     def _train_prefilter(self, samples: Samples, white: int, floors: list[float]) -> Prefilter:

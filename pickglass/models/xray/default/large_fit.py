@@ -11,8 +11,8 @@ from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
 from pickglass.models.xray.default import pretrained
 from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObjects
-from pickglass.models.xray.default.mining import CLEAN, MARGIN, PLANTED, Examples
-from pickglass.models.xray.default.network import SIDE, Ensemble
+from pickglass.models.xray.default.mining import CLEAN, PLANTED, STORED, Examples, edges_of
+from pickglass.models.xray.default.network import Ensemble
 from pickglass.models.xray.default.projection import Plant, project_large
 from pickglass.models.xray.default.thresholds import HIGHEST_LOGIT, LOGIT_STEP, exceeding
 from pickglass.models.xray.default.training import Schedule, train_folds
@@ -148,14 +148,8 @@ def _examples(
                 object_index[n] = number
     clean = rng.permutation(np.flatnonzero(~unsure))[: _MOST_CLEAN if plants else None]
     taken = np.concatenate([clean, np.flatnonzero(object_index >= 0)])
-    corners = [(p.box.x, p.box.y, p.box.x + p.box.width, p.box.y + p.box.height) for p in plants]
-    edges = (np.array([*corners, (0, 0, 0, 0)])[object_index] - np.tile(points + 0.5, 2)) * [
-        -1,
-        -1,
-        1,
-        1,
-    ]
-    views = Blobs(blobs.points[taken], blobs.octaves[taken]).crops(pyramid, SIDE + MARGIN)
+    edges = edges_of(points, [plant.box for plant in plants], object_index)
+    views = Blobs(blobs.points[taken], blobs.octaves[taken]).crops(pyramid, STORED)
     return Examples(
         views.astype(np.float16),
         np.where(object_index[taken] >= 0, PLANTED, CLEAN),

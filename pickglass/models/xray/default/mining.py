@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 import cv2
 import numpy as np
 
+from pickglass.models.ignore import hides, inspected
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
 from pickglass.models.xray.default import SAME_PEAK, Filter, network
@@ -18,6 +19,7 @@ from pickglass.schemas import Box, Sample
 
 MARGIN = 14
 """Training crops are this much larger than the classifier's view, to leave room for zooming."""
+STORED = network.SIDE + MARGIN
 
 CLEAN, LABELLED, PLANTED, UNSURE = range(4)
 """The values of `Examples.source`."""
@@ -92,6 +94,8 @@ class Miner:
     seed: tuple[int, ...]
     finish: Callable[[np.ndarray], np.ndarray] = np.asarray
     """What a simulated scanner does to a scan last, with or without planted objects."""
+    ignore: np.ndarray | None = None
+    """bool, the size of a scan: where an audit drops peaks, so they are no examples."""
 
     def __call__(self, index: int, sample: Sample) -> MinedCrops:
         rng = np.random.default_rng((*self.seed, index))
@@ -100,7 +104,7 @@ class Miner:
         boxes = outline_points(grey, sample.boxes)
 
         pyramid = Pyramid.of(self.finish(grey), white)
-        points, ranks = self._rank(pyramid)
+        points, ranks = self._rank(pyramid, self.ignore)
         source, object_index = _match_labelled(pyramid, points, boxes)
         clean = np.flatnonzero(source == CLEAN)
         # Four fifths of the clean peaks are the hardest, and the rest are drawn at random.
@@ -129,8 +133,9 @@ class Miner:
         busy = points[clean[thin(points[clean], _BUSY_SPACING, _MOST_BUSY)]]
         planted, plants = project(grey, white, self.plants, busy, boxes, rng)
         pyramid = Pyramid.of(self.finish(planted), white)
+        plants = [plant for plant in plants if not hides(self.ignore, plant.box)]
         planted_boxes = [plant.box for plant in plants]
-        points, ranks = self._rank(pyramid, planted_boxes)
+        points, ranks = self._rank(pyramid, self.ignore, planted_boxes)
         object_index = _match_planted(points, plants)
         on = np.flatnonzero(object_index >= 0)
         taken = _best_of_each(
@@ -176,6 +181,7 @@ class Miner:
             before = (points + corner - turn[:, 2]) @ turn[:, :2]
             wanted = np.minimum(points, _TILE - 1 - points).min(axis=1) < _AT_CUT
             wanted &= ((before >= 0) & (before < size)).all(axis=1)
+            wanted[wanted] = inspected(self.ignore, before[wanted].astype(int))
             wanted &= ~within(before, boxes, 2 * _BESIDE).any(axis=1)
             clean, nothing = np.full(wanted.sum(), CLEAN), np.full(wanted.sum(), -1)
             found.append(
@@ -187,12 +193,13 @@ class Miner:
         return Examples(*(values[hardest] for values in vars(every).values()))
 
     def _rank(
-        self, pyramid: Pyramid, inside: list[Box] | None = None
+        self, pyramid: Pyramid, ignore: np.ndarray | None = None, inside: list[Box] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         points, ranks, _ = find_peaks(pyramid, self.floors)
+        wanted = inspected(ignore, points)
         if inside is not None:
-            wanted = within(points, inside, 0).any(axis=1)
-            points, ranks = points[wanted], ranks[wanted]
+            wanted &= within(points, inside, 0).any(axis=1)
+        points, ranks = points[wanted], ranks[wanted]
         if self.filter:
             return self.filter.rank(pyramid, points)
         order = np.argsort(-ranks, kind="stable")
@@ -209,22 +216,25 @@ class Miner:
         boxes: list[Box],
     ) -> Examples:
         if self.for_classifier:
-            views = network.crops(pyramid, points, network.SIDE + MARGIN)
+            views = network.crops(pyramid, points, STORED)
         else:
             views = network.patches(pyramid, points)
-        corners = np.array(
-            [(b.x, b.y, b.x + b.width, b.y + b.height) for b in boxes] + [(0, 0, 0, 0)]
-        )
-        edges = (corners[object_index] - np.tile(points + 0.5, 2)) * [-1, -1, 1, 1]
         return Examples(
             views.astype(np.float16),
             source,
             np.full(len(points), index),
             object_index,
             points,
-            edges.astype(np.float32),
+            edges_of(points, boxes, object_index).astype(np.float32),
             ranks,
         )
+
+
+def edges_of(points: np.ndarray, boxes: list[Box], object_index: np.ndarray) -> np.ndarray:
+    """`Examples.edges`, for points that are each on the box of that index, or on none."""
+    corners = [(box.x, box.y, box.x + box.width, box.y + box.height) for box in boxes]
+    offsets = np.array([*corners, (0, 0, 0, 0)])[object_index] - np.tile(points + 0.5, 2)
+    return offsets * [-1, -1, 1, 1]
 
 
 def _match_labelled(

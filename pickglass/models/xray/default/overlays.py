@@ -12,13 +12,11 @@ import torch
 
 from pickglass.models.fields import log_uniform
 from pickglass.models.networks import tensor
-from pickglass.models.xray.default.mining import MARGIN
-from pickglass.models.xray.default.network import SIDE
+from pickglass.models.xray.default.mining import STORED
 from pickglass.models.xray.default.shapes import BODY, large_shape, small_shape, soften
 from pickglass.models.xray.pyramid import DARK
 
-_STORED = SIDE + MARGIN
-_CANVAS = 4 * _STORED  # the wide view's side, in pixels of the close one
+_CANVAS = 4 * STORED  # the wide view's side, in pixels of the close one
 _DENSITIES = 0.55, 3.0  # the attenuation of an object's thickest part
 _VISIBLE = 0.15  # in log brightness; an object changes too little where nothing gets through
 _LARGE_RADII, _SMALL_RADII = (4, 30), (2.5, 18)  # of a solid, in pixels of the close view
@@ -58,7 +56,7 @@ class Overlays:
         chosen = rng.integers(len(self.passed), size=len(where))
         before = views[where, :2]
         after = ((before.exp() - DARK).relu() * self.passed[chosen] + DARK).log()
-        shows = (before - after)[:, 0, _STORED // 2, _STORED // 2].cpu().numpy() > _VISIBLE
+        shows = (before - after)[:, 0, STORED // 2, STORED // 2].cpu().numpy() > _VISIBLE
         views[where[shows], :2], edges[where[shows]] = (
             after[shows.tolist()],
             self.edges[chosen[shows]],
@@ -80,7 +78,7 @@ def _overlay(large: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[fl
     move = np.array([[1, 0, _CANVAS // 2 - x], [0, 1, _CANVAS // 2 - y]], np.float32)
     moved = cv2.warpAffine(thickness, move, (_CANVAS, _CANVAS))
     passed = np.exp(moved * np.float32(-log_uniform(rng, *_DENSITIES)))
-    close = slice(_CANVAS // 2 - _STORED // 2, _CANVAS // 2 + _STORED // 2)
+    close = slice(_CANVAS // 2 - STORED // 2, _CANVAS // 2 + STORED // 2)
     left, top, width, height = cv2.boundingRect((thickness > BODY).view(np.uint8))
     edges = [x + 0.5 - left, y + 0.5 - top, left + width - x - 0.5, top + height - y - 0.5]
     return np.stack([passed[close, close], cv2.pyrDown(cv2.pyrDown(passed))]), edges

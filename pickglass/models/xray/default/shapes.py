@@ -7,7 +7,7 @@ bent wires; and discs, plates and blades.
 import cv2
 import numpy as np
 
-from pickglass.models.fields import log_uniform
+from pickglass.models.fields import fixed, log_uniform
 
 SMALL_SIDE = 96
 """A small object is drawn on a square of this many pixels."""
@@ -105,7 +105,7 @@ def large_shape(
     near = np.floor(points.min(axis=0) - 4).clip(0, size - 1).astype(int)
     far = np.ceil(points.max(axis=0) + 4).clip(near + 1, size).astype(int)
     canvas = np.zeros((far - near)[::-1], np.uint8)
-    cv2.fillPoly(canvas, [np.round(16 * (points - near)).astype(np.int32)], 255, cv2.LINE_AA, 4)
+    cv2.fillPoly(canvas, [fixed(points - near)], 255, cv2.LINE_AA, 4)
     thickness = canvas / np.float32(255)
     if rng.random() < _LARGE_ROUNDED and canvas.min() == 0 and canvas.max() > 127:
         inward = cv2.distanceTransform((canvas > 127).view(np.uint8), cv2.DIST_L2, 5)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pickglass.models.detector import Fitted, Samples
+from pickglass.models.ignore import inspected
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
 from pickglass.models.xray.default.large_fit import fit_large
@@ -34,7 +35,7 @@ class PublishedXrayRecipe:
     """How many random designs to cross-validate beside the standard one."""
     epochs: int | None = None
     """Overrides the design's."""
-    steps: int = 5000
+    steps: int = 1200
     """How long the search for large objects trains, as in the default method."""
     ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
     """bool, the size of a scan: where no object is reported."""
@@ -42,6 +43,8 @@ class PublishedXrayRecipe:
 
     def fit(self, samples: Samples, progress: Progress = quietly) -> Fitted:
         """Calibrate the filter, train the CNN on its crops, and add the large-object search."""
+        if len(samples) < 2:
+            raise InputError("fitting needs at least 2 scans, and there is 1")
         scanner, mt_filter, crops, figures = self.prepare(samples)
         design, figures["search"] = self._search(crops, progress)
         cnn = train(design, crops, self.seed, progress)
@@ -93,6 +96,7 @@ class PublishedXrayRecipe:
         white = full_scale(grey, white)
         boxes = outline_points(grey, sample.boxes)
         points = centres(mt_filter.candidates(grey, white)[0])
+        points = points[inspected(self.ignore, points.astype(int))]
         false = rng.permutation(points[~within(points, boxes, _CLEARANCE).any(axis=1)])[:most]
         true = np.array([box.centre for box in boxes], int).reshape(-1, 2)
         views = network.crops(grey, white, np.vstack([true, false])).astype(np.float16)

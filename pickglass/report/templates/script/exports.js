@@ -17,7 +17,8 @@ function exportDecisions() {
   const listed = (item) => details.has(ids[item]) && (decisionOf(item).decision || saved.get(ids[item])?.decision || edited(item));
   const rows = everyItem.filter(listed).map((item) => {
     const { id, decision, boxes, by, time, note, basis } = decisionOf(item), { url, detector, verdict } = details.get(id);
-    const label = { confirmed: 1, dismissed: 0 }[decision];
+    const forEarlier = fact("lapsed", item) && decision === "confirmed" && !boxes.length; // no label of this scan
+    const label = forEarlier ? undefined : { confirmed: 1, dismissed: 0 }[decision];
     return [id, url, fact("model", item), detector, label, JSON.stringify(boxes), decision ?? "undecided",
       verdict, data.lines.score[item], by, time, note, basis, seenAt(item), ...others.map(([, column]) => cell(column, item))];
   });
@@ -28,7 +29,8 @@ function reasonFor(item) {
   const holder = holderOf(item), boxes = details.has(ids[item]) && decisionOf(item).decision !== "dismissed" ? boxesOf(item) : [];
   if (holder !== item) return `of the same unit as ${ids[holder]}`;
   const kinds = [...new Set(boxes.map((box) => box.label).filter(Boolean))].join(", ");
-  return fact("error", item) ?? (kinds || (fact("doubted", item) ? "in doubt after a failed control" : "flagged"));
+  const reasons = [fact("lapsed", item), kinds, fact("doubted", item) && "in doubt after a failed control"];
+  return fact("error", item) ?? (reasons.filter(Boolean).join("; ") || "flagged");
 }
 
 function exportHold() {

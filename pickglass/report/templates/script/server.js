@@ -24,7 +24,9 @@ async function send() {
   const batch = unsent().slice(0, BATCH);
   try {
     const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(batch) };
-    const answer = await (await ask(`decisions?${query()}`, options, [200, 409, 422])).json();
+    const response = await ask(`decisions?${query()}`, options, [200, 409, 422]);
+    if (!response.headers.get("Content-Type").includes("json")) throw new Error(await response.text());
+    const answer = await response.json();
     answer.standing.forEach(noteSaved);
     for (const entry of batch) {
       discard(entry);

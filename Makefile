@@ -9,6 +9,7 @@ demo: .venv/.app
 
 # The tests keep two cores busy themselves, so a command has one worker unless its test asks for more.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q pickglass
 	PYTHON_CPU_COUNT=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 test-flink: .venv/.dev

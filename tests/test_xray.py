@@ -20,11 +20,11 @@ from pickglass.models.xray.default.projection import project
 from pickglass.models.xray.default.thresholds import Scores
 from pickglass.models.xray.exposure import Exposure, levels_of
 from pickglass.models.xray.filters import blur_3x3, close_9x9
-from pickglass.models.xray.places import conclude, cut, outline_points
+from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import OUTCOMES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
 from pickglass.models.xray.pyramid import DARK, Pyramid
-from pickglass.schemas import Box, Finding, InputError, ScanError
+from pickglass.schemas import Box, InputError, ScanError
 from pickglass.simulate.xray import simulate_xray
 from tests import oracles
 from tests.helpers import XRAY_SIZE, findings, save, write_parquet
@@ -183,12 +183,6 @@ def test_what_is_ignored_is_not_mined():
     examples = miner(0, simulate_xray(0, 0, SHAPE)).examples
     in_scan = np.isfinite(examples.prefiltered)
     assert examples.points[in_scan, 0].min() >= 500
-
-
-def test_a_scan_that_may_be_broken_passes_at_no_threshold():
-    plate = Finding(10, 10, 80, 80, "large object", area=6400, score=1.2)
-    found = conclude([], [plate], np.empty((0, 4)), (99, 99), None, "dead lines")
-    assert found.reaching(100)
 
 
 def test_a_point_grows_to_its_object():

@@ -114,7 +114,7 @@ def test_a_white_tile_leaves_a_seam(seed, axis, side):
 
 def test_a_seam_is_an_error_unless_a_large_object_is_flagged():
     found, none = [Finding(0, 0, 9, 9, area=81, score=1.0)], np.empty((0, 4))
-    assert conclude([], found, none, SHAPE, None, "it jumps").score == 1
+    assert conclude([], found, none, SHAPE, None, "it jumps").reaching(100)  # at any threshold
     with pytest.raises(ScanError, match="it jumps"):
         conclude(found, [replace(found[0], score=0.9)], none, SHAPE, None, "it jumps")
 

@@ -15,7 +15,7 @@ from pickglass.models import grading
 from pickglass.report.standing import ERROR, PASS, Items, Standing
 from pickglass.report.trend_tally import DRIFT, STEPS, Tally
 from pickglass.schemas import InputError
-from pickglass.schemas.decisions import CONFIRMED, DISMISSED
+from pickglass.schemas.decisions import CONFIRMED, DISMISSED, found_boxes
 from pickglass.schemas.tables import IMAGE_STATISTICS, SHADE, column_of
 from pickglass.storage import files
 from pickglass.storage.manifests.cells import text
@@ -209,7 +209,8 @@ def _kinds(items: Items, judged: np.ndarray) -> Iterator[tuple[int, list[str]]]:
     """The kinds of each item's defects, by its place, as the reviewers have left them."""
     defective = (items.flagged | items.decided(CONFIRMED)) & ~items.decided(DISMISSED)
     for place in np.flatnonzero(defective & judged).tolist():
-        yield place, [box.label or "unknown" for box in items.defects(place)]
+        drawn = items.decisions[place].boxes if items.decision(place) else ()
+        yield place, [box.label or "unknown" for box in drawn or found_boxes(items.notable[place])]
 
 
 def _roll_name(cell: Any) -> str:

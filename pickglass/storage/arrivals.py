@@ -170,6 +170,8 @@ class Arrivals:
         if files.is_local(self._folder):
             before, self._seen = self._seen, {}  # so that files which have left are forgotten
             self._glance("", before)
+            if "" not in self._folders:  # it has gone as a whole, as a share does, and may return
+                self._seen |= before
             pause = max((time.monotonic() - start) / _SWEEP_SHARE, POLL)
         else:
             fs, root = files.locate(self._folder)

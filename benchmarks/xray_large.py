@@ -38,7 +38,7 @@ def outcomes(
         try:
             inspection = detector.inspect(sample.pixels)
         except ScanError:
-            counts[name, "missed" if sample.boxes else "stopped"] += 1
+            counts[name, "held" if sample.boxes else "stopped"] += 1
             continue
         findings = inspection.reaching(1)
         counts[name, "crops"] += len(inspection.proposals)
@@ -86,7 +86,7 @@ def main() -> None:
         flagged = sum(causes.values())
         return [
             name,
-            f"{counts[name, 'missed']} of {objects}",
+            f"{counts[name, 'missed']} of {objects}, and {counts[name, 'held']} stopped",
             f"{flagged:,} ({flagged / (settings.scans - objects):.2%})",
             ", ".join(f"{count} {cause}" for cause, count in causes.items()),
             f"{counts[name, 'crops'] / settings.scans:.0f}",

@@ -158,6 +158,12 @@ def test_a_stalled_belt_with_fresh_noise():
     assert cause(spoilers.noisy(stalled, 2.6, np.random.default_rng(0))) == "stalled"
 
 
+def test_a_belt_that_has_just_reached_white_is_not_saturated():
+    scan = garment(100)
+    assert cause(cv2.multiply(scan, 255 / np.quantile(scan, 0.8))) is None
+    assert cause(cv2.multiply(scan, 1.4)) == "saturated"
+
+
 def test_sound_cartons_are_not_stopped():
     checked = [carton_scanner().check(carton(seed)) for seed in range(100, 112)]
     assert not any(each.opaque or each.seam_error for each in checked)

@@ -23,6 +23,8 @@ _EMPTY, _FAINT = 0.25, 0.5  # shares of the least contrast in training
 _ALWAYS_EMPTY = 0.01  # a contrast that is too low for any model
 _BELT_RANGE = 0.7, 1.3  # factors on the darkest and the brightest belt in training
 _MORE_CLIPPED = 0.15  # of a scan, that may be white beyond twice the most in training
+# While part of the bare belt is below white, the rest is only just above it, and hides nothing.
+_BELT_CLIPPED, _BARE = 0.8, 0.95  # the share that may be white; and of its level, that is bare belt
 
 
 def levels_of(pixels: Pixels) -> tuple[int, np.ndarray]:
@@ -118,14 +120,15 @@ class Exposure:
         """Raise a `ScanError` that says what is wrong with a scan's percentiles, if anything is."""
         clipped, belt = (levels >= 1).mean(), levels[-2]
         half_way_to_all = self.clipped + 0.5 * (1 - self.clipped)
-        if clipped > min(half_way_to_all, 2 * self.clipped + _MORE_CLIPPED):
+        usual = np.array(self.levels)
+        most_of_belt = _BELT_CLIPPED * (usual > _BARE * usual[-2]).mean()
+        if clipped > min(half_way_to_all, max(2 * self.clipped + _MORE_CLIPPED, most_of_belt)):
             raise ScanError(
                 f"saturated: {clipped:.0%} is pure white, against "
                 f"{self.clipped:.0%} at most in training"
             )
         if _contrast(levels) < max(_EMPTY * self.depth, _ALWAYS_EMPTY) or belt == 0:
             raise ScanError("empty: nothing in the scan is darker than its background")
-        usual = np.array(self.levels)
         if _nearer_inverted(levels, usual) and _nearer_inverted(*map(_stretched, (levels, usual))):
             raise ScanError("inverted: dense parts are bright, and the model expects them dark")
         if _contrast(levels) < _FAINT * self.depth:

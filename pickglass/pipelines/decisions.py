@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pickglass.schemas import InputError
 from pickglass.schemas.decisions import CONFIRMED, DISMISSED, Decision, basis_of, settled
 from pickglass.schemas.tables import Record
+from pickglass.schemas.wording import counted, listed
 from pickglass.storage import files
 from pickglass.storage.decisions import DecisionLog
 from pickglass.storage.lookup import Lookup
@@ -23,7 +24,6 @@ _WORDS = {
     **dict.fromkeys((DISMISSED, "dismiss"), DISMISSED),
     "undecided": None,
 }
-_NAMED = 5  # ids in a message
 
 
 def login_name() -> str:
@@ -74,8 +74,8 @@ def take_decisions(run: Run, path: files.PathLike) -> list[str]:
             raise InputError(f"{files.redact(url)}, row {line.number}: {error}") from error
     if taken:
         log.append(taken)
-    return [f"Took {len(taken):,} new decision{'s' * (len(taken) != 1)}."] + [
-        f"Left {len(ids):,} because {reason}: {_some(ids)}." for reason, ids in left.items()
+    return [f"Took {counted(len(taken), 'new decision')}."] + [
+        f"Left {len(ids):,} because {reason}: {listed(ids)}." for reason, ids in left.items()
     ]
 
 
@@ -114,7 +114,7 @@ def _matched(lines: list[_Line], run: Run, url: str) -> list[tuple[_Line, Record
             )
     if unknown:
         raise InputError(
-            f"{run} has no result for {_some(unknown)} of {files.redact(url)}. Nothing was taken. "
+            f"{run} has no result for {listed(unknown)} of {files.redact(url)}. Nothing was taken. "
             "If a spreadsheet has changed ids such as 007, begin from hold.xlsx"
         )
     return list(found.values())
@@ -164,8 +164,3 @@ def _time(cell: str | None) -> str:
         return datetime.fromisoformat(cell or "").astimezone(UTC).isoformat(timespec="microseconds")
     except ValueError, OverflowError:
         return ""
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

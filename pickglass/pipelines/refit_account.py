@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pickglass.pipelines.decided import Decided, Seen
-from pickglass.pipelines.self_check import listed
 from pickglass.schemas import Step, Verdict
+from pickglass.schemas.wording import listed
 from pickglass.storage import files
 from pickglass.storage.spreadsheet import to_csv
 
@@ -176,5 +176,5 @@ class Account:
         return to_csv([_COLUMNS, *map(line, sorted(self.new, key=self._right))])
 
 
-def _ids(items: Sequence[Decided], most: int | None = None) -> str:
+def _ids(items: Sequence[Decided], most: int = 10) -> str:
     return listed([item.row.id for item in items], most)

@@ -9,8 +9,9 @@ from pickglass.models import drawing, evidence, image_statistics
 from pickglass.models.detector import Fitted
 from pickglass.pipelines.samples import BeamSamples
 from pickglass.schemas import Sample, Step
+from pickglass.schemas.wording import listed
 
-_MOST_NAMED, _MOST_DRAWN = 10, 48
+_MOST_DRAWN = 48
 _MOST_DEFECTIVE = 0.2  # the share of production that may be
 
 
@@ -124,10 +125,3 @@ def _named(outcomes: list[Outcome]) -> str:
     return listed(
         [f"{each.name} ({each.reason})" if each.reason else each.name for each in outcomes]
     )
-
-
-def listed(names: list[str], most: int | None = None) -> str:
-    """The first few names, and how many more there are."""
-    shown = names[: most or _MOST_NAMED]
-    more = len(names) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pickglass.models.registry import FABRIC
 from pickglass.pipelines.decided import Decided, is_decided
 from pickglass.schemas import InputError, Row
+from pickglass.schemas.wording import counted
 from pickglass.storage.models import Model, ModelStore, load_model
 
 
@@ -70,7 +71,7 @@ def targets(
     used = {each for target in found for each in target.decided}
     for name, count in Counter(each.row.model for each in decided if each not in used).items():
         notify(
-            f"Not learned: {count:,} decision{'s' * (count != 1)} for {name or 'no model'}, "
+            f"Not learned: {counted(count, 'decision')} for {name or 'no model'}, "
             f"since nothing else was given to fit it on as {kind}."
         )
     return found

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pickglass.report.standing import VERDICTS, Items, Standing
 from pickglass.schemas.decisions import CONFIRMED, basis_of
 from pickglass.schemas.tables import RECORD, column_of, renamed
+from pickglass.schemas.wording import counted
 from pickglass.storage.spreadsheet import to_csv, to_xlsx
 
 HOLD = (
@@ -111,8 +112,8 @@ class Lists:
         if confirmed or (items.unreviewed[place] and items.flagged[place]):
             boxes = items.defects(place)
             kinds = ", ".join(dict.fromkeys(box.label for box in boxes if box.label))
-            counted = f"{len(boxes)} finding{'s' * (len(boxes) != 1)}"
-            reasons[:0] = [kinds or (counted if items.flagged[place] else "found by a reviewer")]
+            several = counted(len(boxes), "finding")
+            reasons[:0] = [kinds or (several if items.flagged[place] else "found by a reviewer")]
         return "; ".join(reasons)
 
     def _decided_rows(self, items: Items) -> Iterator[list[Any]]:

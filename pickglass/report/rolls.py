@@ -11,6 +11,7 @@ from pickglass.models.coverage import BLANK, IN_DOUBT, NOT_INSPECTED
 from pickglass.models.grading import Grading, Patch
 from pickglass.report.frames import Frame, laid_out, whole_width
 from pickglass.schemas.tables import Record
+from pickglass.schemas.wording import counted
 from pickglass.storage.manifests.cells import text
 
 
@@ -156,7 +157,7 @@ def describe_coverage(roll: dict[str, Any]) -> str:
     lacks = [f"{size} {coverage.NOT_SCANNED}"] if gaps else []
     for cause in ("missing", NOT_INSPECTED, BLANK, IN_DOUBT):
         if count := roll[f"frames_{cause.replace(' ', '_')}"]:
-            lacks.append(f"{count:,} frame{'s' * (count > 1)} {cause}")
+            lacks.append(f"{counted(count, 'frame')} {cause}")
     percent = 100.0 if roll["coverage"] == 1 else min(100 * roll["coverage"], 99.9)
     text = f"{percent:.1f}% of {roll['end_mm'] / 1000:,.1f} m seen"
     return f"{text}: {', '.join(lacks)}" if lacks else text

@@ -7,6 +7,7 @@ import jinja2
 
 from pickglass.report import roll_map
 from pickglass.report.rolls import describe_coverage
+from pickglass.schemas.wording import counted
 
 
 @cache
@@ -19,7 +20,7 @@ def templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "commas": lambda value: f"{value:,.0f}",
-        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "counted": counted,
         "metres": lambda millimetres: f"{millimetres / 1000:,.2f}",
         "css": lambda text: "".join(f"\\{ord(char):06x}" for char in text),  # within a CSS string
         "coverage": describe_coverage,

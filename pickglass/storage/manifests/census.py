@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from pickglass.schemas import Row
+from pickglass.schemas.wording import counted
 from pickglass.storage.manifests.sheet import Sheet
 
 _NAMED = 10
@@ -27,9 +28,9 @@ class Census:
         counts, skipped = self.counts, self.sheet.skipped
         by_mask = f", {counts['by mask']:,} labelled by a mask alone" if counts["by mask"] else ""
         sentences = [
-            f"{_counted(counts['scans'], 'scan')} ({counts[0]:,} clean, {counts[1]:,} defective, "
-            f"{counts[None]:,} unlabelled{by_mask}), with {_counted(counts['masks'], 'mask')} and "
-            f"{_counted(counts['boxes'], 'box', 'es')}."
+            f"{counted(counts['scans'], 'scan')} ({counts[0]:,} clean, {counts[1]:,} defective, "
+            f"{counts[None]:,} unlabelled{by_mask}), with {counted(counts['masks'], 'mask')} and "
+            f"{counted(counts['boxes'], 'box', 'es')}."
         ]
         if counts["problems"]:
             sentences.append(f"Paths that do not fit --names: {counts['problems']:,}.")
@@ -37,9 +38,5 @@ class Census:
             sentences.append(f"Labels whose scans are not there: {self.sheet.absent:,}.")
         if skipped:
             names = ", ".join(skipped[:_NAMED]) + ", ..." * (len(skipped) > _NAMED)
-            sentences.append(f"Passed over {_counted(len(skipped), 'other file')}: {names}")
+            sentences.append(f"Passed over {counted(len(skipped), 'other file')}: {names}")
         return " ".join(sentences)
-
-
-def _counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural * (count != 1)}"

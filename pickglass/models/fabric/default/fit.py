@@ -24,6 +24,7 @@ from pickglass.models.fabric.shade import to_lab
 from pickglass.models.levels import white_level
 from pickglass.schemas import Pixels, Sample, ScanError, Step, Thresholds
 from pickglass.schemas.progress import Progress, quietly
+from pickglass.schemas.wording import counted
 
 _FINEST = 12  # a shorter period is the weave itself, which needs no motifs
 _PATCH = 1.15  # periods; smaller patches would reproduce a defect
@@ -217,7 +218,7 @@ class DefaultFabricRecipe:
 
     def _thresholds_step(self, thresholds: Thresholds, frames: int, lowered: int) -> Step:
         text = (
-            f"Review at 1.00, set from {frames:,} clean frame{'s' * (frames != 1)} for "
+            f"Review at 1.00, set from {counted(frames, 'clean frame')} for "
             f"{self.false_alarms:g} false alarms in a megapixel; reject at {thresholds.reject:.2f}."
         )
         if lowered:

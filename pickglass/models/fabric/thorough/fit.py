@@ -18,6 +18,7 @@ from pickglass.models.fabric.thorough.opinion import Measures, Opinion
 from pickglass.models.fabric.thorough.prints import allowing_for_design, print_camera
 from pickglass.schemas import Pixels, Sample, Step
 from pickglass.schemas.progress import Progress, quietly
+from pickglass.schemas.wording import counted
 
 # A frame is resized to about this many patches. On a print, the filters cannot make up for a
 # coarse view.
@@ -72,7 +73,7 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
         opinion = _told(opinion, filters, samples, is_reference)
         text = (
             f"It sees patches of {PATCH / opinion.zoom:.0f} px, and practised on simulated defects "
-            f"in {len(clean):,} clean frame{'s' * (len(clean) != 1)}."
+            f"in {counted(len(clean), 'clean frame')}."
         )
         if printed:
             text += " The cloth is taken for a print, in which the filters find only gross defects."

@@ -13,12 +13,15 @@ from huggingface_hub import hf_hub_download
 import pickglass
 from pickglass import InputError
 from pickglass.models import networks
+from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.thorough.backbone import BLOCKS, Backbone
+from pickglass.models.fabric.thorough.design import Design
 from pickglass.models.fabric.thorough.learning import Patches
+from pickglass.schemas import Box
 from pickglass.simulate.fabric import simulate_fabric
 from pickglass.storage.backbone import HUB_NAME, read_backbone
 from tests.helpers import ROOT, cli, findings, fit_arrays, items, pretrained_network, save
-from tests.prints import flowers, frame_of
+from tests.prints import SIDE, flowers, frame_of
 from tests.servers import free_ports
 
 
@@ -133,6 +136,25 @@ def test_styles_share_one_network_in_memory(model):
     assert again.opinion.backbone is model.detector.opinion.backbone
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_what_a_design_never_does_is_flagged(seed):
+    def frame(pixels):
+        return Frame(np.ascontiguousarray(pixels, "u1"), Box(0, 0, SIDE, SIDE), (SIDE, SIDE))
+
+    cloth, (y, x) = flowers(seed), np.mgrid[:SIDE, :SIDE][..., None]
+    design = Design.learn([frame(frame_of(cloth, (0, n))[0]) for n in range(8)])
+    for pixels in (frame_of(cloth, (1, n))[0] for n in range(4)):
+        assert design.scores(frame(pixels)).max() < 1
+        assert design.scores(frame(pixels * 0.85)).max() < 1
+        for spoiled in (
+            pixels[..., [1, 2, 0]],
+            pixels * (abs(y - 100) > 2),
+            pixels * (1 - 0.4 * (x < 160)),
+            pixels * (1 - 0.5 * np.exp(-((np.hypot(x - 150, y - 170) / 95) ** 2))),
+        ):
+            assert design.scores(frame(spoiled)).max() > 1
+
+
 @pytest.mark.slow
 def test_a_print_is_for_the_thorough_method():
     cloth = flowers(7)
@@ -144,6 +166,8 @@ def test_a_print_is_for_the_thorough_method():
     for n, defect in enumerate(("hole", "stain", "netting")):
         pixels, box = frame_of(cloth, (2, n), defect)
         assert any(box.holds(*each.centre) for each in findings(detector, pixels))
+    stored = type(detector).from_state(*detector.state())
+    assert findings(stored, frame_of(cloth, (1, 0))[0] // np.uint8([2] * 160 + [1] * 160)[:, None])
     (other,) = findings(detector, frame_of(flowers(8), 0)[0])
     assert other.label.startswith("another")
 

@@ -158,6 +158,14 @@ def test_a_stalled_belt_with_fresh_noise():
     assert cause(spoilers.noisy(stalled, 2.6, np.random.default_rng(0))) == "stalled"
 
 
+@given(seeds, st.integers(40, 90))
+def test_a_small_dead_tile(seed, side):
+    scan = garment(seed).copy()
+    y, x = np.unravel_index(cv2.blur(scan, (121, 121)).argmin(), scan.shape)
+    scan[y - side // 2 : y + side // 2, x - side // 2 : x + side // 2] = 255
+    assert any_cause(scan)
+
+
 def test_a_belt_that_has_just_reached_white_is_not_saturated():
     scan = garment(100)
     assert cause(cv2.multiply(scan, 255 / np.quantile(scan, 0.8))) is None

@@ -14,6 +14,7 @@ from pickglass.models.sensitivity.curves import CONFIDENCE, DETECTION, Curve
 from pickglass.models.sensitivity.trials import GRID, Rig, shrunk
 from pickglass.report.templating import data_url, templates
 from pickglass.schemas import Sample
+from pickglass.schemas.wording import listed
 from pickglass.storage.models import Model
 
 SIMULATED = "The objects are simulated. This does not replace a physical test piece."
@@ -78,13 +79,27 @@ class Sensitivity:
                 )
             elif zone != main and curve.smallest_px > (self.smallest_px or 0):
                 sentences.append(f"{zone.capitalize()}: it takes {self.size(curve.smallest_px)}.")
+        falls = [
+            (best.rate - curve.points[-1].rate, curve, best)
+            for curve in self.curves
+            for best in [max(curve.points, key=lambda point: point.rate)]
+            if best.low > curve.points[-1].high
+        ]
+        if falls:
+            _, curve, best = max(falls, key=lambda each: each[0])
+            last = curve.points[-1]
+            sentences.append(
+                f"Larger is not always easier. {curve.zone.capitalize()}: a {curve.strength} "
+                f"{curve.shape} is found {best.rate:.0%} of the time at {self.size(best.size_px)}, "
+                f"and {last.rate:.0%} at {self.size(last.size_px)}."
+            )
         return sentences
 
     @property
     def cautions(self) -> list[str]:
         """What makes the figures less sure."""
         absent = ", ".join(zone for zone in self.rig.zones if zone not in self._strongest)
-        first = next(iter(self.left_out.items()), ("", ""))
+        unused = listed([f"{name} ({why})" for name, why in self.left_out.items()], 5)
         cautions = {
             f"Only {self.scans} of the scans could show how the goods vary: give {_FEW_SCANS} or "
             "more.": self.scans < _FEW_SCANS,
@@ -92,8 +107,7 @@ class Sensitivity:
             "others.": self.trained_on,
             f"Findings or labels are in {self.not_clean} of the scans already. Nothing was "
             "planted near them.": self.not_clean,
-            f"Scans that could not be used: {len(self.left_out)}. The first is {first[0]}: "
-            f"{first[1]}.": self.left_out,
+            f"Scans that could not be used: {unused}.": self.left_out,
             f"Not tested, since no scan shows it: {absent}.": absent,
         }
         return [text for text, applies in cautions.items() if applies]

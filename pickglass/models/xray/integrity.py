@@ -26,7 +26,8 @@ _LINE_LIMITS = {
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
     "still": (0.05, 3.5),  # the share of the lines over which the product stands still
     "seam": (6, 1.6),  # samples along one line at which the picture steps
-    "jump": (17, 1.3),  # how sharply, and over how much of the goods, it does so by any amount
+    "tile": (2, 1.6),  # the same, at which a flat bright patch ends
+    "jump": (17, 1.3),  # how sharply, and over how much of the goods, the picture steps at all
     "splice": (4.5, 1.4),  # how sharply the grain breaks from one line to the next
     "stutter": (0.75, 1.5),  # a band's change in one line over that in ten, which is 1 in a stall
     "smooth": (2.6, 1.5),  # the usual band's noise over the smoothest band's
@@ -40,9 +41,20 @@ _LIMITS = _LINE_LIMITS | {
 }
 # These are measured only where the product is broad enough.
 _BANDS = ("jump", "splice", "stutter", "smooth", "straight", "echo")
-_NEEDS_TRAINING = ("still", "seam", *_BANDS, "veil", "blur", "smear", "softness", "streak", "noise")
+_NEEDS_TRAINING = (
+    "still",
+    "seam",
+    "tile",
+    *_BANDS,
+    "veil",
+    "blur",
+    "smear",
+    "softness",
+    "streak",
+    "noise",
+)
 
-LIKE_AN_OBJECT = ("seam", *_BANDS)
+LIKE_AN_OBJECT = ("seam", "tile", *_BANDS)
 """The faults that a large object mimics: by a straight edge, a featureless inside or a mesh."""
 
 # Goods that keep clear of the frame are allowed less than the lowest limit for "edge": the first
@@ -80,6 +92,8 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
     found: Faults = {}
     rows = _line_faults(grey, belt, ignore, "row")
     columns = _line_faults(grey.T, belt, None if ignore is None else ignore.T, "column")
+    # A tile shows both ways, unlike the belt between two sharp lines.
+    rows["tile"] = columns["tile"] = min(rows["tile"], columns["tile"])
     for name in _LINE_LIMITS:
         found |= {f"{name} rows": rows[name], f"{name} columns": columns[name]}
     edges = [each for each in focus(pyramid) if each.width] or [Focus()]
@@ -120,7 +134,7 @@ def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line:
 
     still, standing = count(longest_run(lines.still), "stalled: the product stands still over {}")
     (overhang, side), breaks, seam = lines.overhang, lines.breaks, lines.seams.argmax() + 1
-    echo, lag = lines.echo
+    (echo, lag), tiles = lines.echo, lines.tiles
     place, abrupt = int(breaks.argmax()), float(breaks.max())
     broken = f"{'dead lines' if lines.resumes(place) else 'cut off'}: the product breaks off"
     # Goods with a straight hem always end abruptly. Then they are cut off only if they are short.
@@ -133,6 +147,7 @@ def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line:
         "stub": (stub, f"{broken} at {line} {place}"),
         "still": (still / len(breaks), standing),
         "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
+        "tile": band((int(tiles.max()), int(tiles.argmax())), "dead lines: a blank tile ends"),
         "jump": band(jump(grey, belt, lines.shown), "dead lines: some were lost"),
         "splice": band(splice(grey, belt, lines.shown), "dead lines: some were lost"),
         "echo": (echo, f"ghosted: the picture comes again {lag} {line}s on"),

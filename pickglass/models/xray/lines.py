@@ -26,6 +26,7 @@ _NOT_BELT = 0.06  # the attenuation, either way, beyond which a flat line is not
 _PLAIN = 0.6  # a line is plain if this share of its product pixels equal their neighbours
 _JUMPING = 0.85  # a line jumps if this share of its pixels do
 _ABRUPT = 2.5  # a step has no blur if it is this many times the two steps beside it together
+_FLAT, _SHORTEST_TILE = 0.04, 12  # the most change within a dead tile, in logs; and its least lines
 _MASK_EDGE = 0.01  # the change in a line's ignored share at which the mask starts or ends
 _MASK_SPREAD = 2 * _NEAR + 1  # lines around an ignored one that are compared with it
 _RUN = 8  # further lines that must show the product, for its thickness at an end to count
@@ -121,6 +122,14 @@ class Lines:
     def shown(self) -> np.ndarray:
         """bool: the lines that show enough of the product to tell whether it moves."""
         return (self._relative > _SHOWS_PRODUCT) & ~self.ignored & ~self.plain
+
+    @property
+    def tiles(self) -> np.ndarray:
+        """At how many samples a flat bright patch ends on each line, as a dead tile does.
+
+        It must begin and end with no blur. A gap between goods is blurred, and an object is dark.
+        """
+        return _bright_patches(self.depths) * ~self.ignored
 
     @property
     def dead(self) -> np.ndarray:
@@ -286,6 +295,21 @@ def _steps(depths: np.ndarray) -> np.ndarray:
             step = abs(depths[y + 1, x] - depths[y, x])
             beside = abs(depths[y, x] - depths[y - 1, x]) + abs(depths[y + 2, x] - depths[y + 1, x])
             found[y] += step > max(np.float32(_STEP), np.float32(_ABRUPT) * beside)
+    return found
+
+
+@kernel(fastmath=True)
+def _bright_patches(depths: np.ndarray) -> np.ndarray:
+    """`Lines.tiles`, from the attenuation at each sample, float32 (rows, samples)."""
+    found, began = np.zeros(len(depths), np.int32), np.full(depths.shape[1], -1, np.int32)
+    for y in range(1, len(depths) - 2):
+        for x in range(depths.shape[1]):
+            step = depths[y + 1, x] - depths[y, x]
+            if abs(step) > _FLAT:
+                before, after = depths[y, x] - depths[y - 1, x], depths[y + 2, x] - depths[y + 1, x]
+                abrupt = abs(step) > max(2 * _STEP, _ABRUPT * (abs(before) + abs(after)))
+                found[y] += abrupt and step > 0 and 0 <= began[x] <= y - _SHORTEST_TILE
+                began[x] = y if abrupt and step < 0 else -1
     return found
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pickglass.models.fabric.default import DefaultFabricDetector, Scored
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.tiles import TILE
+from pickglass.models.fabric.thorough.design import Design
 from pickglass.models.fabric.thorough.opinion import Opinion
 from pickglass.schemas import Finding
 
@@ -33,6 +34,8 @@ class ThoroughFabricDetector(DefaultFabricDetector):
     method = "thorough"
 
     opinion: Opinion = field(kw_only=True)
+    design: Design | None = field(default=None, kw_only=True)
+    """None but for a print that was fitted on several frames."""
 
     @property
     def printed(self) -> bool:
@@ -41,11 +44,13 @@ class ThoroughFabricDetector(DefaultFabricDetector):
     def score(self, frame: Frame, tile: int = TILE) -> Fused:
         scored, measures = super().score(frame, tile), self.opinion.measure(frame)
         network = cv2.resize(self.opinion.scores(frame, measures), scored.scores.shape[::-1])
+        gross = self.design and cv2.resize(self.design.scores(frame), network.shape[::-1])
         if (visible := scored.residual.visible) is not None:
             network *= visible
         fused = cv2.pow(cv2.pow(scored.scores, _NORM) + cv2.pow(network, _NORM), 1 / _NORM)
+        fused /= np.float32(_MARGIN)
         return Fused(
-            **vars(scored) | {"scores": fused / np.float32(_MARGIN)},
+            **vars(scored) | {"scores": fused if gross is None else np.maximum(fused, gross)},
             by_filters=scored.scores,
             by_network=network,
             distance=measures.distance,
@@ -59,9 +64,13 @@ class ThoroughFabricDetector(DefaultFabricDetector):
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         (settings, arrays), (own, more) = super().state(), self.opinion.state()
+        if self.design:
+            more |= {"palette": self.design.palette, "design_limits": self.design.limits}
         return settings | {"network": own}, arrays | more
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         filters = DefaultFabricDetector.from_state(settings, arrays)
-        return cls(**vars(filters), opinion=Opinion.from_state(settings["network"], arrays))
+        opinion = Opinion.from_state(settings["network"], arrays)
+        design = Design(arrays["palette"], arrays["design_limits"]) if "palette" in arrays else None
+        return cls(**vars(filters), opinion=opinion, design=design)

@@ -13,6 +13,7 @@ from pickglass.models.fabric.default.lattice import Lattice
 from pickglass.models.fabric.default.marks import Marks
 from pickglass.models.fabric.thorough import ThoroughFabricDetector
 from pickglass.models.fabric.thorough.backbone import PATCH, Backbone
+from pickglass.models.fabric.thorough.design import FEWEST_FRAMES, Design
 from pickglass.models.fabric.thorough.learning import learn_opinion
 from pickglass.models.fabric.thorough.opinion import Measures, Opinion
 from pickglass.models.fabric.thorough.prints import allowing_for_design, print_camera
@@ -58,6 +59,8 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
             )
             assert isinstance(fitted.detector, DefaultFabricDetector)
             filters = allowing_for_design(fitted.detector, scans, is_reference)
+            steps = [step for step in fitted.steps if not step.title.startswith("Marks")]
+            fitted = replace(fitted, steps=steps)
         clean = [
             filters.normalize(scan)
             for scan, trusted in zip(scans, is_reference, strict=False)
@@ -80,7 +83,8 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
         else:  # the default's checks tell other cloth, and allow better for how frames differ
             opinion = replace(opinion, most_distant=None)
         settings = {name: getattr(filters, name) for name in filters.__dataclass_fields__}
-        model = ThoroughFabricDetector(**settings, opinion=opinion)
+        design = Design.learn(clean) if printed and len(clean) >= FEWEST_FRAMES else None
+        model = ThoroughFabricDetector(**settings, opinion=opinion, design=design)
         return replace(fitted, detector=model, steps=[*fitted.steps, Step("Network", text)])
 
 

@@ -64,7 +64,7 @@ def allowing_for_design(
         for name, (least, most) in model.condition.ranges.items()
     }
     return replace(
-        model,
+        unmarked,  # what stood out in the references was the design
         limits=np.maximum(model.limits, (_HEADROOM + _UNSEEN / len(scans)) * design),
         style=Style(_busier(model.style.least, 1 / _BUSIER), _busier(model.style.most, _BUSIER)),
         condition=replace(model.condition, ranges=ranges, variability=1.0, weaves=KnownWeaves()),

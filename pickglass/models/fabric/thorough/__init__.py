@@ -44,13 +44,14 @@ class ThoroughFabricDetector(DefaultFabricDetector):
     def score(self, frame: Frame, tile: int = TILE) -> Fused:
         scored, measures = super().score(frame, tile), self.opinion.measure(frame)
         network = cv2.resize(self.opinion.scores(frame, measures), scored.scores.shape[::-1])
-        gross = self.design and cv2.resize(self.design.scores(frame), network.shape[::-1])
         if (visible := scored.residual.visible) is not None:
             network *= visible
         fused = cv2.pow(cv2.pow(scored.scores, _NORM) + cv2.pow(network, _NORM), 1 / _NORM)
         fused /= np.float32(_MARGIN)
+        if self.design:
+            fused = np.maximum(fused, cv2.resize(self.design.scores(frame), fused.shape[::-1]))
         return Fused(
-            **vars(scored) | {"scores": fused if gross is None else np.maximum(fused, gross)},
+            **vars(scored) | {"scores": fused},
             by_filters=scored.scores,
             by_network=network,
             distance=measures.distance,

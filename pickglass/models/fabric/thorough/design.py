@@ -3,12 +3,13 @@
 The filters' limits must clear the design, and the network sees a new flower in most large marks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from pickglass.models.fabric.default.frame import TO_PLANES, Frame
@@ -23,14 +24,14 @@ _ORIGIN = np.array([-_CELLS + 8, -_CELLS // 2, -_CELLS // 2])  # brightness, and
 _EXPOSURES = range(-4, 5)  # cells by which a whole frame may be darker or lighter
 _WIDEST_LINE = 33  # pixels
 
-# Windows are shares of the frame's shorter side. The references are probed with smaller ones, since
+# These are shares of the frame's side. The references are probed with smaller ones, since
 # the next frame may show a larger dark shape, or a wider gap, than any of them.
-_DARK_WINDOW, _BARE_WINDOW, _IN_REFERENCES = 0.3, 0.55, 0.7
+_DARK_WINDOW, _BARE_BAND, _IN_REFERENCES = 0.3, 0.45, 0.7
 _BARE_FLOOR = 0.04  # added to the design's contrast, in logs
 
-# By probe: a colour that is not the design's, a broad dark place, no design, and a straight line.
+# By probe: a colour that is not the design's, a broad dark place, a bare band, and a straight line.
 _LEAST_LIMITS = np.array([0.2, 0.25, 0.0, 0.1])
-_HEADROOM, _MARGINS = np.array([1.5, 1.2, 2.0, 1.7]), np.array([0.07, 0.1, 0.0, 0.03])
+_HEADROOM, _MARGINS = np.array([1.5, 1.2, 2.5, 1.7]), np.array([0.07, 0.1, 0.0, 0.03])
 
 
 @dataclass(frozen=True)
@@ -70,17 +71,14 @@ class Design:
         """Shape (4, rows, columns). `reach` is a factor on the windows."""
         planes = _planes(frame)
         tone = np.ascontiguousarray(planes[..., 0])
-        dark, bare = (
-            np.ones((max(round(reach * share * min(tone.shape)), 3),) * 2, np.uint8)
-            for share in (_DARK_WINDOW, _BARE_WINDOW)
-        )
-        ground = _within(cv2.dilate, tone, dark)
-        spread = _within(cv2.dilate, planes, bare) - _within(cv2.erode, planes, bare)
+        dark = np.ones((max(round(reach * _DARK_WINDOW * min(tone.shape)), 3),) * 2, np.uint8)
+        ground = _lightest(tone, dark)
+        bands = planes, planes.transpose(1, 0, 2)
         probes = np.array(
             [
                 self._foreign(planes),
                 cv2.dilate(np.median(ground[ground >= np.median(ground)]) - ground, dark),
-                cv2.dilate(1 / (spread.max(axis=2) + _BARE_FLOOR), bare),
+                np.maximum.outer(*(_bareness(each, reach * _BARE_BAND) for each in bands)),
                 _lines(frame, tone.shape),
             ]
         )
@@ -109,13 +107,20 @@ def _cells(planes: np.ndarray) -> np.ndarray:
     return (np.rint(planes / _CELL).astype(int) - _ORIGIN).clip(0, _CELLS - 1)
 
 
-def _within(
-    operation: Callable[..., np.ndarray], image: np.ndarray, window: np.ndarray
-) -> np.ndarray:
-    """A dilation or an erosion by whole windows alone. The border repeats the nearest result."""
+def _lightest(tone: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """A dilation by whole windows alone. The border repeats the nearest result."""
     half = len(window) // 2
-    inner = operation(image, window)[half:-half, half:-half]
+    inner = cv2.dilate(tone, window)[half:-half, half:-half]
     return cv2.copyMakeBorder(inner, half, half, half, half, cv2.BORDER_REPLICATE)
+
+
+def _bareness(planes: np.ndarray, share: float) -> np.ndarray:
+    """For each row, 1 over the least contrast in any band of this share of the rows around it."""
+    rows = max(round(share * len(planes)), 1)
+    high, low = (sliding_window_view(f(planes, axis=1), rows, axis=0) for f in (np.max, np.min))
+    contrast = (high.max(axis=2) - low.min(axis=2)).max(axis=1)
+    padded = np.pad(1 / (contrast + _BARE_FLOOR), rows - 1)
+    return sliding_window_view(padded, rows).max(axis=1)
 
 
 def _lines(frame: Frame, shape: tuple[int, ...]) -> np.ndarray:

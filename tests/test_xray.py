@@ -276,7 +276,7 @@ def test_clean_twelve_bit_scans_are_enough(tmp_path):
             simulate_xray((6, n), 0, SHAPE).pixels.astype("u2") * 16 + 3,
         )
     detector = pickglass.fit_xray(
-        tmp_path / "scans", tmp_path / "model", steps=200, folds=2
+        tmp_path / "scans", tmp_path / "model", steps=500, folds=2
     ).detector
     scan = simulate_xray(7, 0, SHAPE).pixels.astype("u2") * 16 + 3
     scan[300:303, 500:530] //= 3

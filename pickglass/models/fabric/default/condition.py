@@ -24,9 +24,8 @@ MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
 
 _MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
 _OF_PLAIN_WEAVES = ("pitch", "grain_down", "least_direction", "clarity")
-_TURNED = (
-    0.35  # a scan that was turned by 90 degrees has the opposite grain, and as much, within this
-)
+# A scan that was turned by 90 degrees has the opposite grain, and as much, to within this.
+_TURNED = 0.35
 _GROSS = 1.75  # times a limit; a frame that has findings already is stopped only beyond this
 _CONTRAST_FLOOR, _BRIGHTNESS_FLOOR = 0.05, 0.002  # added before a log, for blank and black frames
 # A value of production is an outlier if it lies outside the middle 60% of the values by the first

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pickglass.models.rates import wilson
+from pickglass.schemas.wording import counted
 
 type Alert = dict[str, Any]
 """Its `kind`, its style as `model`, a `message` that names the style, and the kind's own facts."""
@@ -179,7 +180,7 @@ def _style_alerts(summary: dict[str, Any], model: str, style: Audited) -> Iterat
     for grade, word in (("reject", "rejected"), ("incomplete", "incomplete")):
         if graded := [roll for roll in rolls if roll["grade"] == grade]:
             names = ", ".join(roll["roll"] for roll in graded[:5]) + ", ..." * (len(graded) > 5)
-            text = f"{len(graded):,} {word} roll{'s' * (len(graded) > 1)}: {names}"
+            text = f"{counted(len(graded), f'{word} roll')}: {names}"
             keys = "roll", "points_per_100_square_yards", "coverage"
             listed = [{key: roll[key] for key in keys} for roll in graded[:_LISTED]]
             yield alert(f"roll_{word}", model, text, count=len(graded), rolls=listed)

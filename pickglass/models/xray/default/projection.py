@@ -82,14 +82,12 @@ def project(
     planted, plants = grey.copy(), list[Plant]()
     size = np.array(grey.shape[::-1])
     spots = (rng.random((4 * count + 64, 2)) * size).astype(int)
-    levels = grey[spots[:, 1], spots[:, 0]]
-    product = spots[levels <= _ON_PRODUCT * levels.max()]
     border = np.where(
         np.eye(2)[rng.integers(2, size=len(spots))], np.round(spots / size), spots / size
     )
     border = (border * (size - 2 * _INSET - 1)).astype(int) + _INSET
     edges = _steepest(grey, (rng.random((len(spots) * 8, 2)) * size).astype(int))
-    pools = busy, _darkest(grey, 8), product, spots, border, edges
+    pools = busy, _darkest(grey, 8), _on_product(grey, spots), spots, border, edges
     for _ in range(3 * count):
         pool = pools[rng.choice(len(pools), p=_PLACE_SHARES)]
         if len(plants) == count or not len(pool):
@@ -103,10 +101,14 @@ def project(
     return planted, plants
 
 
+def _on_product(grey: np.ndarray, spots: np.ndarray) -> np.ndarray:
+    levels = grey[spots[:, 1], spots[:, 0]]
+    return spots[levels <= _ON_PRODUCT * levels.max()]
+
+
 def _steepest(grey: np.ndarray, spots: np.ndarray) -> np.ndarray:
     """Those of some x, y on the product at which the brightness changes most, for its level."""
-    levels = grey[spots[:, 1], spots[:, 0]]
-    spots = spots[levels <= _ON_PRODUCT * levels.max()]
+    spots = _on_product(grey, spots)
     around = cut(grey, spots, 5, np.log1p(np.arange(int(grey.max()) + 1, dtype=np.float32)))
     return spots[np.argsort(-around.std(axis=(1, 2)))[: int(_STEEPEST * len(spots))]]
 

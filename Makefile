@@ -2,7 +2,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test test-flink test-slow test-installs lint bench
+.PHONY: demo test test-all test-flink test-slow test-installs lint bench
 
 demo: .venv/.app
 	$(BIN)/pickglass demo
@@ -11,6 +11,9 @@ demo: .venv/.app
 test: .venv/.dev
 	$(BIN)/python -m compileall -q pickglass
 	PYTHON_CPU_COUNT=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(PYTEST_OPTIONS)
+
+test-all: PYTEST_OPTIONS = -m 'not installs and not slow' --durations=25
+test-all: test
 
 test-flink: .venv/.dev
 	$(BIN)/pytest -m flink

@@ -25,7 +25,10 @@ settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share slow fixtures go to one process, and the two longest groups start first."""
+    """Tests that share slow fixtures go to one process, and the two longest groups start first.
+
+    A test that needs an X-ray model to be fitted, or a bucket, is `long`.
+    """
 
     def group(item):
         if item.get_closest_marker("flink"):
@@ -39,6 +42,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (group(item), needs_the_other_group(item)))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        if group(item) == "0-xray" or "s3" in item.fixturenames:
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(scope="session")

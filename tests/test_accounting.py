@@ -41,6 +41,7 @@ from tests.helpers import (
 CLEAN, HOLED = simulate_fabric(1).pixels, simulate_fabric(1, defect="hole").pixels
 
 
+@pytest.mark.long
 def test_verdicts_and_masks_outlast_their_scans(tmp_path, fabric_model):
     rows = [{"image_path": f"scans/{name}.png"} for name in "ab"]
     for row, pixels in zip(rows, (CLEAN, HOLED), strict=True):
@@ -53,6 +54,7 @@ def test_verdicts_and_masks_outlast_their_scans(tmp_path, fabric_model):
     assert (tmp_path / "run" / before["scans/b.png"]["defect_mask_path"]).exists()
 
 
+@pytest.mark.long
 def test_a_missing_file_at_another_path_inherits_no_pass(tmp_path, fabric_model):
     save(tmp_path / "one/a.png", CLEAN)
     (tmp_path / "two").mkdir()
@@ -68,6 +70,7 @@ def test_a_row_whose_only_cell_is_a_missing_scan_is_not_dropped(tmp_path):
         list(pickglass.open_manifest(manifest).rows())
 
 
+@pytest.mark.long
 def test_held_items_stay_held_when_their_files_leave_the_folder(tmp_path, fabric_model):
     scans = tmp_path / "scans"
     for number, name in enumerate(("a", "b", "passed")):
@@ -89,6 +92,7 @@ def test_held_items_stay_held_when_their_files_leave_the_folder(tmp_path, fabric
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.long
 def test_a_broken_run_holds_the_rows_that_it_never_reached(
     tmp_path, fabric_set, fabric_model, ending
 ):
@@ -121,6 +125,7 @@ def test_a_broken_run_holds_the_rows_that_it_never_reached(
     )
 
 
+@pytest.mark.long
 def test_a_row_that_was_never_reached_stays_when_its_file_goes(tmp_path, fabric_model):
     for number in range(3):
         save(tmp_path / f"scans/{number}.png", retouched(CLEAN, number))
@@ -178,6 +183,7 @@ def test_a_run_refuses_its_stages_with_other_settings(tmp_path, fabric_model):
         pickglass.audit(*audit, before=settings())
 
 
+@pytest.mark.long
 def test_no_model_is_dropped_or_merged(tmp_path, fabric_model):
     for name in "ab":
         shutil.copytree(fabric_model, tmp_path / "models" / name)
@@ -231,6 +237,7 @@ def watching(tmp_path, model, **options):
         watch.result()
 
 
+@pytest.mark.long
 def test_a_slow_result_never_replaces_a_newer_one(tmp_path, fabric_model):
     with watching(tmp_path, fabric_model, workers=2, stages=[Slow(3)]) as (folder, said):
         save(folder / "a.png", CLEAN)
@@ -240,6 +247,7 @@ def test_a_slow_result_never_replaces_a_newer_one(tmp_path, fabric_model):
     assert items(tmp_path / "run")["a.png"]["verdict"] == "reject"
 
 
+@pytest.mark.long
 def test_a_reject_stays_held_when_the_camera_uses_its_name_again(tmp_path, fabric_model):
     run, names = tmp_path / "run", {"names": "{roll}_{frame}.png", "mm_per_pixel": 1}
 
@@ -269,6 +277,7 @@ def test_a_reject_stays_held_when_the_camera_uses_its_name_again(tmp_path, fabri
     assert overwrite(HOLED, retouched(CLEAN, 1)) == ("pass", 1, "incomplete")
 
 
+@pytest.mark.long
 def test_a_scan_that_is_overwritten_before_its_turn_stays_held(tmp_path, fabric_model):
     with watching(tmp_path, fabric_model, workers=1, stages=[Slow(4)]) as (folder, said):
         save(folder / "first.png", CLEAN)
@@ -333,6 +342,7 @@ def test_every_arrival_gets_a_row_even_if_it_leaves_or_the_watch_stops(tmp_path,
     assert counts["error"] > 60
 
 
+@pytest.mark.long
 def test_a_killed_watch_still_holds_what_was_waiting(tmp_path, fabric_model):
     folder, run = save(tmp_path / "in/a.png", CLEAN).parent, tmp_path / "run"
     with start("watch", folder, "--model", fabric_model, "-o", run, "--workers=1") as process:
@@ -374,6 +384,7 @@ def test_a_file_whose_size_was_set_first_waits_until_it_is_written(tmp_path):
     assert wait_for(lambda: [row.id for row, _ in arrivals.poll()], 5) == ["a.bmp"]
 
 
+@pytest.mark.long
 def test_a_worker_that_freezes_while_idle_is_replaced(tmp_path, fabric_model, monkeypatch):
     others = set(psutil.Process().children())
     with watching(tmp_path, fabric_model, workers=1, timeout=15) as (folder, said):

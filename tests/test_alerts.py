@@ -34,6 +34,7 @@ def alerts_of(run, **options):
     return {each["kind"]: each for each in found}
 
 
+@pytest.mark.long
 def test_an_audit_tells_a_failing_command_of_each_style_and_keeps_no_trace_of_it(
     tmp_path, fabric_set, two_styles
 ):
@@ -60,6 +61,7 @@ def test_an_audit_tells_a_failing_command_of_each_style_and_keeps_no_trace_of_it
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_watch_goes_on_while_its_command_is_busy(tmp_path, fabric_set, two_styles):
     folder, stop, log, gate = tmp_path / "in", threading.Event(), tmp_path / "log", tmp_path / "go"
     for style, kind in (("twill", "defect"), ("denim", "good")):

@@ -70,6 +70,7 @@ def test_results_depend_on_neither_workers_nor_order(tmp_path, mixed, mixed_run)
     assert (found, again.metrics) == (expected_found, mixed_run.metrics)
 
 
+@pytest.mark.long
 def test_bad_files_cost_only_themselves_and_odd_names_nothing(tmp_path, fabric_model):
     pixels = simulate_fabric(1, defect="hole").pixels
     good = {"a [1] #2 100%?.PNG": "PNG", "é.bmp": "BMP", "really-a-tiff.jpg": "TIFF"}
@@ -140,6 +141,7 @@ def test_one_model_is_not_stretched_over_a_manifest_for_several(tmp_path, mixed,
         (["--runner", "dask"], 2, "refused"),
     ],
 )
+@pytest.mark.long
 def test_exit_statuses(tmp_path, fabric_set, fabric_model, extra, status, message):
     done = cli("audit", fabric_set, "--model", fabric_model, "-o", tmp_path, *extra)
     assert (done.returncode, message in done.stdout + done.stderr) == (status, True)
@@ -171,6 +173,7 @@ def test_a_rerun_inspects_only_what_is_new_changed_or_failed(tmp_path, fabric_mo
     ]
 
 
+@pytest.mark.long
 def test_a_run_is_never_mixed_into_or_overwritten(tmp_path, fabric_set, fabric_model):
     run = pickglass.audit(fabric_set, fabric_model, tmp_path / "run")
     before = outcome(run), run.summary
@@ -214,6 +217,7 @@ def test_damaged_and_newer_models_are_refused(
         pickglass.audit(fabric_set, tmp_path / "model", tmp_path / "run")
 
 
+@pytest.mark.long
 def test_bad_masks_and_leaks_are_reported(tmp_path, shared, fabric_set, fabric_model):
     defective = fabric_set / "defect/fabric-00001.png"
     masks = {"empty": np.zeros((256, 256), "u1"), "size": np.ones((9, 9), "u1")}

@@ -40,6 +40,7 @@ assert not store.exists("/run")
         ("watch", "JOB_TYPE_STREAMING", ["WatchFolder", "AlertOnJump"]),
     ],
 )
+@pytest.mark.long
 def test_the_job_is_built_offline(tmp_path, fabric_set, fabric_model, command, kind, steps):
     options = [*OPTIONS, "--dry_run=True", "--no_auth", "--dataflow_job_file=job.json"]
     (tmp_path / "setup.py").write_text("from setuptools import setup; setup(name='stages')")

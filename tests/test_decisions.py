@@ -242,6 +242,7 @@ def test_a_copy_of_the_hold_list_does_not_release_what_was_confirmed_since(run, 
     assert not held(run)
 
 
+@pytest.mark.long
 def test_a_missed_defect_stays_held_when_its_scan_leaves_or_changes(tmp_path, fabric_model):
     def audit():
         return pickglass.audit(tmp_path / "scans", fabric_model, tmp_path / "run", workers=1)

@@ -38,6 +38,7 @@ def test_the_walkthrough_prints_what_it_says(tmp_path):
         assert set(shown.splitlines()) - {"..."} <= set(printed.splitlines())
 
 
+@pytest.mark.long
 def test_the_python_examples(tmp_path, fabric_set, fabric_model):
     pixels = simulate_fabric(1).pixels
     pixels[9:29, 9:29] = 255
@@ -64,6 +65,7 @@ def test_the_python_examples(tmp_path, fabric_set, fabric_model):
     ("folder", "status", "says"),
     [("good", 0, ""), ("defect", 4, "Items were flagged"), ("nowhere", 2, "NOTHING WAS INSPECTED")],
 )
+@pytest.mark.long
 def test_the_nightly_script(tmp_path, fabric_set, fabric_model, folder, status, says):
     done = run_example(
         ROOT / "examples/nightly.sh",

@@ -121,6 +121,7 @@ def test_limits_follow_the_rate_and_tighten_with_references():
 
 
 @pytest.mark.parametrize(("pattern", "zoom"), [("box", 1), ("box", 3), ("plain", 1)])
+@pytest.mark.long
 def test_tiles_find_what_the_whole_frame_does(pattern, zoom):
     def frame(seed, defect):
         grey = simulate_fabric(seed, pattern, defect, 1, shape=(601, 703)).pixels
@@ -150,6 +151,7 @@ def test_unusable_input_is_refused():
         fit_arrays(np.full((256, 256), 90, "u1"))
 
 
+@pytest.mark.long
 def test_real_weaves():
     folder, hits, alarms = real_scans("weaves"), [], []
     for row in sorted(
@@ -172,6 +174,7 @@ def test_real_weaves():
 
 @pytest.mark.parametrize("pattern", ["box", "star"])
 @pytest.mark.parametrize("shape", [(80, 256), (256, 80), (110, 110)])
+@pytest.mark.long
 def test_a_small_crop_will_do_as_a_reference(pattern, shape):
     detector = fit_arrays(simulate_fabric(500, pattern, shape=shape).pixels).detector
     samples = [simulate_fabric((7, n), pattern, defect, 0.7) for n, defect in enumerate(DEFECTS)]

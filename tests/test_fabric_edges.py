@@ -53,6 +53,7 @@ def test_the_cloth_is_found_beside_any_background(pattern, kind):
 
 
 @patterns
+@pytest.mark.long
 def test_a_pattern_is_not_taken_for_background(pattern):
     for seed in range(500, 508):
         assert (
@@ -178,6 +179,7 @@ def test_missing_width_is_found_where_it_is_missing(seed, behind, turns, lacking
 
 
 @given(seeds, st.sampled_from(["white", "black"]), st.integers(45, 60))
+@pytest.mark.long
 def test_a_smudge_along_the_edge_is_not_taken_for_background(seed, behind, width):
     def cut(seed):
         cloth = simulate_fabric(seed, "plain", shape=SHAPE).pixels

@@ -112,6 +112,7 @@ def test_a_known_defect_lowers_one_limit():
 
 
 @both
+@pytest.mark.long
 def test_production_is_sorted(tmp_path, pattern):
     bad = {f"{n:02}.png": DEFECTS[n // 6] for n in range(0, 36, 6)}
     for name in (f"{n:02}.png" for n in range(45)):
@@ -140,6 +141,7 @@ def test_a_running_defect_in_production_is_not_taken_for_a_seam():
     assert [bool(findings(detector, frame)) for frame in frames] == [n < 4 for n in range(20)]
 
 
+@pytest.mark.long
 def test_fit_names_marks_and_checks_itself(tmp_path):
     save(tmp_path / "twill/good/a.png", simulate_fabric(0, "plain").pixels)
     save(tmp_path / "twill/good/b.png", spotted(1, "plain", (88, 120), 0.6))
@@ -174,6 +176,7 @@ def test_a_subfolder_is_a_style(tmp_path):
         pickglass.fit_fabric(tmp_path / "refs", tmp_path / "again")
 
 
+@pytest.mark.long
 def test_the_mask_is_stored_and_shade_is_recorded(tmp_path):
     mask = np.zeros((256, 256), "u1")
     mask[100:140, 70:110] = 255
@@ -213,6 +216,7 @@ def test_a_hole_keeps_its_kind_when_findings_join():
 
 
 @pytest.mark.parametrize("style", ["aitex-01", "aitex-06", "tilda-fine"])
+@pytest.mark.long
 def test_real_references_pass_and_so_do_most_other_frames(style):
     """These show a seam in the sensor, a roller and a speck on the lens."""
     paths = sorted((real_scans("cloth") / style / "good").iterdir())[:20]
@@ -223,6 +227,7 @@ def test_real_references_pass_and_so_do_most_other_frames(style):
     assert sum(flagged) <= 2
 
 
+@pytest.mark.long
 def test_a_clean_night_of_real_weaves_shows_no_drift(tmp_path):
     folder = real_scans("weaves")
     pickglass.fit_fabric(folder / "manifest.parquet", tmp_path / "models", split="reference")

@@ -65,6 +65,7 @@ def test_entropy_threshold_is_the_best_pair(seed):
 
 
 @pytest.mark.parametrize("settings", [{}, {"layers": 2, "stride": 2}])
+@pytest.mark.long
 def test_passes_its_reference_and_outlines_a_bar(settings):
     reference, bar = simulate_fabric(0).pixels, simulate_fabric(1, defect="thick_bar", strength=1)
     detector = fit_arrays(reference, method="published", **settings).detector

@@ -67,6 +67,7 @@ def test_the_discriminant_is_fishers():
     assert np.corrcoef(features @ ours.whitening @ ours.direction, theirs)[0, 1] > 0.998
 
 
+@pytest.mark.long
 def test_a_missing_or_wrong_network_is_a_clear_error(tmp_path):
     reference = save(tmp_path / "clean.png", simulate_fabric(0).pixels)
     (tmp_path / "text").write_text("no weights")
@@ -87,6 +88,7 @@ def test_a_missing_or_wrong_network_is_a_clear_error(tmp_path):
     assert not (tmp_path / "m").exists()
 
 
+@pytest.mark.long
 def test_an_audit_needs_no_hub(tmp_path, model, fabric_set):
     arguments = "audit", fabric_set, "--model", model.url, "-o", tmp_path / "run", "--workers=1"
     assert cli(*arguments, env=unreachable_hub(tmp_path / "cache")).returncode == 0
@@ -97,6 +99,7 @@ def test_an_audit_needs_no_hub(tmp_path, model, fabric_set):
     )
 
 
+@pytest.mark.long
 def test_a_references_flaw_passes_at_its_own_place_only(model):
     flawed = simulate_fabric(1000, defect="hole", strength=1).pixels
     assert not findings(model.detector, flawed)
@@ -104,6 +107,7 @@ def test_a_references_flaw_passes_at_its_own_place_only(model):
     assert min(moved.by_filters.max(), moved.by_network.max()) > 1
 
 
+@pytest.mark.long
 def test_what_is_ignored_scores_nothing(model):
     sample = simulate_fabric(3, defect="stain", strength=1)
     ignore = cv2.dilate(sample.mask.view("u1"), None, iterations=8) > 0
@@ -112,6 +116,7 @@ def test_what_is_ignored_scores_nothing(model):
     assert not findings(masked, sample.pixels)
 
 
+@pytest.mark.long
 def test_explaining_shows_the_network(tmp_path, model, fabric_set):
     steps = pickglass.explain(fabric_set / "defect/fabric-00003.png", model.url)
     assert [step.title for step in steps[-3:]] == ["Network", "Score map", "Findings"]

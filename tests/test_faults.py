@@ -77,6 +77,7 @@ def test_kills_at_random_moments(tmp_path, night):
     )
 
 
+@pytest.mark.long
 def test_workers_listen_on_nothing_and_end_with_their_supervisor(tmp_path, night):
     with start(*night[0], tmp_path) as process:
         wait_for(lambda: (tmp_path / "masks").exists())
@@ -86,6 +87,7 @@ def test_workers_listen_on_nothing_and_end_with_their_supervisor(tmp_path, night
     wait_for(lambda: all(not each.is_running() or each.status() == "zombie" for each in family))
 
 
+@pytest.mark.long
 def test_an_interrupted_run_keeps_its_work_and_is_not_complete(tmp_path, night):
     with start(*night[0], tmp_path) as process:
         wait_for(lambda: (tmp_path / "masks").exists())
@@ -97,6 +99,7 @@ def test_an_interrupted_run_keeps_its_work_and_is_not_complete(tmp_path, night):
     assert "The run is not complete" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_a_disk_that_fills_up(tmp_path, night):
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
@@ -122,6 +125,7 @@ class Misbehave(Stage):
             raise ZeroDivisionError("oops")
 
 
+@pytest.mark.long
 def test_a_crash_or_hang_in_native_code_costs_one_item(tmp_path, fabric_set, fabric_model, night):
     run = pickglass.audit(
         repeated(tmp_path / "m.parquet", fabric_set, 20),

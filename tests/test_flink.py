@@ -41,6 +41,7 @@ STORED = ROOT / "tests/format-2"
         ({"JAVA_HOME": "{}"}, ["--flink_job_server_jar=no.jar"], "does not exist"),
     ],
 )
+@pytest.mark.long
 def test_a_missing_java_or_jar_says_what_to_do(tmp_path, environment, options, message):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/java").touch(0o755)

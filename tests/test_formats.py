@@ -38,6 +38,7 @@ def test_a_migrated_fabric_model_tells_clean_from_defective():
         assert paint(findings(detector, sample.pixels), (256, 256))[sample.mask].any()
 
 
+@pytest.mark.long
 def test_image_statistics_are_still_measured_as_their_stored_baselines_were(stored):
     def measured(run):
         return [row["detail"]["vitals"] for part in run.records() for row in part.to_pylist()]

@@ -72,6 +72,7 @@ def test_the_job_makes_the_run_that_the_direct_runner_makes(tmp_path, cluster, m
 
 
 @pytest.mark.parametrize("turns", [("cluster", "direct"), ("direct", "cluster")])
+@pytest.mark.long
 def test_either_resumes_the_other_after_the_manifest_has_changed(
     tmp_path, cluster, fabric_set, fabric_model, turns
 ):
@@ -99,6 +100,7 @@ def test_a_run_of_format_1_resumes_in_a_job(tmp_path, cluster):
     assert (run.summary["kept"], run.metrics) == (4, before)
 
 
+@pytest.mark.long
 def test_scans_within_a_manifest_are_read_piece_by_piece(
     tmp_path, cluster, fabric_set, fabric_model, monkeypatch
 ):
@@ -160,6 +162,7 @@ def test_a_job_that_loses_a_row_does_not_complete(
 
 
 @pytest.mark.parametrize("then", ["finish", "audit"])
+@pytest.mark.long
 def test_rows_stay_held_if_a_detached_job_never_starts_and_their_scans_go(
     tmp_path, cluster, fabric_set, fabric_model, monkeypatch, then
 ):
@@ -209,6 +212,7 @@ def test_a_failed_job_gives_its_cause_and_holds_what_it_never_reached(
     assert pickglass.audit(*arguments, **settings).summary["counts"]["total"] == 20
 
 
+@pytest.mark.long
 def test_a_job_that_fails_is_tried_again_where_its_runner_would_not(
     tmp_path, cluster, fabric_set, fabric_model
 ):

@@ -16,6 +16,7 @@ print(double(21), len(double.stats.cache_hits))
 
 
 @pytest.mark.parametrize(("mode", "second"), [(0o700, "42 1"), (0o777, "42 0")])
+@pytest.mark.long
 def test_with_no_writable_install_or_home_only_a_private_cache_is_used(tmp_path, mode, second):
     (tmp_path / "module.py").write_text(MODULE)
     (blocked := tmp_path / "__pycache__").touch()  # a file, since root can write to any folder

@@ -41,6 +41,7 @@ def night(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_the_documented_recipe_refits_a_night_of_several_styles(night, tmp_path):
     run = pickglass.Run.open(shutil.copytree(night / "run", tmp_path / "run"))
     defects = {name for name in flagged(run) if int(name[-1]) % 2}
@@ -79,6 +80,7 @@ def test_held_rows_that_nobody_decided_are_not_taken_for_clean(night, tmp_path):
     assert len(model.fitted_on) == 1
 
 
+@pytest.mark.long
 def test_one_wrong_dismissal_loses_no_real_defect(tmp_path):
     folder = real_scans("weaves") / "02"
     reference = min((folder / "good").iterdir())

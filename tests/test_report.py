@@ -58,6 +58,7 @@ def page(browser):
     assert not problems
 
 
+@pytest.mark.long
 def test_the_first_screen_and_the_queue(page, run):
     page.goto(f"file://{run}/report.html")
     assert "some items were not inspected" in page.inner_text("#status")
@@ -85,6 +86,7 @@ def test_the_first_screen_and_the_queue(page, run):
     assert shown(page) == ["lost"]
 
 
+@pytest.mark.long
 def test_decisions_survive_a_reload_and_feed_fit_and_evaluate(page, run, tmp_path, fabric_model):
     page.goto(f"file://{run}/report.html")
     order = shown(page)
@@ -136,6 +138,7 @@ def test_a_key_acts_once_and_only_on_what_is_in_view(page, queue, tmp_path):
     assert decided(page, tmp_path) == {item: "dismissed"}
 
 
+@pytest.mark.long
 def test_exports_come_back_into_the_run_from_any_tab_or_path(page, queue, tmp_path):
     (tmp_path / "link").symlink_to(queue.url)
     other = page.context.new_page()

@@ -13,6 +13,7 @@ from pickglass.simulate.xray import simulate_xray
 from tests.helpers import XRAY_SIZE, cli, findings, items, outcome, save
 
 
+@pytest.mark.long
 def test_another_threshold_equals_inspecting_again_with_it(tmp_path, fabric_set, fabric_model):
     manifest = fabric_set / "manifest.parquet"
     first = pickglass.evaluate(manifest, fabric_model, tmp_path / "first")
@@ -53,6 +54,7 @@ def test_compare_shows_items_that_one_run_lacks(tmp_path, fabric_set, fabric_mod
 
 
 @pytest.mark.parametrize("method", ["default", "published"])
+@pytest.mark.long
 def test_explaining_fabric(tmp_path, method):
     sample = simulate_fabric(1, defect="hole", strength=1)
     model = pickglass.fit_fabric(

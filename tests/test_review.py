@@ -104,6 +104,7 @@ def status(page, number):
     return page.locator("#entries .status").nth(number)
 
 
+@pytest.mark.long
 def test_two_people_work_one_queue_through_a_crash(run, reviewer):
     with process(run) as url:
         desk = reviewer(url, "desk")
@@ -144,6 +145,7 @@ def test_nobody_overrules_a_decision_that_they_have_not_seen(run, reviewer):
     assert len(held(run)) == 3
 
 
+@pytest.mark.long
 def test_a_note_is_saved_unasked_and_no_key_or_note_takes_anothers_decision(run, reviewer):
     with served(run) as url:
         first, second = reviewer(url, "first"), reviewer(url, "second")
@@ -262,6 +264,7 @@ def test_decisions_are_saved_while_an_audit_has_the_run(run):
 
 
 @pytest.mark.parametrize("embedded", [False, True])
+@pytest.mark.long
 def test_the_viewer_shows_the_very_pixels_or_says_why_not(tmp_path, fabric_model, embedded):
     def store(number):
         path = save(tmp_path / "scan.png", spotted(number))

@@ -84,6 +84,7 @@ def test_the_smallest_ball_agrees_with_balls_planted_another_way(monkeypatch, xr
     assert found.curves[0].points[0].rate < 0.1  # too small to see
 
 
+@pytest.mark.long
 def test_the_command_on_fabric(tmp_path, fabric_model, browser):
     for n in range(3):
         save(tmp_path / f"scans/{n}.png", simulate_fabric(n, shape=(512, 512)).pixels)

@@ -52,6 +52,7 @@ def test_a_cameras_folder_gives_roll_grades(camera, models, tmp_path):
     check_camera(tmp_path / "run")
 
 
+@pytest.mark.long
 def test_a_watched_folder_does_too_and_keeps_its_names(camera, models, tmp_path):
     def watch(count, **naming):
         said, stop = [], threading.Event()
@@ -119,6 +120,7 @@ def test_dicom_gives_its_scale_and_nothing_personal(tmp_path, fabric_model):
     [lambda grey: grey.astype("f4") / 255, lambda grey: grey.astype("i2") * 16 - 2048],
     ids=["float", "signed"],
 )
+@pytest.mark.long
 def test_a_model_keeps_the_range_of_its_scanner(tmp_path, fabric_model, convert):
     (model,) = pickglass.fit_fabric(convert(simulate_fabric(1000).pixels), tmp_path / "model")
     (tmp_path / "scans").mkdir()

@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import pytest
 from PIL.PngImagePlugin import PngInfo
 
 import pickglass
@@ -46,6 +47,7 @@ def test_neighbours_are_of_one_roll_and_model_and_controls_are_never_stuck(tmp_p
     }
 
 
+@pytest.mark.long
 def test_a_stuck_camera_on_a_roll_and_copies_off_one(tmp_path, fabric_model):
     clean, holed = simulate_fabric(1).pixels, simulate_fabric(2, defect="hole").pixels
     for name, pixels in {"a": clean, "b": clean, "c": holed, "d": holed}.items():

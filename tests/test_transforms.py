@@ -244,6 +244,7 @@ assert settings() == before
 """
 
 
+@pytest.mark.long
 def test_importing_changes_nothing_in_the_host():
     subprocess.run([sys.executable, "-c", HOST], check=True)
 

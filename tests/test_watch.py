@@ -28,6 +28,7 @@ def next_verdict(process):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.long
 def test_watching_across_a_restart(tmp_path, fabric_set, fabric_model, ending):
     clean, holed = (
         (fabric_set / name).read_bytes()

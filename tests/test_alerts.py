@@ -9,8 +9,8 @@ import pytest
 import pickglass
 from pickglass import InputError, Run, RunError
 from pickglass.models.alerts import Count, RateMonitor, alert
-from pickglass.pipelines import monitor
-from pickglass.pipelines.monitor import AlertSender, alerting_after
+from pickglass.pipelines import alerting
+from pickglass.pipelines.alerting import AlertSender, alerting_after
 from tests.helpers import ROOT, cli, items, wait_for, write_csv
 from tests.records import frame, stored_run
 
@@ -151,7 +151,7 @@ def test_a_run_that_breaks_alerts_and_still_raises(tmp_path):
 def test_a_command_that_hangs_is_killed_with_its_children_and_then_given_up(
     tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setattr(monitor, "_ALERT_SECONDS", 0.2)
+    monkeypatch.setattr(alerting, "_ALERT_SECONDS", 0.2)
     began, pids = time.monotonic(), tmp_path / "pids"
     with AlertSender(f"sleep 60 & echo $! >> {pids}; wait", Run(str(tmp_path))) as sender:
         for _ in range(50):

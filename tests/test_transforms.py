@@ -23,6 +23,7 @@ from pickglass import InputError
 from pickglass import transforms as t
 from pickglass.runners.embedded import collect, embedded_pipeline
 from pickglass.schemas import Finding
+from pickglass.storage.models import ModelStore
 from tests.helpers import WHEN, full_paths, inspected_by, items, write_parquet
 
 FABRIC = t.Normalize, t.DetectPeriod, t.ScoreMotifs, t.SegmentDefects
@@ -159,6 +160,19 @@ def test_a_users_stage_may_come_before_the_detectors(tmp_path, fabric_set, fabri
     clean = fabric_set / "good/fabric-00000.png"
     run = pickglass.audit(clean, fabric_model, tmp_path, before=[Spoil()])
     assert run.findings["label"].to_pylist() == ["missing or frozen lines"]
+
+
+def test_a_finding_whose_score_is_no_number_never_passes(fabric_set, fabric_model):
+    class Unsure(t.Stage):
+        def apply(self, scan):
+            scan.inspection.candidates.append(Finding(1, 1, 4, 4, area=16, score=float("nan")))
+
+    clean = str(fabric_set / "good/fabric-00000.png")
+    (scan,) = t.load.LoadFn(ModelStore.open(fabric_model)).process(clean)
+    for stage in t.DetectDefects().stages():
+        scan = stage.run(scan)
+    verdicts = [t.Decide().run(each)["verdict"] for each in (scan, Unsure().run(scan))]
+    assert verdicts == ["pass", "error"]
 
 
 def test_run_inference(fabric_model, holed):

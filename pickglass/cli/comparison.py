@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from pickglass.cli.shared import say
+from pickglass.schemas.wording import listed
 
 if TYPE_CHECKING:
     from pickglass.models.metrics.paired import Shift
@@ -71,5 +72,4 @@ def _tell_shift(title: str, shift: Shift, worse: str, better: str) -> None:
 
 def _named(items: list[str]) -> str:
     names = [item if n == 1 else f"{item} x{n}" for item, n in Counter(items).items()]
-    more = f", and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+    return listed(names, _NAMED)

@@ -115,7 +115,7 @@ def finish(
     run: RunArgument, fail_on_findings: FailOnFindings = False, on_alert: OnAlert = None
 ) -> None:
     """Wait for a detached run, and give its report and exit status."""
-    from pickglass.pipelines.monitor import alerting_after
+    from pickglass.pipelines.alerting import alerting_after
 
     with (
         alerting_after(on_alert, pickglass.Run.open(run), fail_on_findings),

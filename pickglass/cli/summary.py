@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pickglass.cli.metrics import tell_metrics
 from pickglass.cli.shared import Status, say
+from pickglass.schemas.wording import counted
 
 if TYPE_CHECKING:
     from pickglass.storage.runs import Run
@@ -29,13 +30,13 @@ def tell_run(run: Run, fail_on_findings: bool = False) -> Status:
         say(f"{level.upper()}: {text}")
     kept = f", and {summary['kept']:,} kept from before" if summary["kept"] else ""
     checks = controls["total"]
-    beside = f" and {checks:,} control{'s' * (checks > 1)}" if checks else ""
+    beside = f" and {counted(checks, 'control')}" if checks else ""
     failed = sum(summary["errors"].values())  # all of which were tried again
     tried = f"{max(summary['inspected'] - failed, 0):,} inspected" + f" and {failed:,} not," * bool(
         failed
     )
     seconds = summary["timings"]["seconds"]
-    say(f"{counts['total']:,} items{beside}: {tried} in {seconds:.1f} s{kept}.")
+    say(f"{counted(counts['total'], 'item')}{beside}: {tried} in {seconds:.1f} s{kept}.")
     tell_counts(counts, controls["passed_in_doubt"])
     tell_standing(summary)
     tell_metrics(run.metrics)

@@ -7,6 +7,7 @@ import typer
 import pickglass
 from pickglass.cli import shared
 from pickglass.cli.shared import say
+from pickglass.schemas.wording import counted
 
 
 def trend(
@@ -38,7 +39,7 @@ def trend(
         say(f"NOTE: {path} was given twice, or is a copy of another run. It counts once.")
     nights, doubted = len(set(rows["night"])), sum(rows["in_doubt"])
     say(
-        f"{len(states):,} run{'s' * (len(states) > 1)} over {nights:,} night{'s' * (nights > 1)}: "
+        f"{counted(len(states), 'run')} over {counted(nights, 'night')}: "
         f"{sum(rows['passed']):,} passed, {sum(rows['flagged']):,} flagged, "
         + (f"{doubted:,} in doubt, " if doubted else "")
         + f"{sum(rows['not_inspected']):,} not inspected."

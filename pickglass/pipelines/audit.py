@@ -11,9 +11,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from pickglass.pipelines import jobs
+from pickglass.pipelines.alerting import OnAlert, alerting_after
 from pickglass.pipelines.ending import Ending, option_names, report_unfinished
 from pickglass.pipelines.intake import Intake
-from pickglass.pipelines.monitor import AuditMonitor, OnAlert, alerting_after
+from pickglass.pipelines.monitor import AuditMonitor
 from pickglass.pipelines.recovery import reporting_failure
 from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from pickglass.models.alerts import alert_for_all
 from pickglass.pipelines import jobs
+from pickglass.pipelines.alerting import AlertSender, OnAlert, alerting
 from pickglass.pipelines.ending import Ending, option_names
 from pickglass.pipelines.local_stream import LocalStream
-from pickglass.pipelines.monitor import AlertSender, OnAlert, alerting
 from pickglass.pipelines.recovery import reporting_failure
 from pickglass.pipelines.signals import Stop
 from pickglass.pipelines.stages import CustomStages

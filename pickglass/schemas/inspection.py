@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
+
+from pickglass.schemas.errors import ScanError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -136,7 +139,13 @@ class Inspection:
         return [each for each in self.candidates if each.score >= score]
 
     def item_score(self, thresholds: Thresholds) -> float:
-        """The worst candidate's. With none, it is below the review threshold, whatever that is."""
+        """The worst candidate's. With none, it is below the review threshold, whatever that is.
+
+        Raises:
+            ScanError: if a score is not a number, which no threshold would flag.
+        """
+        if not math.isfinite(self.score) or any(math.isnan(each.score) for each in self.candidates):
+            raise ScanError("no detector gave it a score")
         fallback = min(self.score, 0.999 * thresholds.review)
         return max((each.score for each in self.candidates), default=fallback)
 

@@ -7,6 +7,7 @@ import numpy as np
 from pickglass.models.outcome import Outcome
 from pickglass.models.threads import one_thread
 from pickglass.schemas import InputError, Pixels, Row, ScanError, Verdict
+from pickglass.schemas.errors import as_scan_error
 from pickglass.storage import files, images, scans
 from pickglass.storage.manifests import memory, open_manifest
 from pickglass.storage.models import Model
@@ -41,15 +42,9 @@ def _of_row(model: Model, row: Row) -> Outcome:
 def _outcome(model: Model, pixels: Pixels) -> Outcome:
     try:
         found, thresholds = model.detector.inspect(pixels), model.thresholds
-        if not np.isfinite(found.score):
-            raise ScanError("no detector gave it a score")
-    except ScanError as error:
-        return Outcome(Verdict.ERROR, error=str(error), pixels=pixels)
-    except InputError:
-        raise
-    except Exception as error:  # as in an audit, it costs this scan alone
-        return Outcome(Verdict.ERROR, error=f"inspection failed: {error!r}", pixels=pixels)
-    score = found.item_score(thresholds)
+        score = found.item_score(thresholds)
+    except Exception as error:
+        return Outcome(Verdict.ERROR, error=as_scan_error(error, "inspection"), pixels=pixels)
     return Outcome(
         thresholds.verdict(score), score, found.reaching(thresholds.review), None, pixels
     )

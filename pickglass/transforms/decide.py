@@ -101,21 +101,16 @@ class Decide(beam.PTransform):
 
     def _inspected(self, scan: Scan) -> Result:
         inspection, model, pixels = scan.inspection, scan.model, scan.pixels
-        if (
-            inspection is None
-            or model is None
-            or pixels is None
-            or not np.isfinite(inspection.score)
-        ):
+        if inspection is None or model is None or pixels is None:
             raise ScanError("no detector gave it a score")
         thresholds = model.thresholds
+        score = inspection.item_score(thresholds)
         # Sorted again, since a custom stage may have added some.
         ranked = sorted(inspection.candidates, key=lambda each: -each.score)
         inspection = scan.inspection = replace(inspection, candidates=ranked)
         findings = inspection.reaching(thresholds.review)
         short = inspection.reaching(model.kind.lowest_kept)[len(findings) :][:_MOST_SHORT]
         inspection.candidates = findings + short
-        score = inspection.item_score(thresholds)
 
         result = Result(record := _record(scan))
         record |= {

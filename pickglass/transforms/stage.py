@@ -10,7 +10,7 @@ from typing import ClassVar
 import apache_beam as beam
 
 from pickglass.models.registry import Kind
-from pickglass.schemas import InputError, ScanError
+from pickglass.schemas.errors import as_scan_error
 from pickglass.transforms.chain import Chain, Link
 from pickglass.transforms.counters import count_time
 from pickglass.transforms.scan import Scan
@@ -18,16 +18,12 @@ from pickglass.transforms.scan import Scan
 
 @contextmanager
 def attempt(stage: str, scan: Scan) -> Iterator[None]:
-    """Time a stage's work on a scan. Whatever goes wrong costs that scan alone."""
+    """Time a stage's work on a scan. If it fails, the scan gets an `error`."""
     start = time.perf_counter_ns()
     try:
         yield
-    except InputError:  # about the model or the run, so every scan would fail alike
-        raise
-    except ScanError as error:
-        scan.error = str(error)
     except Exception as error:
-        scan.error = f"{stage} failed: {type(error).__name__}: {error}"
+        scan.error = as_scan_error(error, stage)
     count_time(scan.counts, stage, start)
 
 

@@ -12,6 +12,7 @@ from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.splices import jump, splice
 from pickglass.schemas import ScanError
+from pickglass.schemas.wording import counted
 
 type Faults = dict[str, tuple[float, str]]
 """For each measure, its value and the error to give if that is too high."""
@@ -127,7 +128,7 @@ def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line:
 
     def count(marked: np.ndarray, message: str) -> tuple[float, str]:
         total = int(np.count_nonzero(marked))
-        return total, message.format(f"{total} {line}{'s' * (total != 1)} from {marked.argmax()}")
+        return total, message.format(f"{counted(total, line)} from {marked.argmax()}")
 
     def band(worst: tuple[float, int], message: str) -> tuple[float, str]:
         return worst[0], f"{message} around {line} {worst[1]}"

@@ -179,8 +179,9 @@ class DefaultFabricRecipe:
             *explain.unlike_steps(
                 {samples.names[n]: measured[n].appearance for n in references}, bool(pattern)
             ),
-            *explain.marks_steps(places, first, cells.get(first.shape)),
         ]
+        if not print_camera:  # on a print, what stands out is the design
+            steps += explain.marks_steps(places, first, cells.get(first.shape))
         if isinstance(earlier, DefaultFabricDetector):
             steps.append(explain.sensitivity_step(earlier, model, first.shape))
         figures = {

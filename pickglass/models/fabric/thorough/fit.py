@@ -59,8 +59,6 @@ class ThoroughFabricRecipe(DefaultFabricRecipe):
             )
             assert isinstance(fitted.detector, DefaultFabricDetector)
             filters = allowing_for_design(fitted.detector, scans, is_reference)
-            steps = [step for step in fitted.steps if not step.title.startswith("Marks")]
-            fitted = replace(fitted, steps=steps)
         clean = [
             filters.normalize(scan)
             for scan, trusted in zip(scans, is_reference, strict=False)

@@ -25,6 +25,8 @@ def white_level(pixels: Pixels) -> int:
     """Full scale of the smallest usual sensor (8, 10, 12, 14 or 16 bits) that holds the scan."""
     if pixels.dtype == np.uint8:
         return 255
+    if pixels[len(pixels) // 2].max() > _WHITES[-2]:  # one line often settles it
+        return _WHITES[-1]
     brightest = int(pixels.max())
     return next(white for white in _WHITES if brightest <= white)
 
@@ -40,12 +42,14 @@ def scale_of(pixels: Pixels, white: int) -> int:
 
 def full_scale(pixels: Pixels, white: int) -> int:
     """As `scale_of`, but raises a `ScanError` if the scan has a value above the result."""
-    scale = scale_of(pixels, white)
-    if pixels.dtype != np.uint8 and (brightest := int(pixels.max())) > scale:
+    own = white_level(pixels)
+    if pixels.dtype == np.uint8 or white == 255:
+        return own
+    if own > white:
         raise ScanError(
-            f"out of range: it reaches {brightest}, but the model's scanner ends at {white}"
+            f"out of range: it reaches {pixels.max()}, but the model's scanner ends at {white}"
         )
-    return scale
+    return white
 
 
 def to_grey(pixels: Pixels) -> np.ndarray:

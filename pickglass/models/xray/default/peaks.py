@@ -11,7 +11,7 @@ from pickglass.models.xray.pyramid import DARK, Pyramid
 OCTAVES = 3
 """How many are searched. The closing fills objects under 9, 18 and 36 pixels wide in them."""
 
-_BAND = 2_000_000  # pixels searched at a time, so that they stay in the cache
+_BAND = 1_000_000  # pixels searched at a time, so that they stay in the cache
 _HALO = 11  # rows that a peak depends on: 1 for the blur, 8 for the closing, 2 to be a maximum
 
 # What the floors allow a scan. The prefilter must look at every peak, so they set its cost.

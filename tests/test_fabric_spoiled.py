@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import pickglass
+from pickglass.models.fabric.default.boundaries import _steps_down
 from pickglass.schemas import ScanError
 from pickglass.simulate import spoilers
 from pickglass.simulate.fabric import PERIODS, simulate_fabric
@@ -221,3 +223,36 @@ def test_real_strips_of_another_weave_or_stained_all_over(style):
         assert findings(
             detector, cv2.multiply(strips(other)[0], own.mean() / strips(other)[0].mean())
         )
+
+
+@given(seeds, patterns, st.sampled_from([0.7, 1.3]), st.integers(110, 190))
+def test_a_broad_patch_of_another_shade_is_outlined(seed, pattern, gain, radius):
+    frame = simulate_fabric(seed, pattern, shape=(512, 768)).pixels
+    disc = cv2.circle(np.zeros(frame.shape, np.float32), (400, 256), radius, 1, cv2.FILLED)
+    shaded = frame * (1 + (gain - 1) * cv2.GaussianBlur(disc, (0, 0), 12))
+    found = findings(style_model(pattern), shaded.clip(0, 255).astype(np.uint8))
+    assert any(disc[each.slices].any() for each in found)
+
+
+@pytest.mark.parametrize("part", [np.s_[360:], np.s_[:, 620:], np.s_[160:340, 300:480]])
+def test_a_piece_of_other_cloth_at_the_same_brightness(part):
+    def photos(name):
+        return [cv2.imread(str(each), 0) for each in sorted((real_scans("cloth") / name).iterdir())]
+
+    reference, frame = photos("tilda-fine/good")[:2]
+    other = np.vstack([strip[:, 2000:2768] for strip in photos("aitex-06/good")[:2]])
+    detector = fit_arrays(reference).detector
+    assert not findings(detector, frame)
+    frame[part] = cv2.multiply(other, frame.mean() / other.mean())[part]
+    joined = np.zeros(frame.shape, bool)
+    joined[part] = True
+    assert any(joined[each.slices].any() for each in findings(detector, frame))
+
+
+def test_the_steps_between_bands_are_trimmed_means():
+    planes = np.random.default_rng(0).normal(size=(3, 9, 12)).astype(np.float32)
+    expected = np.empty((5, 7))
+    for y, x in np.ndindex(expected.shape):
+        upper, lower = (planes[:, top : top + 2, x : x + 6].mean(axis=1) for top in (y, y + 3))
+        expected[y, x] = np.sqrt(np.mean(stats.trim_mean(lower - upper, 0.17, axis=1) ** 2))
+    np.testing.assert_allclose(_steps_down(planes, 6, 2, 3), expected, rtol=1e-4)

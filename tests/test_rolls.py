@@ -6,6 +6,7 @@ import pytest
 import pickglass
 from pickglass.pipelines.metrics import measure
 from pickglass.report.notices import notices
+from pickglass.simulate.fabric import simulate_fabric
 from tests.records import SIDE, frame, stored_run
 
 
@@ -52,6 +53,36 @@ def test_gaps_in_position(tmp_path, positions, gaps):
     assert (roll["grade"], roll["coverage"] < 1) == (
         ("incomplete", True) if gaps else ("accept", False)
     )
+
+
+@pytest.mark.parametrize(("short", "gaps"), [(1, [(300, 500, "not scanned")]), (3, [])])
+def test_only_the_last_numbered_frame_may_be_short(tmp_path, short, gaps):
+    frames = [frame(n, position_mm=None, frame=n) for n in range(4)]
+    frames[short]["detail"]["height"], frames[short]["inspected_area"] = 50, 50 * SIDE
+    roll = graded(tmp_path, frames)
+    assert (roll["grade"], unseen(roll)) == ("incomplete" if gaps else "accept", gaps)
+
+
+@pytest.mark.parametrize(("stated", "grade"), [(50.0, "incomplete"), (700.0, "accept")])
+def test_a_length_in_metres_vouches_for_no_end(tmp_path, stated, grade):
+    run = stored_run(tmp_path, [frame(n, roll_length_mm=stated) for n in range(3)])
+    assert run.summary["rolls"][0]["grade"] == grade
+    assert ("roll_length_mm of 50" in str(notices(run.summary))) == (grade == "incomplete")
+
+
+def test_a_line_camera_that_gives_half_of_each_line(tmp_path):
+    strips = [simulate_fabric(n, "plain", shape=(128, 1024)).pixels for n in range(3)]
+    pickglass.fit_fabric(strips[0], tmp_path / "model")
+    rows = [
+        {"image": strips[n][:, :width], "roll": str(width), "frame": n, "mm_per_pixel": 1.0}
+        for width in (512, 1000)
+        for n in (1, 2)
+    ]
+    rolls = pickglass.audit(rows, tmp_path / "model", tmp_path / "run").summary["rolls"]
+    assert {each["roll"]: each["grade"] for each in rolls} == {
+        "512": "incomplete",
+        "1000": "accept",
+    }
 
 
 def test_a_frame_that_shows_part_of_the_width_leaves_the_rest_unseen(tmp_path):

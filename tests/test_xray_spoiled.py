@@ -98,9 +98,10 @@ def test_a_block_of_rows_that_comes_again():
     assert cause(scan) == "stalled"
 
 
-def test_a_dead_tile_of_the_detector():
+@pytest.mark.parametrize("half", [15, 24, 40])
+def test_a_dead_tile_of_the_detector(half):
     scan = garment(100).copy()
-    scan[260:340, 460:540] = 150
+    scan[300 - half : 300 + half, 500 - half : 500 + half] = 150
     (found,) = scanner().check(scan).opaque
     assert (found.label, found.centre) == ("blank area", pytest.approx((500, 300), abs=8))
 

@@ -17,9 +17,10 @@ from pickglass.schemas.tables import Record, frame_number
 from pickglass.storage.manifests.cells import text
 
 _COLUMNS = (
-    *("id", "model", "scan_sha256", "error", "inspected_area", "inspected_at"),
+    *("id", "model", "model_sha256", "scan_sha256", "error", "inspected_area", "inspected_at"),
     *("roll", "position_mm", "frame", "mm_per_pixel", "roll_length_mm", "shipment"),
 )
+_WHOLE = 0.8  # a frame with under this share of the usual width or length shows only part of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,8 @@ def frames_of(items: Items, standing: Standing) -> Iterator[tuple[Record, Frame]
     if not ("roll" in names and {"position_mm", "frame"} & names):
         return
     rows = records.select([name for name in _COLUMNS if name in names])
-    rows = rows.append_column("height", pc.struct_field(records["detail"], "height"))
+    for side in ("width", "height"):
+        rows = rows.append_column(side, pc.struct_field(records["detail"], side))
     for place, row in rows_at(rows, rows["roll"].is_valid().to_numpy()):
         if (roll := text(row["roll"])) is not None:
             yield row | {"roll": roll}, _frame(row, items, place, standing)
@@ -77,6 +79,8 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         return Frame(*at, cause=BLANK, unreviewed=unreviewed)
     if items.doubted[place] or items.held_for_earlier(place):
         return Frame(*at, cause=IN_DOUBT, unreviewed=unreviewed)
+    if row["width"] < _WHOLE * (standing.models[row["model_sha256"]].get("line_width") or 0):
+        return Frame(*at, cause=NOT_INSPECTED, unreviewed=unreviewed)
     confirmed = items.decision(place) == CONFIRMED
     findings = [
         in_millimetres(box, scale, Source(row["id"], row["scan_sha256"], box, confirmed))
@@ -103,7 +107,7 @@ def whole_width(frames: list[Frame]) -> list[Frame]:
     usual = statistics.median([frame.width for frame in frames if frame.width] or [0.0])
     return [
         replace(frame, cause=NOT_INSPECTED)
-        if 0 < frame.width < 0.8 * usual and not frame.findings
+        if 0 < frame.width < _WHOLE * usual and not frame.findings
         else frame
         for frame in frames
     ]
@@ -112,7 +116,8 @@ def whole_width(frames: list[Frame]) -> list[Frame]:
 def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:
     """The frames whose place is known. `usual` is the length of one that gives none.
 
-    On a roll with no positions, frames lie end to end by their numbers, from 0 or 1.
+    On a roll with no positions, frames lie end to end by their numbers, from 0 or 1. One that is
+    far shorter than usual has lost its last lines, so the next begins where it should have ended.
     """
     if any(frame.position is not None for frame in frames):
         return [
@@ -127,6 +132,6 @@ def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:
         if number > before:  # or else it is another view of the same stretch
             start, before = end + (number - before - 1) * usual, number
         stretch = Stretch(start, start + (frame.length or usual), frame.cause)
-        end = max(end, stretch.end)
+        end = max(end, start + usual if stretch.length < _WHOLE * usual else stretch.end)
         placed.append((frame, stretch))
     return placed

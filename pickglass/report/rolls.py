@@ -60,7 +60,9 @@ class Roll:
         confirmed = [each for each in findings if each.sources[0].confirmed]
         # Over the whole roll, as if all that was not seen were flawless.
         rejected = seen and _breach(_rate(sum(points), whole * width), defects, settings)
-        incomplete = unseen or causes.total() or not seen
+        # As when it was given in metres. Whether the roll's end was reached is then unknown.
+        wrong_length = self.stated_length if self.stated_length < end / 2 else 0.0
+        incomplete = unseen or causes.total() or wrong_length or not seen
         return {
             "grade": "reject" if rejected else "incomplete" if incomplete else "accept",
             "reason": rejected or None,
@@ -74,6 +76,7 @@ class Roll:
             "width_mm": width,
             "start_mm": 0.0,
             "end_mm": end,
+            "wrong_length_mm": wrong_length or None,
             "frames_missing": causes["missing"],
             "frames_not_inspected": causes[NOT_INSPECTED],
             "frames_blank": causes[BLANK],
@@ -158,6 +161,8 @@ def describe_coverage(roll: dict[str, Any]) -> str:
     for cause in ("missing", NOT_INSPECTED, BLANK, IN_DOUBT):
         if count := roll[f"frames_{cause.replace(' ', '_')}"]:
             lacks.append(f"{counted(count, 'frame')} {cause}")
+    if stated := roll.get("wrong_length_mm"):
+        lacks.append(f"its roll_length_mm of {stated:g} cannot be right, so its end may be missing")
     percent = 100.0 if roll["coverage"] == 1 else min(100 * roll["coverage"], 99.9)
     text = f"{percent:.1f}% of {roll['end_mm'] / 1000:,.1f} m seen"
     return f"{text}: {', '.join(lacks)}" if lacks else text

@@ -28,7 +28,7 @@ _MOST_ROOM = float(np.log(2)) / 2
 _TRIM_SIZES = 2  # octaves from the first: 16 and 32 pixels
 _SCORE_POWER = 4  # the score is the attenuation over its limit, to this power
 
-_BLANK_STEP, _BLANK_SIDE = 8, 5  # pixels between samples; samples a side that must be equal
+_BLANK_STEP, _BLANK_SIDE = 4, 5  # pixels between samples; samples a side that must be equal
 _NOT_BELT = 0.08  # the share by which a blank area's level must differ from the belt's
 _BLANKS_FACTOR, _FEWEST_BLANKS = 2.0, 6.0  # from the most in training to the limit; its floor
 
@@ -54,12 +54,12 @@ def densest(pyramid: Pyramid, belt: float) -> list[float]:
 
 
 def blank_places(pyramid: Pyramid, belt: float) -> np.ndarray:
-    """Where a square of 32 pixels is all of one grey that is neither black nor the belt's.
+    """Where a square of 16 pixels is all of one grey that is neither black nor the belt's.
 
     A dead tile of the detector looks so, and so does a sheet of something on a clipped belt.
 
     Returns:
-        bool (H / 8, W / 8), rounded up.
+        bool (H / 4, W / 4), rounded up.
     """
     sample = np.ascontiguousarray(pyramid.images[0][::_BLANK_STEP, ::_BLANK_STEP])
     square = np.ones((_BLANK_SIDE, _BLANK_SIDE), np.uint8)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models.fabric.default.detail import Detail, measure_detail
+from pickglass.models.fabric.default.boundaries import bounded_area, texture_steps, tone_steps
+from pickglass.models.fabric.default.detail import Detail, block_detail, measure_detail
 from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
-from pickglass.models.fabric.default.shading import broad_stain, shadows
+from pickglass.models.fabric.default.shading import shadows
 from pickglass.models.fabric.default.signature import KnownWeaves, similarity
 from pickglass.models.fabric.default.texture import Texture
 from pickglass.models.fabric.lines import copied_share
@@ -19,7 +20,10 @@ from pickglass.schemas.inspection import TOP_SCORE
 
 _TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks", "grain_down")
 _LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow")
-MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, "seam", "copied", "size")
+# For each kind of boundary: the label of its finding; what is added to its step before the log; and
+# how far that may lie above the references' range, under a steady camera and under any other.
+_STEPS = {"tone_step": ("stain", 0.15, 0.23, 0.32), "texture_step": ("unknown", 1.0, 0.24, 0.26)}
+MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, *_STEPS, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
 
 _MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
@@ -77,6 +81,8 @@ class Measurements:
     """See `Texture.signature`."""
     shadows: np.ndarray
     """See `shading.shadows`."""
+    steps: dict[str, np.ndarray]
+    """The maps of `boundaries`, by their names in `MEASURES`."""
 
     @classmethod
     def of(cls, frame: Frame, residual: Residual) -> Measurements:
@@ -84,7 +90,12 @@ class Measurements:
         values = {name: getattr(texture, name) for name in _TEXTURE}
         for name in ("fine", "weakest"):  # a pattern that has only lost contrast is not blurred
             values[name] -= min(float(np.log(residual.contrast + _CONTRAST_FLOOR)), 0)
-        values |= measure_detail(frame.cloth)._asdict()
+        blocks = block_detail(frame.cloth)
+        values |= measure_detail(blocks)._asdict()
+        steps = {"tone_step": tone_steps(residual, blocks.shape[1:])}
+        # A pattern's texture changes with its design, and other cloth does not fit its motifs.
+        steps["texture_step"] = 0 * blocks[0] if residual.pose else texture_steps(blocks)
+        values |= {name: float(np.log(steps[name].max() + _STEPS[name][1])) for name in _STEPS}
         thirds = np.log(frame.thirds.mean(axis=1) + _BRIGHTNESS_FLOOR)
         light, hues = residual.light, np.diff(np.log(frame.thirds + COLOUR_FLOOR))
         values |= {
@@ -97,7 +108,7 @@ class Measurements:
             "copied": copied_share(frame.cloth),
             "size": float(np.log(frame.shape[0] * frame.shape[1])),
         }
-        return cls(values, texture.signature, dark)
+        return cls(values, texture.signature, dark, steps)
 
 
 @dataclass(frozen=True)
@@ -157,7 +168,7 @@ class Condition:
 
         Returns:
             `found`; and with it a finding for the whole frame, labelled with the reason, or a broad
-            stain, if there is either.
+            defect, if there is either.
         """
         if not self.ranges:
             return found
@@ -172,10 +183,23 @@ class Condition:
         if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
             worst, *others = sorted(found, key=lambda each: -each.score)
             return [replace(worst, score=max(worst.score, excess**2)), *others]
+        return found if flagged else found + self._broad_defect(frame, measured, beyond)
+
+    def _broad_defect(
+        self, frame: Frame, measured: Measurements, beyond: dict[str, float]
+    ) -> list[Finding]:
+        """A defect that is too broad for the filters, found by its shadow or by its boundary."""
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
-        stained = measured.values["shadow"] > limit and not flagged
-        return [*found, broad_stain(frame, measured.shadows, limit)] if stained else found
+        if (depth := measured.values["shadow"]) > limit:
+            return [frame.finding_where(measured.shadows, "stain", depth / limit)]
+        for name, (label, _, steady, other) in _STEPS.items():
+            if (excess := beyond[name] / self._limit(steady, other)) > 1:
+                return [bounded_area(frame, measured.steps[name], label, excess)]
+        return []
+
+    def _limit(self, steady: float, other: float) -> float:
+        return steady + self.variability * (other - steady)
 
     def other_weave(self, frame: Frame, residual: Residual) -> list[Finding]:
         """The check of the weave alone, which `checked` makes only if all else is in order."""
@@ -211,7 +235,7 @@ class Condition:
         if beyond["contrast"] < _FADED:  # that is blur, since a change of scale keeps the contrast
             skipped += ["pitch", "peaks"]
         return max(
-            (beyond[name] / (steady + self.variability * (other - steady)), reason)
+            (beyond[name] / self._limit(steady, other), reason)
             for name, steady, other, reason in _RULES
             if name not in skipped
         )

@@ -31,14 +31,22 @@ class Detail(NamedTuple):
     """Of how much it depends on direction alone. In soft noise, or in lint, it does not."""
 
 
-def measure_detail(cloth: np.ndarray) -> Detail:
-    """Compare the regions of a frame.
+def block_detail(cloth: np.ndarray) -> np.ndarray:
+    """Measure a grid of blocks that covers the cloth.
 
     Args:
         cloth: uint8, (H, W) or (H, W, 3), at least 26 pixels a side. Of colour, green is used.
+
+    Returns:
+        float32 (lags + 1, rows, columns): the summed absolute second differences over each of
+        `_LAGS`, and last the summed grey level.
     """
-    grey = np.ascontiguousarray(cloth if cloth.ndim == 2 else cloth[..., 1])
-    *differences, level = _block_detail(grey, _LAGS)
+    return _block_detail(np.ascontiguousarray(cloth if cloth.ndim == 2 else cloth[..., 1]), _LAGS)
+
+
+def measure_detail(blocks: np.ndarray) -> Detail:
+    """Compare the regions of a frame, from its `block_detail`."""
+    *differences, level = blocks
     both, down = (differences[0] + differences[1]) / level, differences[1] / level
     # Structure is the range of the differences, over the largest. It needs many samples.
     pooled = np.array([cv2.blur(each, (3, 3)) for each in differences])
@@ -59,14 +67,15 @@ def _least(regions: np.ndarray, floor: float) -> float:
 
 @kernel(fastmath=True, error_model="numpy")
 def _block_detail(grey: np.ndarray, lags: np.ndarray) -> np.ndarray:
-    """Shape (lags + 1, rows, columns): each block's absolute second differences, and its level."""
-    rows, columns = (grey.shape[0] - 2) // _BLOCK, (grey.shape[1] - 2) // _BLOCK
+    height, width = grey.shape
+    rows, columns = (height - 2) // _BLOCK, (width - 2) // _BLOCK
     found = np.zeros((len(lags) + 1, rows, columns), np.float32)
-    sums = np.empty((len(lags) + 1, columns * _BLOCK), np.int32)
+    sums = np.empty((len(lags) + 1, width), np.int32)
     inner = sums[:, _REACH:-_REACH]
     for row in range(rows):
         sums[:] = 0
-        for y in range(row * _BLOCK + _REACH, (row + 1) * _BLOCK - 2, _ROW_STEP):
+        top = row * height // rows
+        for y in range(top + _REACH, top + _BLOCK - 2, _ROW_STEP):
             line = grey[y, _REACH:]
             for n, (down, across) in enumerate(lags):
                 before, after = grey[y - down, _REACH - across :], grey[y + down, _REACH + across :]
@@ -77,8 +86,8 @@ def _block_detail(grey: np.ndarray, lags: np.ndarray) -> np.ndarray:
         for n in range(len(sums)):
             sums[n, :_REACH], sums[n, -_REACH:] = inner[n, :_REACH], inner[n, -_REACH:]
             for column in range(columns):
-                total = 0
-                for x in range(np.uint64(column * _BLOCK), np.uint64((column + 1) * _BLOCK)):
+                total, left = 0, np.uint64(column * width // columns)
+                for x in range(left, left + np.uint64(_BLOCK)):
                     total += sums[n, x]
                 found[n, row, column] = total
     return found

@@ -189,6 +189,8 @@ class DefaultFabricRecipe:
             "motifs": len(pattern.bank.motifs) if pattern else 0,
             "marks": {name: [mark.figures for mark in own] for name, own in places.items() if own},
         }
+        if first.is_strip and not first.longer_axis:  # a line camera's lines never change in length
+            figures["line_width"] = min(each.edges.shape[0] for each in clean)
         return Fitted(model, thresholds, steps, figures)
 
     def _frame(

@@ -11,7 +11,7 @@ import numpy as np
 from pickglass.models.fabric.default.edge import Edge
 from pickglass.models.kernels import kernel
 from pickglass.models.memo import Memoised
-from pickglass.schemas import Box
+from pickglass.schemas import Box, Finding
 
 type Window = tuple[slice, slice]
 
@@ -112,6 +112,20 @@ class Frame(Memoised):
         if part.ndim == 2:
             return [cv2.LUT(part, self.logs)]
         return list(_mix(np.ascontiguousarray(part), self.logs, TO_PLANES[:most]))
+
+    def finding_where(self, values: np.ndarray, label: str, score: float) -> Finding:
+        """Outline where `values`, a coarse grid over the cloth, are above half their highest."""
+        box = self.box
+        values = cv2.resize(values.astype(np.float32), (box.width, box.height))
+        mask = values > values.max() / 2
+        if self.ignored is not None and (mask & ~self.ignored).any():
+            mask &= ~self.ignored
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        mask = mask[y : y + height, x : x + width].copy()
+        area = int(np.count_nonzero(mask))
+        return Finding(
+            box.x + x, box.y + y, width, height, label, area=area, score=score, mask=mask
+        )
 
     def levels(self, logs: np.ndarray) -> np.ndarray:
         """The grey levels that have these `logs`."""

@@ -27,7 +27,7 @@ def lighting(plane: np.ndarray, reach: int, cell: int = 1) -> np.ndarray:
         plane = cv2.blur(cv2.blur(plane, (cell, cell)), (cell, cell))
     size = [max(round(3 * side / reach), 4) for side in plane.shape[::-1]]
     blocks = cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
-    light = _robust_surface(blocks)
+    light = robust_surface(blocks)
     coarse = cv2.resize(
         blocks - light, [-(-side // 3) for side in size], interpolation=cv2.INTER_AREA
     )
@@ -44,7 +44,7 @@ def _running_median(values: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True, error_model="numpy")
-def _robust_surface(blocks: np.ndarray) -> np.ndarray:
+def robust_surface(blocks: np.ndarray) -> np.ndarray:
     """A quadratic with a fourth power of the radius, fitted so that outliers count for little."""
     height, width = blocks.shape
     terms, values = np.empty((7, blocks.size)), blocks.ravel().astype(np.float64)

@@ -2,12 +2,9 @@
 
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
-from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.ranks import quantile
-from pickglass.schemas import Finding
 
 STEP = 32
 """Pixels between the samples of a frame's lighting."""
@@ -44,21 +41,3 @@ def _surfaces(shape: tuple[int, int]) -> tuple[np.ndarray, tuple[np.ndarray, np.
     y, x = (np.indices(shape).reshape(2, -1) - np.array(shape)[:, None] / 2 + 0.5) / max(shape)
     terms = np.column_stack([np.ones_like(x), x, y, x * x + y * y])
     return terms, (np.linalg.pinv(terms), np.linalg.pinv(terms[:, :3]))
-
-
-def broad_stain(frame: Frame, darkness: np.ndarray, limit: float) -> Finding:
-    """Outline a stain where a frame's shadow is over half its greatest depth.
-
-    Args:
-        frame: The cloth.
-        darkness: Its `shadows`.
-        limit: The depth that scores 1, in log brightness.
-    """
-    box, deepest = frame.box, float(darkness.max())
-    mask = cv2.resize(darkness.astype(np.float32), (box.width, box.height)) > deepest / 2
-    if frame.ignored is not None and (mask & ~frame.ignored).any():
-        mask &= ~frame.ignored
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    mask = mask[y : y + height, x : x + width].copy()
-    area, score = int(np.count_nonzero(mask)), deepest / limit
-    return Finding(box.x + x, box.y + y, width, height, "stain", area=area, score=score, mask=mask)

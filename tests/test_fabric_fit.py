@@ -236,3 +236,12 @@ def test_a_clean_night_of_real_weaves_shows_no_drift(tmp_path):
         write_csv(tmp_path / "night.csv", rows), tmp_path / "models", tmp_path / "run"
     )
     assert run.summary["drift"] == []
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_fitting(tmp_path):
+    (tmp_path / "unmounted").symlink_to(tmp_path / "gone")
+    (tmp_path / "file").touch()
+    for folder in ("unmounted", "file"):
+        with pytest.raises(InputError, match="cannot write a model to"):
+            pickglass.fit_fabric(simulate_fabric(0).pixels, tmp_path / folder / "twill")
+    assert {each.name for each in tmp_path.iterdir()} == {"unmounted", "file"}

@@ -153,6 +153,15 @@ def write_bytes(url: str, data: bytes, *, durable: bool = False) -> None:
         _sync_folder(target.parent)
 
 
+def check_writable(url: str) -> None:
+    """Raise an `OSError` unless files could be written in this folder, which need not exist yet."""
+    if is_local(url):
+        nearest = next(filter(os.path.lexists, (Path(url), *Path(url).parents)), Path(url))
+        url = str(nearest)
+    write_bytes(probe := f"{url}/.{uuid.uuid4().hex}.tmp", b"")
+    remove(probe)
+
+
 def _sync_folder(folder: Path) -> None:
     """Make a new name in it last. Windows and some shares cannot, and have no need to."""
     with contextlib.suppress(OSError):

@@ -151,13 +151,20 @@ def load_model(path: files.PathLike) -> Model:
 
 
 def check_free(url: str, overwrite: bool) -> None:
-    """Refuse to fit into a folder whose model, or other content, would be lost or mixed in."""
+    """Refuse to fit into a folder whose model, or other content, would be lost or mixed in.
+
+    One that cannot be written is refused too, before a long fit is spent on it.
+    """
     if files.exists(url) and not files.is_folder(url):
         raise InputError(f"{files.redact(url)} is a file, and a model is a folder")
     if files.names(url) and not overwrite:
         raise InputError(
             f"{files.redact(url)} already exists: choose another folder, or pass --overwrite"
         )
+    try:
+        files.check_writable(url)
+    except OSError as error:
+        raise InputError(files.redact(f"cannot write a model to {url}: {error}")) from error
 
 
 def save_model(url: str, detector: Detector, thresholds: Thresholds, fit: dict[str, Any]) -> Model:

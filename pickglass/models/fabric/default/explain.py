@@ -132,10 +132,10 @@ def sensitivity_step(
     shared = min(len(model.limits), len(earlier.limits))
     change = model.limits[:shared] / earlier.limits[:shared] - 1
     text = (
-        f"The decisions moved the limits by {np.median(change):+.0%} as a rule, and from "
-        f"{change.min():+.0%} to {change.max():+.0%}. Marks lie on "
-        f"{model.marks.share_of(shape):.0%} of the frame, and did on "
-        f"{earlier.marks.share_of(shape):.0%}."
+        f"The strength that a defect needs to be flagged has changed by {np.median(change):+.0%}, "
+        f"or by {change.min():+.0%} to {change.max():+.0%} for some shapes. The model now "
+        f"tolerates marks on {model.marks.share_of(shape):.0%} of the frame, against "
+        f"{earlier.marks.share_of(shape):.0%} before."
     )
     return Step("Sensitivity", text)
 

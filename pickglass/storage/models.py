@@ -155,16 +155,16 @@ def check_free(url: str, overwrite: bool) -> None:
 
     One that cannot be written is refused too, before a long fit is spent on it.
     """
-    if files.exists(url) and not files.is_folder(url):
-        raise InputError(f"{files.redact(url)} is a file, and a model is a folder")
+    try:
+        if files.exists(url) and not files.is_folder(url):
+            raise InputError(f"{files.redact(url)} is a file, and a model is a folder")
+        files.check_writable(url)
+    except OSError as error:
+        raise InputError(files.redact(f"cannot write a model to {url}: {error}")) from error
     if files.names(url) and not overwrite:
         raise InputError(
             f"{files.redact(url)} already exists: choose another folder, or pass --overwrite"
         )
-    try:
-        files.check_writable(url)
-    except OSError as error:
-        raise InputError(files.redact(f"cannot write a model to {url}: {error}")) from error
 
 
 def save_model(url: str, detector: Detector, thresholds: Thresholds, fit: dict[str, Any]) -> Model:

@@ -74,6 +74,22 @@ def _noise_patch(frame: np.ndarray, rng: np.random.Generator, sigma: float = 0.0
     return spoiled
 
 
+def _bleached(frame: np.ndarray) -> np.ndarray:
+    (height, width), disc = frame.shape, np.zeros(frame.shape, np.float32)
+    cv2.circle(disc, (width * 3 // 5, height // 2), min(200, width // 4), 1, cv2.FILLED)
+    return (frame * (1 + 0.3 * spoilers.blurred(disc, 12))).clip(0, 255).astype(np.uint8)
+
+
+def _joined(frame: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The last quarter of the width is `other` cloth, at the same brightness."""
+    spoiled = frame.copy()
+    part = spoiled[:, frame.shape[1] * 3 // 4 :]
+    more = [(0, side) for side in part.shape]
+    other = np.pad(other[:, -2600:], more, "symmetric")[: part.shape[0], : part.shape[1]]
+    part[:] = cv2.multiply(other, part.mean() / other.mean())
+    return spoiled
+
+
 def _columns_copied(frame: np.ndarray) -> np.ndarray:
     quarter = frame.shape[1] // 4
     return np.hstack([frame[:, :-quarter], frame[:, -2 * quarter : -quarter]])
@@ -110,6 +126,7 @@ def gross_faults() -> Iterator[tuple[str, Spoil]]:
     yield "smear of 15 px, then noise", lambda f: spoilers.noisy(spoilers.smeared(f, 0, 15), 3, rng)
     yield "last quarter of the columns copied from the one before", _columns_copied
     yield "a soft 35% stain, 600 px wide or half the frame", partial(_stained, width=600)
+    yield "a disc 30% lighter, 400 px wide or half the frame", _bleached
     yield "a 40% stain over all", lambda f: cv2.multiply(f, 0.6)
     yield "blur of 3 px", partial(spoilers.blurred, sigma=3)
     yield (
@@ -197,6 +214,14 @@ def gross(known: list[Style]) -> Iterator[list[object]]:
                 for s in strips
             },
         )
+
+    yield _row(
+        "a quarter of the width is another style",
+        {
+            s.name: [passes(s.model, _joined(s.clean[0], o.clean[0])) for o in known if o is not s]
+            for s in known
+        },
+    )
 
     def woven_as(own: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Another style's cloth, clear of its margin, at this one's brightness."""

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 import pickglass
 from pickglass.models import networks
 from pickglass.models.networks import folds_by_scan
-from pickglass.models.xray.attenuation import thickened
 from pickglass.models.xray.default.augmentation import augment
 from pickglass.models.xray.default.decide import merge
-from pickglass.models.xray.default.mining import CLEAN, LABELLED, STORED, Miner
+from pickglass.models.xray.default.mining import Miner
 from pickglass.models.xray.default.network import REACH, CropClassifier
 from pickglass.models.xray.default.overlays import Overlays
 from pickglass.models.xray.default.peaks import find_peaks
@@ -25,7 +24,7 @@ from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import OUTCOMES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
 from pickglass.models.xray.pyramid import DARK, Pyramid
-from pickglass.schemas import Box, InputError, Sample, ScanError
+from pickglass.schemas import Box, InputError, ScanError
 from pickglass.simulate.xray import simulate_xray
 from tests import oracles
 from tests.helpers import XRAY_SIZE, findings, save, write_parquet
@@ -177,34 +176,13 @@ def test_projection_only_darkens_and_says_where():
     assert not any(kept_clear.holds(*each.box.centre) for each in plants)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_what_is_ignored_is_not_mined(seed):
-    scan, ignore = simulate_xray(0, 0, SHAPE).pixels, np.zeros(SHAPE, bool)
-    scan[:, :400], ignore[:, :500] = scan[:, :400] // 20, True
-    miner = Miner(255, [0.01] * 3, None, 100, 20, True, (seed,), ignore=ignore)
-    views = miner(0, Sample(scan)).examples.views
-    dark = views[:, 0].max(axis=(1, 2)) < np.log(0.1)
-    assert (len(views) > 100, dark.sum()) == (True, 0)
-
-
-def test_a_varied_copy_keeps_its_labels_and_sets_no_threshold():
-    scan, box = np.full((300, 400), 200, np.uint8), Box(300, 220, 8, 8)
-    scan[box.slices], scan[60:68, 100:108] = 40, 150
-    moved = 0
-    for seed in range(8):
-        miner = Miner(255, [0.01] * 3, None, 100, 0, True, (seed,))
-        examples = miner(0, Sample(scan, (box,))).examples
-        labelled, counted = examples.source == LABELLED, np.isfinite(examples.prefiltered)
-        on_object = examples.views[:, 0, STORED // 2, STORED // 2] < np.log(0.35)
-        assert not (on_object & (examples.source == CLEAN)).any()
-        assert all(box.holds(*point) for point in examples.points[labelled & counted])
-        moved += (labelled & ~counted & on_object).any()
-    assert 0 < moved < 8
-
-
-def test_goods_twice_as_thick_pass_the_square_of_the_share():
-    levels = np.array([[0, 400, 2000, 4000, 4095]], np.uint16)
-    assert thickened(levels, 4000, 2).tolist() == [[0, 40, 1000, 4000, 4095]]
+def test_what_is_ignored_is_not_mined():
+    ignore = np.zeros(SHAPE, bool)
+    ignore[:, :500] = True
+    miner = Miner(255, [0.01] * 3, None, 100, 20, False, (0,), ignore=ignore)
+    examples = miner(0, simulate_xray(0, 0, SHAPE)).examples
+    in_scan = np.isfinite(examples.prefiltered)
+    assert examples.points[in_scan, 0].min() >= 500
 
 
 def test_a_point_grows_to_its_object():

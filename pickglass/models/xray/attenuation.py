@@ -1,4 +1,4 @@
-"""Dimming a real X-ray, as an object in the beam or thicker goods would."""
+"""Dimming part of a real X-ray, as an object in the beam would."""
 
 import numpy as np
 
@@ -10,13 +10,6 @@ def noise_of(window: np.ndarray, white: int) -> float:
     """The deviation of the noise in part of a grey scan, in grey levels."""
     differences = np.abs(np.diff(np.diff(window.astype(np.float32), axis=0), axis=1))
     return max(float(np.median(differences)) / _MEDIAN_OVER_NOISE, white / _CLEANEST)
-
-
-def thickened(grey: np.ndarray, belt: float, factor: float) -> np.ndarray:
-    """A uint8 or uint16 scan whose goods are `factor` times as thick. The `belt`'s level stays."""
-    levels = np.arange(int(grey.max()) + 1)
-    table = np.where(levels < belt, belt * (levels / belt) ** factor, levels)
-    return np.round(table).astype(grey.dtype)[grey]
 
 
 def attenuated(

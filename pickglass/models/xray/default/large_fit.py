@@ -9,7 +9,6 @@ import numpy as np
 from pickglass.models.detector import Samples, spread_over
 from pickglass.models.levels import full_scale, to_grey
 from pickglass.models.matching import within
-from pickglass.models.xray.attenuation import thickened
 from pickglass.models.xray.default import pretrained
 from pickglass.models.xray.default.large import FIRST_OCTAVE, Blobs, LargeObjects
 from pickglass.models.xray.default.mining import CLEAN, PLANTED, STORED, Examples, edges_of
@@ -116,9 +115,9 @@ def _varied(
     linear = cv2.getRotationMatrix2D((0, 0), rng.normal(0, _TURN), 1)[:, :2]
     linear = linear * np.exp(rng.uniform(*_LOG_STRETCH, 2))
     mapping = np.column_stack([linear, middle * (1 + rng.normal(0, _SHIFT, 2)) - linear @ middle])
-    levels = thickened(small.clip(max=int(belt)), belt, np.exp(rng.uniform(*_LOG_THICKNESS)))
+    levels = belt * (np.minimum(small, belt) / belt) ** np.exp(rng.uniform(*_LOG_THICKNESS))
     return [
-        cv2.warpAffine(levels, mapping, size, borderValue=belt),
+        cv2.warpAffine(np.round(levels).astype(small.dtype), mapping, size, borderValue=belt),
         cv2.warpAffine(labelled * np.uint8(255), mapping, size).clip(0, 1),
     ]
 

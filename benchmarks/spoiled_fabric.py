@@ -19,6 +19,7 @@ from pickglass.storage.images import decode
 from tests.helpers import fit_arrays
 
 Spoil = Callable[[np.ndarray], np.ndarray]
+_CLEAR = 2600  # columns at the right of a strip that hold no margin
 _FRAMES = 6  # clean ones of each style, and twice as many defective
 
 
@@ -80,13 +81,18 @@ def _bleached(frame: np.ndarray) -> np.ndarray:
     return (frame * (1 + 0.3 * spoilers.blurred(disc, 12))).clip(0, 255).astype(np.uint8)
 
 
+def _woven_as(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Another style's cloth, clear of its margin, at this one's brightness."""
+    own, other = own[:, -_CLEAR:], other[:, -_CLEAR:]
+    return cv2.multiply(other[: own.shape[0], : own.shape[1]], own.mean() / other.mean())
+
+
 def _joined(frame: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The last quarter of the width is `other` cloth, at the same brightness."""
     spoiled = frame.copy()
     part = spoiled[:, frame.shape[1] * 3 // 4 :]
     more = [(0, side) for side in part.shape]
-    other = np.pad(other[:, -2600:], more, "symmetric")[: part.shape[0], : part.shape[1]]
-    part[:] = cv2.multiply(other, part.mean() / other.mean())
+    part[:] = _woven_as(part, np.pad(other[:, -_CLEAR:], more, "symmetric")[:, :_CLEAR])
     return spoiled
 
 
@@ -223,17 +229,12 @@ def gross(known: list[Style]) -> Iterator[list[object]]:
         },
     )
 
-    def woven_as(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Another style's cloth, clear of its margin, at this one's brightness."""
-        own, other = own[:, -2600:], other[:, -2600:]
-        return cv2.multiply(other[: own.shape[0], : own.shape[1]], own.mean() / other.mean())
-
     for name, group in (("strips", strips), ("others", [s for s in known if s not in strips])):
         yield _row(
             f"another style's weave, at the same brightness: {name}",
             {
                 s.name: [
-                    passes(s.model, woven_as(s.clean[0], o.clean[0])) for o in known if o is not s
+                    passes(s.model, _woven_as(s.clean[0], o.clean[0])) for o in known if o is not s
                 ]
                 for s in group
             },

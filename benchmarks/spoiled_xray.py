@@ -131,6 +131,8 @@ def faults() -> Iterator[tuple[str, Spoil]]:
         yield f"an eighth of the {line} lost", _through_product(_with_lost_lines, axis)
         for share in (0.75, 0.5):
             yield f"{line} squeezed to {share:.0%}", partial(_squeezed, axis=axis, share=share)
+    for gain in (1.3, 1.5, 2):
+        yield f"{gain} times the exposure", lambda scan, gain=gain: cv2.multiply(scan, gain)
     yield "a white tile, a quarter of the height", _with_white_tile
     for sigma in (0.5, 0.7, 1, 2, 4):
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)

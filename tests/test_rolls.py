@@ -85,6 +85,12 @@ def test_a_line_camera_that_gives_half_of_each_line(tmp_path):
     }
 
 
+def test_a_defect_in_a_narrow_strip_still_scores(tmp_path):
+    run = stored_run(tmp_path, [frame(0), frame(1, "hole")], line_width=2 * SIDE)
+    (roll,) = run.summary["rolls"]
+    assert (roll["grade"], roll["points"]) == ("incomplete", 1)
+
+
 def test_a_frame_that_shows_part_of_the_width_leaves_the_rest_unseen(tmp_path):
     narrow = frame(1) | {"inspected_area": 100 * SIDE}
     roll = graded(tmp_path, [frame(0), narrow, frame(2)])

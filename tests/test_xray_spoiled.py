@@ -173,6 +173,14 @@ def test_a_belt_that_has_just_reached_white_is_not_saturated():
     assert cause(cv2.multiply(scan, 1.4)) == "saturated"
 
 
+@pytest.mark.parametrize(("gain", "error"), [(1, None), (1.1, None), (1.6, "saturated")])
+def test_overexposure_on_a_line_whose_belt_is_mostly_white(gain, error):
+    def exposed(seed, more=1.0):
+        return cv2.multiply(carton(seed), more * 255 / np.quantile(carton(seed), 0.58))
+
+    assert cause(exposed(100, gain), learn(map(exposed, range(12)))) == error
+
+
 def test_sound_cartons_are_not_stopped():
     checked = [carton_scanner().check(carton(seed)) for seed in range(100, 112)]
     assert not any(each.opaque or each.seam_error for each in checked)
@@ -374,6 +382,7 @@ def test_real_scans_of_other_days_are_not_stopped():
     )
     known = learn(train[::2])
     assert [cause(scan, known) for scan in test] == [None] * 48
+    assert sum(cause(cv2.multiply(scan, 2), known) is None for scan in test) <= 1
     for scan in test:
         assert cause(spoilers.blurred(scan, 1), known) == "out of focus"
         half = np.hstack([scan[:, :320], spoilers.blurred(scan, 2)[:, 320:]])

@@ -42,14 +42,12 @@ def scale_of(pixels: Pixels, white: int) -> int:
 
 def full_scale(pixels: Pixels, white: int) -> int:
     """As `scale_of`, but raises a `ScanError` if the scan has a value above the result."""
-    own = white_level(pixels)
-    if pixels.dtype == np.uint8 or white == 255:
-        return own
-    if own > white:
+    scale = scale_of(pixels, white)
+    if scale == white and white_level(pixels) > white:
         raise ScanError(
             f"out of range: it reaches {pixels.max()}, but the model's scanner ends at {white}"
         )
-    return white
+    return scale
 
 
 def to_grey(pixels: Pixels) -> np.ndarray:

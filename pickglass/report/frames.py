@@ -44,6 +44,9 @@ class Frame:
     cause: str | None = None
     """Why its cloth was not seen; None if it was."""
     width: float = 0.0
+    """Of the cloth that was inspected."""
+    line_share: float = 1.0
+    """The scan's width over that of the model's references, if they came from a line camera."""
     findings: tuple[Patch, ...] = ()
     """From the frame's own top row, each with its `Source`."""
     unreviewed: bool = False
@@ -79,8 +82,6 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         return Frame(*at, cause=BLANK, unreviewed=unreviewed)
     if items.doubted[place] or items.held_for_earlier(place):
         return Frame(*at, cause=IN_DOUBT, unreviewed=unreviewed)
-    if row["width"] < _WHOLE * (standing.models[row["model_sha256"]].get("line_width") or 0):
-        return Frame(*at, cause=NOT_INSPECTED, unreviewed=unreviewed)
     confirmed = items.decision(place) == CONFIRMED
     findings = [
         in_millimetres(box, scale, Source(row["id"], row["scan_sha256"], box, confirmed))
@@ -90,11 +91,13 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         left, right = record["detail"].get("sides") or (0, record["detail"]["width"])
         findings = grading.within(findings, scale * left + edge, scale * right - edge)
     width = scale * row["inspected_area"] / row["height"]
+    line_width = standing.models[row["model_sha256"]].get("line_width")
     decision = items.decisions[place] if items.decision(place) else None
     basis = basis_of(record) if record else None
     return Frame(
         *at,
         width=width,
+        line_share=row["width"] / line_width if line_width else 1.0,
         findings=tuple(findings),
         unreviewed=unreviewed,
         basis=basis,
@@ -103,14 +106,15 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
 
 
 def whole_width(frames: list[Frame]) -> list[Frame]:
-    """A frame that shows much less cloth than most, with no defect to say why, left some unseen."""
+    """The frames, with those that show only part of the width marked as not inspected."""
     usual = statistics.median([frame.width for frame in frames if frame.width] or [0.0])
-    return [
-        replace(frame, cause=NOT_INSPECTED)
-        if 0 < frame.width < _WHOLE * usual and not frame.findings
-        else frame
-        for frame in frames
-    ]
+
+    def partial(frame: Frame) -> bool:
+        # A defect, such as missing width, may be why a whole scan shows less cloth than most.
+        less_cloth = 0 < frame.width < _WHOLE * usual and not frame.findings
+        return less_cloth or frame.line_share < _WHOLE
+
+    return [replace(frame, cause=NOT_INSPECTED) if partial(frame) else frame for frame in frames]
 
 
 def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:

@@ -52,7 +52,7 @@ class Roll:
 
         findings = [
             replace(patch, start=at.start + patch.start, end=at.start + patch.end)
-            for frame, at in seen
+            for frame, at in placed
             for patch in frame.findings
         ]
         defects = grading.merge(findings, settings.gap_mm)

@@ -25,6 +25,9 @@ _BELT_RANGE = 0.7, 1.3  # factors on the darkest and the brightest belt in train
 _MORE_CLIPPED = 0.15  # of a scan, that may be white beyond twice the most in training
 # While part of the bare belt is below white, the rest is only just above it, and hides nothing.
 _BELT_CLIPPED, _BARE = 0.8, 0.95  # the share that may be white; and of its level, that is bare belt
+# Some scanners put the belt at white as a rule. Then only the goods show how long the exposure was.
+_UNCLIPPED_BELT = 0.97  # of its level; a lighter grey than this is belt
+_BRIGHTER_GOODS = 1.25  # times the usual level of the darkest parts, once no belt is left in view
 
 
 def levels_of(pixels: Pixels) -> tuple[int, np.ndarray]:
@@ -55,6 +58,11 @@ def _percentiles(grey: np.ndarray) -> np.ndarray:
 def _contrast(levels: np.ndarray) -> float:
     """How much darker than the belt the darkest parts are."""
     return float(1 - levels[:2].mean() / max(levels[90], 1e-6))
+
+
+def _shows_belt(levels: np.ndarray) -> bool:
+    """Whether two percentiles or more are bare belt that is not pure white."""
+    return np.count_nonzero((levels > _UNCLIPPED_BELT * levels[-2]) & (levels < 1)) > 1
 
 
 def _stretched(levels: np.ndarray) -> np.ndarray:
@@ -126,6 +134,12 @@ class Exposure:
             raise ScanError(
                 f"saturated: {clipped:.0%} is pure white, against "
                 f"{self.clipped:.0%} at most in training"
+            )
+        burnt_out = _shows_belt(usual) and not _shows_belt(levels)
+        if burnt_out and clipped and _BRIGHTER_GOODS * usual[1] < levels[1] < 1:
+            raise ScanError(
+                f"saturated: all of the belt is pure white, and the darkest parts are at "
+                f"{levels[1]:.0%} of full scale, against {usual[1]:.0%} in training"
             )
         if _contrast(levels) < max(_EMPTY * self.depth, _ALWAYS_EMPTY) or belt == 0:
             raise ScanError("empty: nothing in the scan is darker than its background")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from pickglass.models.fabric.default.detail import log_detail
 from pickglass.models.fabric.default.frame import Frame
 from pickglass.models.fabric.default.lighting import robust_surface
 from pickglass.models.fabric.default.residual import Residual
@@ -17,7 +18,6 @@ from pickglass.models.kernels import kernel
 from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 
-_DETAIL_FLOOR = 2e-3  # added before a log, so that a blank block gives a finite number
 _BY_CHANCE = 3  # times a frame's median step in texture, which its own unevenness may give
 
 
@@ -34,19 +34,28 @@ _TONE = Comparison(4, 2, 3)
 _TEXTURE = Comparison(4, 2, 3), Comparison(9, 1, 2)  # for a patch; and for a long narrow gap
 
 
-def tone_steps(residual: Residual, grid: tuple[int, ...]) -> np.ndarray:
-    """Shape `grid`: the step in log brightness at each block, beyond what a lens would give."""
+def step_maps(residual: Residual, blocks: np.ndarray) -> dict[str, np.ndarray]:
+    """Find the boundaries in a frame.
+
+    Args:
+        residual: The frame less its expected cloth.
+        blocks: Its `block_detail`.
+
+    Returns:
+        Two maps of the step at each block. "tone_step" is in log brightness, beyond what a lens
+        would give, and "texture_step" is in the log of fine detail.
+    """
     tone, light = (
-        cv2.resize(each, grid[::-1], interpolation=cv2.INTER_AREA)
+        cv2.resize(each, blocks.shape[:0:-1], interpolation=cv2.INTER_AREA)
         for each in (residual.planes["tone"], residual.light)
     )
-    return _steps((tone + light - robust_surface(tone + light))[None], _TONE, 0)
-
-
-def texture_steps(blocks: np.ndarray) -> np.ndarray:
-    """Shape (rows, columns): the step in the log of fine detail, from `detail.block_detail`."""
-    detail = np.log(blocks[:-1] / blocks[-1] + np.float32(_DETAIL_FLOOR))
-    return np.maximum(*(_steps(detail, each, _BY_CHANCE) for each in _TEXTURE))
+    tone = _steps((tone + light - robust_surface(tone + light))[None], _TONE, 0)
+    # A pattern's texture changes with its design, and other cloth does not fit its motifs.
+    texture = np.zeros_like(tone)
+    if not residual.pose:
+        detail = log_detail(blocks)
+        texture = np.maximum(*(_steps(detail, each, _BY_CHANCE) for each in _TEXTURE))
+    return {"tone_step": tone, "texture_step": texture}
 
 
 def _steps(planes: np.ndarray, bands: Comparison, by_chance: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models.fabric.default.boundaries import bounded_area, texture_steps, tone_steps
+from pickglass.models.fabric.default.boundaries import bounded_area, step_maps
 from pickglass.models.fabric.default.detail import Detail, block_detail, measure_detail
 from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
@@ -79,23 +79,17 @@ class Measurements:
     """By the names in `MEASURES`. All are natural logs but `copied`, which is a share of lines."""
     signature: np.ndarray
     """See `Texture.signature`."""
-    shadows: np.ndarray
-    """See `shading.shadows`."""
-    steps: dict[str, np.ndarray]
-    """The maps of `boundaries`, by their names in `MEASURES`."""
 
     @classmethod
-    def of(cls, frame: Frame, residual: Residual) -> Measurements:
-        texture, dark = Texture.of(frame), shadows(residual.light)
+    def of(cls, frame: Frame, residual: Residual, boundaries: bool = True) -> Measurements:
+        """Measure a frame. Without `boundaries`, its steps are taken to be 0, which saves time."""
+        texture, blocks = Texture.of(frame), block_detail(frame.cloth)
         values = {name: getattr(texture, name) for name in _TEXTURE}
         for name in ("fine", "weakest"):  # a pattern that has only lost contrast is not blurred
             values[name] -= min(float(np.log(residual.contrast + _CONTRAST_FLOOR)), 0)
-        blocks = block_detail(frame.cloth)
         values |= measure_detail(blocks)._asdict()
-        steps = {"tone_step": tone_steps(residual, blocks.shape[1:])}
-        # A pattern's texture changes with its design, and other cloth does not fit its motifs.
-        steps["texture_step"] = 0 * blocks[0] if residual.pose else texture_steps(blocks)
-        values |= {name: float(np.log(steps[name].max() + _STEPS[name][1])) for name in _STEPS}
+        steps = step_maps(residual, blocks) if boundaries else dict.fromkeys(_STEPS, 0)
+        values |= {name: float(np.log(np.max(steps[name]) + _STEPS[name][1])) for name in _STEPS}
         thirds = np.log(frame.thirds.mean(axis=1) + _BRIGHTNESS_FLOOR)
         light, hues = residual.light, np.diff(np.log(frame.thirds + COLOUR_FLOOR))
         values |= {
@@ -103,12 +97,12 @@ class Measurements:
             "darkest": float(thirds.min()),
             "uneven": float(np.abs(light - quantile(light, 0.5)).max()),
             "hue": float(np.ptp(hues, axis=0).max() / 2),
-            "shadow": float(dark.max()),
+            "shadow": float(shadows(light).max()),
             "seam": float(np.log(residual.seam)),
             "copied": copied_share(frame.cloth),
             "size": float(np.log(frame.shape[0] * frame.shape[1])),
         }
-        return cls(values, texture.signature, dark, steps)
+        return cls(values, texture.signature)
 
 
 @dataclass(frozen=True)
@@ -173,7 +167,7 @@ class Condition:
         if not self.ranges:
             return found
         flagged = any(each.score >= 1 for each in found)
-        measured = Measurements.of(frame, residual)
+        measured = Measurements.of(frame, residual, boundaries=not flagged)
         beyond = self._beyond(measured)
         excess, reason = self._worst_rule(beyond, residual.pose is not None, flagged)
         if excess <= 1 and not flagged:
@@ -183,19 +177,20 @@ class Condition:
         if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
             worst, *others = sorted(found, key=lambda each: -each.score)
             return [replace(worst, score=max(worst.score, excess**2)), *others]
-        return found if flagged else found + self._broad_defect(frame, measured, beyond)
+        return found if flagged else found + self._broad_defect(frame, residual, beyond)
 
     def _broad_defect(
-        self, frame: Frame, measured: Measurements, beyond: dict[str, float]
+        self, frame: Frame, residual: Residual, beyond: dict[str, float]
     ) -> list[Finding]:
         """A defect that is too broad for the filters, found by its shadow or by its boundary."""
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
-        if (depth := measured.values["shadow"]) > limit:
-            return [frame.finding_where(measured.shadows, "stain", depth / limit)]
+        if beyond["shadow"] > 0 and (dark := shadows(residual.light)).max() > limit:
+            return [frame.finding_where(dark, "stain", float(dark.max() / limit))]
         for name, (label, _, steady, other) in _STEPS.items():
             if (excess := beyond[name] / self._limit(steady, other)) > 1:
-                return [bounded_area(frame, measured.steps[name], label, excess)]
+                steps = step_maps(residual, block_detail(frame.cloth))[name]
+                return [bounded_area(frame, steps, label, excess)]
         return []
 
     def _limit(self, steady: float, other: float) -> float:
@@ -203,7 +198,7 @@ class Condition:
 
     def other_weave(self, frame: Frame, residual: Residual) -> list[Finding]:
         """The check of the weave alone, which `checked` makes only if all else is in order."""
-        measured = Measurements.of(frame, residual)
+        measured = Measurements.of(frame, residual, boundaries=False)
         excess, reason = self._weave_mismatch(self._beyond(measured), measured.signature)
         return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))] * (excess > 1)
 

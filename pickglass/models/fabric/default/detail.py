@@ -44,6 +44,11 @@ def block_detail(cloth: np.ndarray) -> np.ndarray:
     return _block_detail(np.ascontiguousarray(cloth if cloth.ndim == 2 else cloth[..., 1]), _LAGS)
 
 
+def log_detail(blocks: np.ndarray) -> np.ndarray:
+    """Shape (lags, rows, columns): the log of each difference in `block_detail`, for its level."""
+    return np.log(blocks[:-1] / blocks[-1] + np.float32(_DETAIL_FLOOR))
+
+
 def measure_detail(blocks: np.ndarray) -> Detail:
     """Compare the regions of a frame, from its `block_detail`."""
     *differences, level = blocks

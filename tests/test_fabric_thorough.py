@@ -136,6 +136,7 @@ def test_a_model_of_format_2_still_gives_its_results(tmp_path):
     assert outcome.score == pytest.approx(expected["score"], rel=0.02)
 
 
+@pytest.mark.long
 def test_styles_share_one_network_in_memory(model):
     again = type(model.detector).from_state(*model.detector.state())
     assert again.opinion.backbone is model.detector.opinion.backbone

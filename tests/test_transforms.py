@@ -123,7 +123,7 @@ class Spoil(t.Stage):
             scan.inspection.candidates.append(Finding(0, 0, 5, 5, "mine", area=25, score=50))
 
 
-@pytest.mark.parametrize("kind", ["fabric", "xray"])
+@pytest.mark.parametrize("kind", ["fabric", pytest.param("xray", marks=pytest.mark.long)])
 def test_no_stage_changes_its_input_and_no_scan_carries_its_model(request, kind):
     model, folder = (request.getfixturevalue(f"{kind}_{what}") for what in ("model", "set"))
     row = {"image_path": str(min(folder.glob("defect/*.png"))), "lot": "L1"}

@@ -176,7 +176,7 @@ def test_a_belt_that_has_just_reached_white_is_not_saturated():
 @pytest.mark.parametrize(("gain", "error"), [(1, None), (1.1, None), (1.6, "saturated")])
 def test_overexposure_on_a_line_whose_belt_is_mostly_white(gain, error):
     def exposed(seed, more=1.0):
-        return cv2.multiply(carton(seed), more * 255 / np.quantile(carton(seed), 0.58))
+        return cv2.multiply(carton(seed), more * 255 / 240)  # which leaves a fifth of the belt grey
 
     assert cause(exposed(100, gain), learn(map(exposed, range(12)))) == error
 

@@ -49,24 +49,25 @@ def real_cloth(bench: Bench) -> Rows:
 
     A style that has too few clean frames has one night, of defective ones.
     """
+    peers: dict[tuple[int, int], float] = {}  # the backbone's time depends on the size alone
     for name, rows in styles(bench.data).items() if bench.data.is_dir() else ():
         clean, defective = ([row for row in rows[1:] if row["label"] == n] for n in (0, 1))
         if len(defective) < 6:
             continue
         model = Path(pickglass.fit_fabric(rows[0]["image_path"], bench.fresh())[0].url)
         height, width = cv2.imread(rows[0]["image_path"]).shape[:2]
-        peer = None
         for one_in in (10, 3) if len(clean) > 8 else (1,):
             (scans := bench.empty() / "good").mkdir()
             sound, faulty = itertools.cycle(clean), itertools.cycle(defective)
             for number in range(90):  # as they are, whatever their format
                 each = next(sound if number % one_in else faulty)
                 (scans / f"{number:02}.png").symlink_to(each["image_path"])
-            ours = bench.per_scan(scans.parent, model, 300_000_000 // (height * width))
+            ours = bench.per_scan(scans.parent, model, 150_000_000 // (height * width))
             few = cores() * (1 + 2**20 // (height * width))
-            peer = peer or bench.floor(bare.backbone, scans.parent, few)
+            if (height, width) not in peers:
+                peers[height, width] = bench.floor(bare.backbone, scans.parent, few)
             work = f"Fabric audit, real `{name}`, {width}x{height}, 1 in {one_in} defective, a scan"
-            yield row(work, ours, "PatchCore's backbone", peer, "50x faster")
+            yield row(work, ours, "PatchCore's backbone", peers[height, width], "50x faster")
 
 
 def _other_ways(bench: Bench, scans: Path, model: Path, count: int, ours: Cost) -> Rows:

@@ -29,7 +29,7 @@ def main() -> None:
     data = parser(__doc__).parse_args().data
     cloths = {name: decode(min(data.glob(f"cloth/{name}/good/*")).read_bytes()) for name in PHOTOS}
     cloths |= {f"simulated flowers {seed}": flowers(seed) for seed in range(3)}
-    fits = [("default", 8), ("thorough", 8), ("thorough", 1)]
+    fits = [("default", 8), ("thorough", 8)]
     table(
         [
             f"Of {FRAMES}: located / clean flagged",

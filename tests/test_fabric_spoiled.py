@@ -249,6 +249,13 @@ def test_a_piece_of_other_cloth_at_the_same_brightness(part):
     assert any(joined[each.slices].any() for each in findings(detector, frame))
 
 
+def test_a_gap_across_a_strip_is_outlined_beyond_the_nick_in_its_edge():
+    photos = sorted((real_scans("cloth") / "aitex-01/good").iterdir())
+    reference, frame = (cv2.imread(str(each), 0) for each in photos[:2])
+    frame[98:158] = np.random.default_rng(0).normal(np.median(frame[:, 1000:]), 2, (60, 4096))
+    assert max(each.width for each in findings(fit_arrays(reference).detector, frame)) > 2500
+
+
 def test_the_steps_between_bands_are_trimmed_means():
     planes = np.random.default_rng(0).normal(size=(3, 9, 12)).astype(np.float32)
     expected = np.empty((5, 7))

@@ -63,6 +63,14 @@ def test_only_the_last_numbered_frame_may_be_short(tmp_path, short, gaps):
     assert (roll["grade"], unseen(roll)) == ("incomplete" if gaps else "accept", gaps)
 
 
+def test_a_roll_on_which_most_frames_are_cut_short(tmp_path):
+    frames = [frame(n, position_mm=None, frame=n) for n in range(4)]
+    for each in frames[1:]:
+        each["detail"]["height"], each["inspected_area"] = 100, 100 * SIDE
+    roll = graded(tmp_path, frames)
+    assert unseen(roll) == [(350, 500, "not scanned"), (600, 750, "not scanned")]
+
+
 @pytest.mark.parametrize(("stated", "grade"), [(50.0, "incomplete"), (700.0, "accept")])
 def test_a_length_in_metres_vouches_for_no_end(tmp_path, stated, grade):
     run = stored_run(tmp_path, [frame(n, roll_length_mm=stated) for n in range(3)])

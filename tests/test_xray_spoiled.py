@@ -382,7 +382,8 @@ def test_real_scans_of_other_days_are_not_stopped():
     )
     known = learn(train[::2])
     assert [cause(scan, known) for scan in test] == [None] * 48
-    assert sum(cause(cv2.multiply(scan, 2), known) is None for scan in test) <= 1
+    for top in (255, 250):
+        assert sum(cause(cv2.multiply(scan, 2).clip(0, top), known) is None for scan in test) <= 1
     for scan in test:
         assert cause(spoilers.blurred(scan, 1), known) == "out of focus"
         half = np.hstack([scan[:, :320], spoilers.blurred(scan, 2)[:, 320:]])

@@ -121,7 +121,7 @@ def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:
     """The frames whose place is known. `usual` is the length of one that gives none.
 
     On a roll with no positions, frames lie end to end by their numbers, from 0 or 1. One that is
-    far shorter than usual has lost its last lines, so the next begins where it should have ended.
+    far shorter than the longest has lost lines, so the next begins where it should have ended.
     """
     if any(frame.position is not None for frame in frames):
         return [
@@ -131,11 +131,13 @@ def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:
         ]
     numbered = [(frame.number, frame) for frame in frames if frame.number is not None]
     numbered.sort(key=lambda pair: pair[0])
+    longest = max((frame.length or 0 for _, frame in numbered if not frame.control), default=0)
     placed, start, end, before = [], 0.0, 0.0, -1 if numbered and not numbered[0][0] else 0
     for number, frame in numbered:
         if number > before:  # or else it is another view of the same stretch
             start, before = end + (number - before - 1) * usual, number
         stretch = Stretch(start, start + (frame.length or usual), frame.cause)
-        end = max(end, start + usual if stretch.length < _WHOLE * usual else stretch.end)
+        short = stretch.length < _WHOLE * longest and not frame.control
+        end = max(end, start + longest if short else stretch.end)
         placed.append((frame, stretch))
     return placed

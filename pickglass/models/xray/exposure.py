@@ -27,6 +27,7 @@ _MORE_CLIPPED = 0.15  # of a scan, that may be white beyond twice the most in tr
 _BELT_CLIPPED, _BARE = 0.8, 0.95  # the share that may be white; and of its level, that is bare belt
 # Some scanners put the belt at white as a rule. Then only the goods show how long the exposure was.
 _UNCLIPPED_BELT = 0.97  # of its level; a lighter grey than this is belt
+_BURNT_GOODS = 0.5  # of the belt's level; anything lighter is called faint or empty instead
 _BRIGHTER_GOODS = 1.25  # times the usual level of the darkest parts, once no belt is left in view
 
 
@@ -61,8 +62,8 @@ def _contrast(levels: np.ndarray) -> float:
 
 
 def _shows_belt(levels: np.ndarray) -> bool:
-    """Whether two percentiles or more are bare belt that is not pure white."""
-    return np.count_nonzero((levels > _UNCLIPPED_BELT * levels[-2]) & (levels < 1)) > 1
+    """Whether two percentiles or more are bare belt that is below the scan's highest level."""
+    return np.count_nonzero((levels > _UNCLIPPED_BELT * levels[-2]) & (levels < levels[-1])) > 1
 
 
 def _stretched(levels: np.ndarray) -> np.ndarray:
@@ -136,9 +137,9 @@ class Exposure:
                 f"{self.clipped:.0%} at most in training"
             )
         burnt_out = _shows_belt(usual) and not _shows_belt(levels)
-        if burnt_out and clipped and _BRIGHTER_GOODS * usual[1] < levels[1] < 1:
+        if burnt_out and _BRIGHTER_GOODS * usual[1] < levels[1] < _BURNT_GOODS * belt:
             raise ScanError(
-                f"saturated: all of the belt is pure white, and the darkest parts are at "
+                f"saturated: all of the belt is at one level, and the darkest parts are at "
                 f"{levels[1]:.0%} of full scale, against {usual[1]:.0%} in training"
             )
         if _contrast(levels) < max(_EMPTY * self.depth, _ALWAYS_EMPTY) or belt == 0:

@@ -29,7 +29,7 @@ _TRIM_SIZES = 2  # octaves from the first: 16 and 32 pixels
 _SCORE_POWER = 4  # the score is the attenuation over its limit, to this power
 
 _BLANK_STEP, _BLANK_SIDE = 4, 5  # pixels between samples; samples a side that must be equal
-_NOT_BELT = 0.08  # the share by which a blank area's level must differ from the belt's
+_NOT_BELT = 0.04  # the share by which a blank area's level must differ from the belt's
 _BLANKS_FACTOR, _FEWEST_BLANKS = 2.0, 6.0  # from the most in training to the limit; its floor
 
 # A model of format 1 has only its darkest percentile, which small trims do not show in. So it

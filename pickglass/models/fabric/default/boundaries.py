@@ -18,6 +18,7 @@ from pickglass.models.kernels import kernel
 from pickglass.models.ranks import quantile
 from pickglass.schemas import Finding
 
+_REACH = 3  # blocks, within which a defect makes steps of its own
 _BY_CHANCE = 3  # times a frame's median step in texture, which its own unevenness may give
 
 
@@ -59,16 +60,20 @@ def step_maps(residual: Residual, blocks: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _steps(planes: np.ndarray, bands: Comparison, by_chance: float) -> np.ndarray:
-    """The greater of each block's steps down and across, less `by_chance` times the median."""
-    steps = np.zeros(planes.shape[1:], np.float32)
+    """The greater of each block's steps down and across, less `by_chance` times the usual step.
+
+    That is the lesser of the two medians, since a band across a small frame raises one of them.
+    """
+    steps, medians = np.zeros(planes.shape[1:], np.float32), []
     for view, out in ((planes, steps), (planes.transpose(0, 2, 1).copy(), steps.T)):
         length = min(bands.length, out.shape[1])
         if len(out) >= bands.distance + bands.width and length >= 3:
             down = _steps_down(view, length, bands.width, bands.distance)
             place = out[(bands.distance + bands.width) // 2 :, length // 2 :]
             place = place[: len(down), : down.shape[1]]
-            np.maximum(place, down - np.float32(by_chance * quantile(down, 0.5)), out=place)
-    return steps
+            np.maximum(place, down, out=place)
+            medians.append(quantile(down, 0.5))
+    return np.maximum(steps - np.float32(by_chance * min(medians, default=0)), 0)
 
 
 @kernel(fastmath=True)
@@ -93,6 +98,18 @@ def _steps_down(planes: np.ndarray, length: int, width: int, distance: int) -> n
                     total, least, most = total + value, min(least, value), max(most, value)
                 steps[y, x] += (total - least - most) ** 2
     return np.sqrt(steps / np.float32(count)) / np.float32(width * (length - 2))
+
+
+def apart_from(findings: list[Finding], frame: Frame, grid: tuple[int, ...]) -> np.ndarray:
+    """bool, of the `grid`'s shape: the blocks whose steps owe nothing to any of the findings."""
+    near, (rows, columns), cloth = np.zeros(grid, np.uint8), grid, frame.box
+    for each in findings:
+        top, bottom = ((y - cloth.y) * rows // cloth.height for y in (each.y, each.y + each.height))
+        left, right = (
+            (x - cloth.x) * columns // cloth.width for x in (each.x, each.x + each.width)
+        )
+        cv2.rectangle(near, (left - _REACH, top - _REACH), (right + _REACH, bottom + _REACH), 1, -1)
+    return near == 0
 
 
 def bounded_area(frame: Frame, steps: np.ndarray, label: str, score: float) -> Finding:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pickglass.models.fabric.default.boundaries import bounded_area, step_maps
+from pickglass.models.fabric.default.boundaries import apart_from, bounded_area, step_maps
 from pickglass.models.fabric.default.detail import Detail, block_detail, measure_detail
 from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
@@ -81,15 +81,14 @@ class Measurements:
     """See `Texture.signature`."""
 
     @classmethod
-    def of(cls, frame: Frame, residual: Residual, boundaries: bool = True) -> Measurements:
-        """Measure a frame. Without `boundaries`, its steps are taken to be 0, which saves time."""
+    def of(cls, frame: Frame, residual: Residual) -> Measurements:
         texture, blocks = Texture.of(frame), block_detail(frame.cloth)
         values = {name: getattr(texture, name) for name in _TEXTURE}
         for name in ("fine", "weakest"):  # a pattern that has only lost contrast is not blurred
             values[name] -= min(float(np.log(residual.contrast + _CONTRAST_FLOOR)), 0)
         values |= measure_detail(blocks)._asdict()
-        steps = step_maps(residual, blocks) if boundaries else dict.fromkeys(_STEPS, 0)
-        values |= {name: float(np.log(np.max(steps[name]) + _STEPS[name][1])) for name in _STEPS}
+        steps = step_maps(residual, blocks)
+        values |= {name: float(np.log(steps[name].max() + _STEPS[name][1])) for name in _STEPS}
         thirds = np.log(frame.thirds.mean(axis=1) + _BRIGHTNESS_FLOOR)
         light, hues = residual.light, np.diff(np.log(frame.thirds + COLOUR_FLOOR))
         values |= {
@@ -167,30 +166,37 @@ class Condition:
         if not self.ranges:
             return found
         flagged = any(each.score >= 1 for each in found)
-        measured = Measurements.of(frame, residual, boundaries=not flagged)
+        measured = Measurements.of(frame, residual)
         beyond = self._beyond(measured)
         excess, reason = self._worst_rule(beyond, residual.pose is not None, flagged)
         if excess <= 1 and not flagged:
             excess, reason = self._weave_mismatch(beyond, measured.signature)
         if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
             return [*found, Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
+        found = found + self._broad_defect(frame, residual, found, measured)
         if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
             worst, *others = sorted(found, key=lambda each: -each.score)
             return [replace(worst, score=max(worst.score, excess**2)), *others]
-        return found if flagged else found + self._broad_defect(frame, residual, beyond)
+        return found
 
     def _broad_defect(
-        self, frame: Frame, residual: Residual, beyond: dict[str, float]
+        self, frame: Frame, residual: Residual, found: list[Finding], measured: Measurements
     ) -> list[Finding]:
-        """A defect that is too broad for the filters, found by its shadow or by its boundary."""
+        """A defect that is too broad for the filters, found by its boundary or by its shadow.
+
+        The filters may have flagged a corner of it, so a boundary counts if it runs on beyond that.
+        """
+        beyond, flagged = self._beyond(measured), [each for each in found if each.score >= 1]
+        for name, (label, floor, steady, other) in _STEPS.items():
+            if beyond[name] > (limit := self._limit(steady, other)):
+                steps = step_maps(residual, block_detail(frame.cloth))[name]
+                steps *= apart_from(flagged, frame, steps.shape)
+                if (excess := (np.log(steps.max() + floor) - self.ranges[name][1]) / limit) > 1:
+                    return [bounded_area(frame, steps, label, float(excess))]
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
-        if beyond["shadow"] > 0 and (dark := shadows(residual.light)).max() > limit:
-            return [frame.finding_where(dark, "stain", float(dark.max() / limit))]
-        for name, (label, _, steady, other) in _STEPS.items():
-            if (excess := beyond[name] / self._limit(steady, other)) > 1:
-                steps = step_maps(residual, block_detail(frame.cloth))[name]
-                return [bounded_area(frame, steps, label, excess)]
+        if not flagged and (depth := measured.values["shadow"]) > limit:
+            return [frame.finding_where(shadows(residual.light), "stain", depth / limit)]
         return []
 
     def _limit(self, steady: float, other: float) -> float:
@@ -198,7 +204,7 @@ class Condition:
 
     def other_weave(self, frame: Frame, residual: Residual) -> list[Finding]:
         """The check of the weave alone, which `checked` makes only if all else is in order."""
-        measured = Measurements.of(frame, residual, boundaries=False)
+        measured = Measurements.of(frame, residual)
         excess, reason = self._weave_mismatch(self._beyond(measured), measured.signature)
         return [Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))] * (excess > 1)
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 import pickglass
 from pickglass.models.fabric.default.boundaries import _steps_down
+from pickglass.models.fabric.default.condition import Measurements
 from pickglass.schemas import ScanError
 from pickglass.simulate import spoilers
 from pickglass.simulate.fabric import PERIODS, simulate_fabric
@@ -254,6 +255,22 @@ def test_a_gap_across_a_strip_is_outlined_beyond_the_nick_in_its_edge():
     reference, frame = (cv2.imread(str(each), 0) for each in photos[:2])
     frame[98:158] = np.random.default_rng(0).normal(np.median(frame[:, 1000:]), 2, (60, 4096))
     assert max(each.width for each in findings(fit_arrays(reference).detector, frame)) > 2500
+
+
+def test_cloth_that_is_burnt_out_to_white_was_not_seen():
+    def pale(seed):
+        return cv2.multiply(cloth(seed, "plain"), 205 / cloth(seed, "plain").mean())
+
+    detector = fit_arrays(pale(0)).detector
+    glare = spoilers.with_soft_stain(pale(1), (128, 128), 200, -0.7)
+    frame = detector.normalize(glare)
+    assert not findings(detector, pale(1))
+    assert Measurements.of(frame, detector.score(frame).residual).values["burnt"] == pytest.approx(
+        (cv2.resize(glare, (10, 10), interpolation=cv2.INTER_AREA) > 253).mean(), abs=0.06
+    )
+    assert detector.condition.checked(frame, detector.score(frame).residual, [])[0].label == (
+        "too bright"
+    )
 
 
 def test_the_steps_between_bands_are_trimmed_means():

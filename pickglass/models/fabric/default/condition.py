@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pickglass.models.fabric.default.boundaries import apart_from, bounded_area, step_maps
-from pickglass.models.fabric.default.detail import Detail, block_detail, measure_detail
+from pickglass.models.fabric.default.detail import Detail, block_detail, burnt_share, measure_detail
 from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
 from pickglass.models.fabric.default.shading import shadows
@@ -19,15 +19,15 @@ from pickglass.schemas import Finding
 from pickglass.schemas.inspection import TOP_SCORE
 
 _TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks", "grain_down")
-_LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow")
+_LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow", "burnt")
 # For each kind of boundary: the label of its finding; what is added to its step before the log; and
 # how far that may lie above the references' range, under a steady camera and under any other.
 _STEPS = {"tone_step": ("stain", 0.15, 0.23, 0.32), "texture_step": ("unknown", 1.0, 0.24, 0.26)}
 MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, *_STEPS, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
 
-_MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue")
-_OF_PLAIN_WEAVES = ("pitch", "grain_down", "least_direction", "clarity")
+_MOVED_BY_DEFECTS = ("pitch", "seam", *Detail._fields, "uneven", "hue", "burnt")
+_OF_PLAIN_WEAVES = ("pitch", "grain_down", "least_direction", "clarity", "burnt")
 # A scan that was turned by 90 degrees has the opposite grain, and as much, to within this.
 _TURNED = 0.35
 _GROSS = 1.75  # times a limit; a frame that has findings already is stopped only beyond this
@@ -51,6 +51,7 @@ _DARKENED = 0.2
 # and under any other; and the reason that is reported. A negative limit is below the range.
 _RULES = (
     ("brightness", -0.25, -0.43, "too dark"),
+    ("burnt", 0.04, 0.04, "too bright"),
     ("fine", -1.0, -1.35, "out of focus"),
     ("weakest", -0.95, -1.2, "out of focus"),
     ("seam", 0.7, 0.7, "missing or frozen lines"),
@@ -76,7 +77,7 @@ class Measurements:
     """What the checks need to know of one frame."""
 
     values: dict[str, float]
-    """By the names in `MEASURES`. All are natural logs but `copied`, which is a share of lines."""
+    """By the names in `MEASURES`. All are natural logs but the shares `copied` and `burnt`."""
     signature: np.ndarray
     """See `Texture.signature`."""
 
@@ -97,6 +98,7 @@ class Measurements:
             "uneven": float(np.abs(light - quantile(light, 0.5)).max()),
             "hue": float(np.ptp(hues, axis=0).max() / 2),
             "shadow": float(shadows(light).max()),
+            "burnt": burnt_share(blocks),
             "seam": float(np.log(residual.seam)),
             "copied": copied_share(frame.cloth),
             "size": float(np.log(frame.shape[0] * frame.shape[1])),

@@ -14,6 +14,7 @@ _ROW_STEP = 6  # only every sixth row is read, for speed
 _LAGS = np.array([(0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0), (2, 2), (2, -2), (0, 3), (3, 0)])
 _REACH = 3  # of the longest
 _BLACK_LEVEL = 2  # grey levels added to each pixel, so that a black block divides safely
+_BURNT = 253  # the mean grey level above which a block is burnt out
 _DETAIL_FLOOR = 2e-3  # added before a log, so that a blank block gives a finite number
 _STRUCTURE_FLOOR, _DIRECTION_FLOOR = 0.05, 0.03  # the same for those two
 
@@ -47,6 +48,12 @@ def block_detail(cloth: np.ndarray) -> np.ndarray:
 def log_detail(blocks: np.ndarray) -> np.ndarray:
     """Shape (lags, rows, columns): the log of each difference in `block_detail`, for its level."""
     return np.log(blocks[:-1] / blocks[-1] + np.float32(_DETAIL_FLOOR))
+
+
+def burnt_share(blocks: np.ndarray) -> float:
+    """The share of the blocks in `block_detail` that are so near white that they show no cloth."""
+    samples = _BLOCK * len(range(_REACH, _BLOCK - 2, _ROW_STEP))
+    return float(np.mean(blocks[-1] / (2 * samples) - _BLACK_LEVEL > _BURNT))
 
 
 def measure_detail(blocks: np.ndarray) -> Detail:

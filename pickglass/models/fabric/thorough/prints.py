@@ -25,6 +25,7 @@ _CLEAN_SHARE = 0.8  # of production
 # further, in logs, either way.
 _WIDER = {
     "shadow": 9.0,
+    "burnt": 9.0,
     "tone_step": 9.0,
     "texture_step": 9.0,
     "uneven": 9.0,

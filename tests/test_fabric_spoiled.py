@@ -273,6 +273,11 @@ def test_cloth_that_is_burnt_out_to_white_was_not_seen():
     )
 
 
+def test_the_moire_of_a_fine_weave_is_no_boundary():
+    frames = (simulate_fabric((8, n), "plain").pixels for n in range(150))
+    assert not any("unknown" in reasons("plain", frame) for frame in frames)
+
+
 def test_the_steps_between_bands_are_trimmed_means():
     planes = np.random.default_rng(0).normal(size=(3, 9, 12)).astype(np.float32)
     expected = np.empty((5, 7))

@@ -63,7 +63,7 @@ def _contrast(levels: np.ndarray) -> float:
 
 def _shows_belt(levels: np.ndarray) -> bool:
     """Whether two percentiles or more are bare belt that is below the scan's highest level."""
-    return np.count_nonzero((levels > _UNCLIPPED_BELT * levels[-2]) & (levels < levels[-1])) > 1
+    return int(np.sum((levels > _UNCLIPPED_BELT * levels[-2]) & (levels < levels[-1]))) > 1
 
 
 def _stretched(levels: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ _TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks
 _LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow", "burnt")
 # For each kind of boundary: the label of its finding; what is added to its step before the log; and
 # how far that may lie above the references' range, under a steady camera and under any other.
-_STEPS = {"tone_step": ("stain", 0.15, 0.23, 0.32), "texture_step": ("unknown", 1.0, 0.24, 0.26)}
+_STEPS = {"tone_step": ("stain", 0.15, 0.23, 0.32), "texture_step": ("unknown", 1.0, 0.24, 0.38)}
 MEASURES = (*_TEXTURE, *Detail._fields, *_LIGHT, *_STEPS, "seam", "copied", "size")
 """What is measured of each frame. Models store a range under each of these names."""
 

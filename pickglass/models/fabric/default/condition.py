@@ -80,6 +80,8 @@ class Measurements:
     """By the names in `MEASURES`. All are natural logs but the shares `copied` and `burnt`."""
     signature: np.ndarray
     """See `Texture.signature`."""
+    steps: dict[str, np.ndarray]
+    """See `step_maps`."""
 
     @classmethod
     def of(cls, frame: Frame, residual: Residual) -> Measurements:
@@ -103,7 +105,7 @@ class Measurements:
             "copied": copied_share(frame.cloth),
             "size": float(np.log(frame.shape[0] * frame.shape[1])),
         }
-        return cls(values, texture.signature)
+        return cls(values, texture.signature, steps)
 
 
 @dataclass(frozen=True)
@@ -175,31 +177,31 @@ class Condition:
             excess, reason = self._weave_mismatch(beyond, measured.signature)
         if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
             return [*found, Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
-        found = found + self._broad_defect(frame, residual, found, beyond)
+        found = found + self._broad_defect(frame, residual.light, found, measured)
         if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
             worst, *others = sorted(found, key=lambda each: -each.score)
             return [replace(worst, score=max(worst.score, excess**2)), *others]
         return found
 
     def _broad_defect(
-        self, frame: Frame, residual: Residual, found: list[Finding], beyond: dict[str, float]
+        self, frame: Frame, light: np.ndarray, found: list[Finding], measured: Measurements
     ) -> list[Finding]:
         """A defect that is too broad for the filters, found by its boundary or by its shadow.
 
         The filters may have flagged a corner of it, so a boundary counts if it runs on beyond that.
         """
-        flagged = [each for each in found if each.score >= 1]
+        flagged, beyond = [each for each in found if each.score >= 1], self._beyond(measured)
         for name, (label, floor, steady, other) in _STEPS.items():
             if beyond[name] > (limit := self._limit(steady, other)):
-                steps = step_maps(residual, block_detail(frame.cloth))[name]
-                steps *= apart_from(flagged, frame, steps.shape)
+                steps = measured.steps[name]
+                steps = steps * apart_from(flagged, frame, steps.shape)
                 if (excess := (np.log(steps.max() + floor) - self.ranges[name][1]) / limit) > 1:
                     return [bounded_area(frame, steps, label, float(excess))]
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
         depth = self.ranges["shadow"][1] + beyond["shadow"]  # or less, if it is within the range
         if not flagged and depth > limit:
-            return [frame.finding_where(shadows(residual.light), "stain", depth / limit)]
+            return [frame.finding_where(shadows(light), "stain", depth / limit)]
         return []
 
     def _limit(self, steady: float, other: float) -> float:

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from pickglass.models.detector import Samples
-from pickglass.models.networks import device, folds_by_scan, predict, tensor
+from pickglass.models.networks import device, folds_by_scan, predict, tensor, without_batch_norm
 from pickglass.models.xray.default.augmentation import CONTRAST, augment
 from pickglass.models.xray.default.mining import CLEAN, LABELLED, MARGIN, PLANTED, Examples
 from pickglass.models.xray.default.network import (
@@ -35,6 +35,8 @@ _PLENTY_LABELLED = 400  # with this many examples, labelled objects are shown as
 # Hard example mining: an example is drawn in proportion to its error, within these bounds.
 _MINING_ROUNDS = 3
 _LEAST_CLEAN_WEIGHT, _LEAST_OBJECT_WEIGHT, _MOST_ERROR = 0.01, 0.06, 0.2
+# An example whose logit is this far on the right side is settled, and is not looked at again.
+_SETTLED = 8.0
 
 _FURTHEST_EDGE = 48  # pixels; a box's edge that lies further off is learned as this
 _BOX_BETA = 0.1  # in units of `REACH`: the box's loss is quadratic below this, and linear above
@@ -103,9 +105,7 @@ def train_folds(
         rng = np.random.default_rng((seed, fold))
         train_classifier(classifiers[fold], examples, kinds, fold_of != fold, schedule, rng, tick)
         held_out = np.flatnonzero(fold_of == fold)
-        outputs[held_out] = _classifier_held_out(
-            classifiers[fold], torch.as_tensor(examples.views)[held_out]
-        )
+        outputs[held_out] = _held_out(classifiers[fold], torch.as_tensor(examples.views), held_out)
 
     with ThreadPoolExecutor(samples.workers) as pool:
         list(pool.map(train, range(len(classifiers))))
@@ -136,6 +136,7 @@ def train_classifier(
     mined, stored, steps = np.flatnonzero(chances), torch.as_tensor(examples.views), schedule.steps
     overlays = Overlays.draw(min(steps, _MOST_OVERLAYS), classifier.large, rng)
     batches = _batches(chances, schedule.batch, rng)
+    source, margins = examples.source[mined], np.zeros(len(mined))
     for done, step in enumerate(_training_steps(classifier, schedule), 1):
         batch = next(batches)
         crops, boxes = tensor(stored[batch]), tensor(examples.edges[batch])
@@ -149,8 +150,10 @@ def train_classifier(
         step(_loss(outputs.float(), on_object, edges, kind))
         tick()
         if done < steps and done % -(-steps // (_MINING_ROUNDS + 1)) == 0:
-            logits = predict(classifier.eval(), _centred(stored)[mined], schedule.batch)[:, 0]
-            chances[mined] = _harder(chances[mined], examples.source[mined], logits)
+            unsettled = margins < _SETTLED
+            logits = _outputs(classifier, stored, mined[unsettled])[:, 0]
+            margins[unsettled] = np.where(source[unsettled] == CLEAN, -logits, logits)
+            chances[mined] = _harder(chances[mined], source, margins)
             batches = _batches(chances, schedule.batch, rng)
             classifier.train()
 
@@ -170,32 +173,35 @@ def _loss(
     return loss
 
 
-def _harder(chances: np.ndarray, source: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """New chances that favour mistakes, with each source's share as it was."""
-    error = np.exp(np.where(source == CLEAN, logits, -logits).clip(max=0))
+def _harder(chances: np.ndarray, source: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """New chances that favour mistakes, whose margins are negative. Each source keeps its share."""
+    error = np.exp(-margins.clip(0))
     # Objects are favoured less: some cannot be seen at all, and would only teach noise.
     least = np.where(source == CLEAN, _LEAST_CLEAN_WEIGHT, _LEAST_OBJECT_WEIGHT)
     weight = least + np.minimum(error, _MOST_ERROR)
     return weight * (np.bincount(source, chances) / np.bincount(source, weight).clip(1e-9))[source]
 
 
-def _classifier_held_out(classifier: CropClassifier, views: torch.Tensor) -> np.ndarray:
-    """One classifier's outputs for stored crops, standing in for the ensemble's.
+def _held_out(classifier: CropClassifier, stored: torch.Tensor, which: np.ndarray) -> np.ndarray:
+    """One classifier's outputs for some stored crops, standing in for the ensemble's.
 
     Its logit is the mean of four turned views, about as steady as that of four classifiers.
     """
-    outputs = predict(classifier, _centred(views))
+    outputs = _outputs(classifier, stored, which)
+    unsettled = outputs[:, 0] > -_SETTLED
     for turns in (1, 2, 3):
-        outputs[:, 0] += predict(classifier, _centred(views, turns))[:, 0]
-    outputs[:, 0] /= 4
+        outputs[unsettled, 0] += _outputs(classifier, stored, which[unsettled], turns)[:, 0]
+    outputs[unsettled, 0] /= 4
     return outputs
 
 
-def _centred(views: torch.Tensor, turns: int = 0) -> torch.Tensor:
-    """Stored crops at the classifier's size, turned about their peak."""
+def _outputs(
+    classifier: CropClassifier, stored: torch.Tensor, which: np.ndarray, turns: int = 0
+) -> np.ndarray:
+    """For some stored crops, cut to the classifier's size and turned about their peak."""
     around = slice(MARGIN // 2, MARGIN // 2 + SIDE + 1)
-    views = views[:, :, around, around]
-    return (views.rot90(turns, (2, 3)) if turns else views)[:, :, :SIDE, :SIDE]
+    views = stored[:, :, around, around][which].rot90(turns, (2, 3))
+    return predict(without_batch_norm(classifier.eval()), views[:, :, :SIDE, :SIDE])
 
 
 def _has_bfloat16() -> bool:

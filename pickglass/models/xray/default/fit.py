@@ -45,7 +45,7 @@ _NEGATIVES_A_CROP = 2.5  # at least, so that they include all that the prefilter
 _MOST_NEGATIVES = 1000  # a scan
 
 _PREFILTER_BATCH = 512
-_PLANTS_A_STEP = 10  # objects planted in all, for each step of training
+_PLANTS_A_STEP = 12  # objects planted in all, for each step of training
 _PLANTS_A_SCAN = 4, 150  # the fewest and the most
 
 
@@ -61,7 +61,7 @@ class DefaultXrayRecipe:
     """The share of objects that the prefilter should pass to the CNN."""
     crops: int = 56
     """The most clean peaks a scan that the prefilter may pass on average, whatever its recall."""
-    steps: int = 1200
+    steps: int = 1000
     """Batches that each classifier is trained on."""
     folds: int = 4
     """How many classifiers there are. Each is scored on the scans that it was not trained on."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from pickglass.models.matching import within
 from pickglass.models.xray.default import SAME_PEAK, Filter, network
 from pickglass.models.xray.default.peaks import find_peaks
 from pickglass.models.xray.default.projection import Plant, project
+from pickglass.models.xray.exposure import SMALLEST
 from pickglass.models.xray.places import outline_points, thin
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.schemas import Box, Sample
@@ -31,6 +32,11 @@ _BUSY_SPACING, _MOST_BUSY = 12.0, 150  # pixels between the hard clean peaks to 
 # A scan is also turned a little and cut into tiles, to show goods that leave the frame.
 _TILE, _TILES_A_SIDE, _TILE_TURN = 128, 4, 6  # pixels; at most; and a deviation in degrees
 _AT_CUT, _CUT_SHARE = 6, 0.15  # pixels from a tile's border; such peaks, of the other clean ones
+
+# On another day the belt may run faster, which shortens the goods and makes their edges steeper.
+# So some scans are also mined in a squeezed copy, and have their objects planted there.
+_SQUEEZED, _SQUEEZED_SHARE = 0.5, 0.6  # of the scans; and the copy's clean peaks, over the scan's
+_SQUEEZES = 0.45, 0.8  # the range of its length, over the scan's
 
 # A peak in a labelled box is on the object if it is nearly as deep as the deepest there. Its depth
 # is from the upper quartile of a view of 15 pixels a side to the mean of the middle 3.
@@ -80,6 +86,32 @@ class MinedCrops:
 
 
 @dataclass(frozen=True)
+class _Scene:
+    """A scan to mine, or a squeezed copy of it."""
+
+    index: int
+    grey: np.ndarray
+    white: int
+    boxes: list[Box]
+    ignore: np.ndarray | None
+
+    def squeezed(self, rng: np.random.Generator) -> _Scene:
+        """A copy that is shorter along one axis or the other, since the belt may run either way."""
+        before = np.array(self.grey.shape[::-1])
+        factors = rng.permutation([rng.uniform(*_SQUEEZES), 1])
+        size = np.maximum(before * factors, SMALLEST).astype(int)
+        boxes = []
+        for box in self.boxes:
+            near = np.multiply((box.x, box.y), size) // before
+            far = -(-np.multiply((box.x + box.width, box.y + box.height), size) // before)
+            boxes.append(Box(*near.tolist(), *(far - near).tolist(), box.label))
+        grey, ignore = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA), self.ignore
+        if ignore is not None:
+            ignore = cv2.resize(ignore * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        return replace(self, grey=grey, boxes=boxes, ignore=ignore)
+
+
+@dataclass(frozen=True)
 class Miner:
     """Takes from each scan `negatives` clean peaks, its labelled objects, and `plants` more."""
 
@@ -101,68 +133,62 @@ class Miner:
         rng = np.random.default_rng((*self.seed, index))
         grey = to_grey(sample.pixels)
         white = full_scale(grey, self.white)
-        boxes = outline_points(grey, sample.boxes)
+        scene = own = _Scene(index, grey, white, outline_points(grey, sample.boxes), self.ignore)
+        found, busy, peaks = self._unplanted(own, self.negatives, rng)
+        parts = [found, self._at_cuts(own, rng)]
+        if rng.random() < _SQUEEZED:
+            scene = own.squeezed(rng)
+            found, busy, _ = self._unplanted(scene, int(_SQUEEZED_SHARE * self.negatives), rng)
+            found.prefiltered[:] = -np.inf  # thresholds are set on the scans as they are
+            parts.append(found)
+        found, plants = self._planted(scene, busy, rng)
+        return MinedCrops(Examples.join([*parts, found]), grey.shape, own.boxes, plants, peaks)
 
-        pyramid = Pyramid.of(self.finish(grey), white)
-        points, ranks = self._rank(pyramid, self.ignore)
-        source, object_index = _match_labelled(pyramid, points, boxes)
+    def _unplanted(
+        self, scene: _Scene, negatives: int, rng: np.random.Generator
+    ) -> tuple[Examples, np.ndarray, int]:
+        """Clean and labelled peaks; the x, y of the busiest places; and how many peaks it has."""
+        pyramid = Pyramid.of(self.finish(scene.grey), scene.white)
+        points, ranks = self._rank(pyramid, scene.ignore)
+        source, object_index = _match_labelled(pyramid, points, scene.boxes)
         clean = np.flatnonzero(source == CLEAN)
         # Four fifths of the clean peaks are the hardest, and the rest are drawn at random.
-        hardest = clean[thin(points[clean], SAME_PEAK, self.negatives * 4 // 5)]
-        others = rng.permutation(np.setdiff1d(clean, hardest))[: self.negatives // 5]
+        hardest = clean[thin(points[clean], SAME_PEAK, negatives * 4 // 5)]
+        others = rng.permutation(np.setdiff1d(clean, hardest))[: negatives // 5]
         # The classifier is calibrated on all that the prefilter would pass, unsure peaks too.
         beside = np.flatnonzero((source == LABELLED) | ((source == UNSURE) & self.for_classifier))
         beside = _best_of_each(
             beside[thin(points[beside], SAME_PEAK, len(beside))], object_index, _MOST_ON_LABEL
         )
         taken = np.concatenate([hardest, others, beside])
-        parts = [
-            self._examples(
-                index,
-                pyramid,
-                points[taken],
-                ranks[taken],
-                source[taken],
-                object_index[taken],
-                boxes,
-            )
-        ]
-        peaks = len(points)
-        parts.append(self._at_cuts(index, grey, white, boxes, rng))
-
+        known = (each[taken] for each in (points, ranks, source, object_index))
         busy = points[clean[thin(points[clean], _BUSY_SPACING, _MOST_BUSY)]]
-        planted, plants = project(grey, white, self.plants, busy, boxes, rng)
-        pyramid = Pyramid.of(self.finish(planted), white)
-        plants = [plant for plant in plants if not hides(self.ignore, plant.box)]
-        planted_boxes = [plant.box for plant in plants]
-        points, ranks = self._rank(pyramid, self.ignore, planted_boxes)
-        object_index = _match_planted(points, plants)
+        return self._examples(scene.index, pyramid, scene.boxes, *known), busy, len(points)
+
+    def _planted(
+        self, scene: _Scene, busy: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Examples, int]:
+        """Peaks on objects that are planted in a copy of the scene; and how many those are."""
+        grey, plants = project(scene.grey, scene.white, self.plants, busy, scene.boxes, rng)
+        pyramid = Pyramid.of(self.finish(grey), scene.white)
+        plants = [plant for plant in plants if not hides(scene.ignore, plant.box)]
+        boxes = [plant.box for plant in plants]
+        points, ranks = self._rank(pyramid, scene.ignore, boxes)
+        source, object_index = np.full(len(points), PLANTED), _match_planted(points, plants)
         on = np.flatnonzero(object_index >= 0)
         taken = _best_of_each(
             on[thin(points[on], SAME_PEAK, len(on))], object_index, _MOST_ON_PLANT
         )
-        source = np.full(len(taken), PLANTED)
-        parts.append(
-            self._examples(
-                index,
-                pyramid,
-                points[taken],
-                ranks[taken],
-                source,
-                object_index[taken],
-                planted_boxes,
-            )
-        )
-        return MinedCrops(Examples.join(parts), grey.shape, boxes, len(plants), peaks)
+        known = (each[taken] for each in (points, ranks, source, object_index))
+        return self._examples(scene.index, pyramid, boxes, *known), len(plants)
 
-    def _at_cuts(
-        self, index: int, grey: np.ndarray, white: int, boxes: list[Box], rng: np.random.Generator
-    ) -> Examples:
+    def _at_cuts(self, scene: _Scene, rng: np.random.Generator) -> Examples:
         """The hardest clean peaks at the borders of tiles.
 
         The edge of a box that leaves the frame at a shallow angle looks like a sliver, and few
         training scans show one. No audit would meet these peaks, so none passes the prefilter.
         """
+        grey, white = scene.grey, scene.white
         size = np.array(grey.shape[::-1])
         tiles = np.clip(size // _TILE, 1, _TILES_A_SIDE)
         middle = rng.uniform(0.3, 0.7, 2) * size
@@ -181,11 +207,13 @@ class Miner:
             before = (points + corner - turn[:, 2]) @ turn[:, :2]
             wanted = np.minimum(points, _TILE - 1 - points).min(axis=1) < _AT_CUT
             wanted &= ((before >= 0) & (before < size)).all(axis=1)
-            wanted[wanted] = inspected(self.ignore, before[wanted].astype(int))
-            wanted &= ~within(before, boxes, 2 * _BESIDE).any(axis=1)
+            wanted[wanted] = inspected(scene.ignore, before[wanted].astype(int))
+            wanted &= ~within(before, scene.boxes, 2 * _BESIDE).any(axis=1)
             clean, nothing = np.full(wanted.sum(), CLEAN), np.full(wanted.sum(), -1)
             found.append(
-                self._examples(index, pyramid, points[wanted], ranks[wanted], clean, nothing, [])
+                self._examples(
+                    scene.index, pyramid, [], points[wanted], ranks[wanted], clean, nothing
+                )
             )
         every = Examples.join(found)
         hardest = np.argsort(-every.prefiltered)[: int(_CUT_SHARE * self.negatives)]
@@ -209,11 +237,11 @@ class Miner:
         self,
         index: int,
         pyramid: Pyramid,
+        boxes: list[Box],
         points: np.ndarray,
         ranks: np.ndarray,
         source: np.ndarray,
         object_index: np.ndarray,
-        boxes: list[Box],
     ) -> Examples:
         if self.for_classifier:
             views = network.crops(pyramid, points, STORED)

@@ -31,6 +31,10 @@ _ON_PRODUCT = 0.93  # of the brightest level sampled: a darker place shows the p
 _INSET, _JITTER = 6, 9  # of a place at the border; and of an object from its place
 _APART = 40  # from an object's centre to any other's box, so that each has its own crop
 _ATTENUATIONS = 0.09, 2.6  # of its thickest part
+# A needle that lies along a seam or a wall looks like one more edge of the goods. This share of the
+# objects at edges and busy places are such needles, of at least this attenuation.
+_ALONG_EDGE, _FAINTEST_ALONG = 0.3, 0.4
+_EDGE_VIEW = 21  # the side of the square in which an edge's direction is measured
 # To be seen, its contrast must be this many times the noise: the first, plus the second over the
 # root of its area.
 _VISIBLE, _VISIBLE_IF_TINY = 2.5, 9
@@ -96,7 +100,9 @@ def project(
         centre = pool[rng.integers(len(pool))] + rng.integers(-jitter, jitter + 1, 2)
         if within(centre[None], avoid + [plant.box for plant in plants], _APART).any():
             continue
-        if plant := _plant(planted, white, centre, rng):
+        aligned = (pool is edges or pool is busy) and rng.random() < _ALONG_EDGE
+        along = _direction(grey, centre) if aligned else None
+        if plant := _plant(planted, white, centre, along, rng):
             plants.append(plant)
     return planted, plants
 
@@ -109,8 +115,19 @@ def _on_product(grey: np.ndarray, spots: np.ndarray) -> np.ndarray:
 def _steepest(grey: np.ndarray, spots: np.ndarray) -> np.ndarray:
     """Those of some x, y on the product at which the brightness changes most, for its level."""
     spots = _on_product(grey, spots)
-    around = cut(grey, spots, 5, np.log1p(np.arange(int(grey.max()) + 1, dtype=np.float32)))
-    return spots[np.argsort(-around.std(axis=(1, 2)))[: int(_STEEPEST * len(spots))]]
+    changes = _log_views(grey, spots, 5).std(axis=(1, 2))
+    return spots[np.argsort(-changes)[: int(_STEEPEST * len(spots))]]
+
+
+def _direction(grey: np.ndarray, centre: np.ndarray) -> float:
+    """The angle at which the edges around an x, y mostly run, in radians from x towards y."""
+    down, across = np.gradient(_log_views(grey, centre[None], _EDGE_VIEW)[0])
+    # Squaring doubles an angle, so that the two sides of a ridge agree.
+    return float(np.angle(np.sum((down - 1j * across) ** 2)) / 2)
+
+
+def _log_views(grey: np.ndarray, spots: np.ndarray, side: int) -> np.ndarray:
+    return cut(grey, spots, side, np.log1p(np.arange(np.iinfo(grey.dtype).max + 1, dtype="f4")))
 
 
 def _darkest(grey: np.ndarray, side: int) -> np.ndarray:
@@ -168,12 +185,12 @@ def _overlap(one: Box, other: Box) -> bool:
 
 
 def _plant(
-    scan: np.ndarray, white: int, centre: np.ndarray, rng: np.random.Generator
+    scan: np.ndarray, white: int, centre: np.ndarray, along: float | None, rng: np.random.Generator
 ) -> Plant | None:
-    """Plant one small object at an x, y, in place. None if it would not show there."""
+    """Plant one `small_shape` at an x, y, in place. None if it would not show there."""
     left, top = (centre - SMALL_SIDE // 2).tolist()
     window = scan[max(top, 0) : top + SMALL_SIDE, max(left, 0) : left + SMALL_SIDE]
-    thickness = small_shape(rng)[max(-top, 0) :, max(-left, 0) :][
+    thickness = small_shape(rng, along)[max(-top, 0) :, max(-left, 0) :][
         : window.shape[0], : window.shape[1]
     ]
     thickness = soften(thickness, rng)
@@ -184,7 +201,9 @@ def _plant(
     x, y, width, height = cv2.boundingRect(body.view(np.uint8))
     level, noise = float(window[body].mean()), noise_of(window, white)
     needed = _VISIBLE + _VISIBLE_IF_TINY / np.sqrt(body.sum())
-    faintest = max(_ATTENUATIONS[0], needed * noise / max(level, 1))
+    faintest = max(
+        _ATTENUATIONS[0] if along is None else _FAINTEST_ALONG, needed * noise / max(level, 1)
+    )
     if faintest > 1:  # no photons get through here
         return None
     passed = np.exp(-thickness * log_uniform(rng, faintest, _ATTENUATIONS[1]))

@@ -26,6 +26,8 @@ _WIRE_LENGTHS, _WIRE_WIDTHS, _WIRE_LINKS = (8, 88), (1, 4.5), 24
 _CURLS = 0, 0, 0.01, 0.08, 0.3, 0.6  # the deviation of the turn at each link, in radians
 _RINGS = 0.06  # the share of wires that curl right round
 _KINKS = 0, 0, 0, 1, 2, 3  # how many bends of about a right angle a wire has
+_NEEDLE_LENGTHS, _NEEDLE_WIDTHS = (12, 180), (1.3, 6)  # the longer ones run off the square
+_NEEDLE_TURN = 0.03  # the deviation of a needle from the edge that it lies along, in radians
 
 _LARGE_CORNERS = 3, 4, 4, 4, 5, 7, 12, 32, 32  # from blades and plates to discs
 _STRETCHES = (0, 0.1), (0, 0.7), (0.7, 2.7)  # the logs of a large object's length over its width
@@ -38,26 +40,34 @@ def soften(thickness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(thickness, (0, 0), rng.uniform(*_BLURS))
 
 
-def small_shape(rng: np.random.Generator) -> np.ndarray:
-    """A random object's thickness, float32 (SMALL_SIDE, SMALL_SIDE), at most 1."""
+def small_shape(rng: np.random.Generator, along: float | None = None) -> np.ndarray:
+    """A random object's thickness, float32 (SMALL_SIDE, SMALL_SIDE), at most 1.
+
+    With `along`, it is a needle that lies at about that angle, in radians from x towards y.
+    """
     canvas = np.zeros((SMALL_SIDE * _FINE,) * 2, np.uint8)
-    solid = rng.random() < _SOLID
-    path = _polygon(rng) if solid else _wire(rng)
-    if not solid:  # a wire goes through the middle of the square
-        path = path - path[np.abs(path - path.mean()).argmin()]
-    path = path * np.exp(2j * np.pi * rng.random())
-    points = np.round((np.stack([path.real, path.imag], axis=1) + SMALL_SIDE / 2) * _FINE).astype(
-        np.int32
-    )
-    if solid:
-        cv2.fillPoly(canvas, [points], 255)
+    if along is not None:
+        ends = (np.arange(2) - rng.uniform(0.1, 0.9)) * log_uniform(rng, *_NEEDLE_LENGTHS)
+        _draw(canvas, ends, rng.normal(along, _NEEDLE_TURN), log_uniform(rng, *_NEEDLE_WIDTHS))
+    elif rng.random() < _SOLID:
+        _draw(canvas, _polygon(rng), 2 * np.pi * rng.random())
     else:
-        cv2.polylines(canvas, [points], False, 255, round(log_uniform(rng, *_WIRE_WIDTHS) * _FINE))
+        _draw(canvas, _wire(rng), 2 * np.pi * rng.random(), log_uniform(rng, *_WIRE_WIDTHS))
     thickness = canvas / np.float32(255)
     if rng.random() < _ROUNDED:
         thickness = np.sqrt(cv2.distanceTransform(canvas, cv2.DIST_L2, 3))
         thickness /= thickness.max()
     return cv2.resize(thickness, (SMALL_SIDE, SMALL_SIDE), interpolation=cv2.INTER_AREA)
+
+
+def _draw(canvas: np.ndarray, path: np.ndarray, turn: float, width: float | None = None) -> None:
+    """Draw a path of x + iy about the canvas's middle: as a line of some `width`, or filled."""
+    path = path * np.exp(1j * turn)
+    points = np.round((np.column_stack([path.real, path.imag]) + SMALL_SIDE / 2) * _FINE)
+    if width is None:
+        cv2.fillPoly(canvas, [points.astype(np.int32)], 255)
+    else:
+        cv2.polylines(canvas, [points.astype(np.int32)], False, 255, round(width * _FINE))
 
 
 def _polygon(rng: np.random.Generator) -> np.ndarray:
@@ -71,12 +81,13 @@ def _polygon(rng: np.random.Generator) -> np.ndarray:
 
 
 def _wire(rng: np.random.Generator) -> np.ndarray:
-    """Points along a rod or a bent wire, as x + iy."""
+    """Points along a rod or a bent wire, as x + iy. One near its middle is at 0."""
     turns = rng.normal(0, rng.choice(_CURLS), _WIRE_LINKS)
     if rng.random() < _RINGS:
         turns = np.full(_WIRE_LINKS, 2 * np.pi / (_WIRE_LINKS - 1))
     turns[rng.integers(_WIRE_LINKS, size=rng.choice(_KINKS))] += rng.normal(1.6, 0.4)
-    return np.exp(1j * turns.cumsum()).cumsum() * log_uniform(rng, *_WIRE_LENGTHS) / _WIRE_LINKS
+    path = np.exp(1j * turns.cumsum()).cumsum() * log_uniform(rng, *_WIRE_LENGTHS) / _WIRE_LINKS
+    return path - path[np.abs(path - path.mean()).argmin()]
 
 
 def large_shape(

@@ -62,6 +62,38 @@ def objects(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[obje
         yield row
 
 
+def needles(detector: XrayDetector, samples: list[Sample]) -> Iterator[list[object]]:
+    """Needles that lie along a long edge of the goods, such as a seam or the wall of a box."""
+    rng = np.random.default_rng(0)
+    places = [[_long_edge(sample.pixels, rng) for _ in range(2)] for sample in samples]
+    for length in (30, 80, 200):
+        row: list[object] = [f"{length} px"]
+        for number, transmission in enumerate((0.4, 0.1)):
+            found = 0
+            for sample, own in zip(samples, places, strict=True):
+                at, along = own[number]
+                ends = [np.round(at + side * length / 2 * along).astype(int) for side in (-1, 1)]
+                line = cv2.line(0 * sample.pixels, *ends, 255, rng.integers(2, 5), cv2.LINE_AA)
+                passed = transmission ** cv2.GaussianBlur(line / np.float32(255), (0, 0), 0.6)
+                flagged = findings(detector, np.round(sample.pixels * passed).astype(np.uint8))
+                near = cv2.dilate(line, np.ones((15, 15)))
+                centres = (np.int_(each.centre) for each in flagged or ())
+                found += flagged is None or any(near[y, x] for x, y in centres)
+            row.append(found)
+        yield row
+
+
+def _long_edge(scan: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """An x, y on one of the straightest strong edges, and the unit vector along it."""
+    down, across = np.gradient(cv2.GaussianBlur(np.log1p(scan, dtype=np.float32), (0, 0), 1))
+    doubled = (down - 1j * across) ** 2
+    around = cv2.blur(doubled.real, (21, 21)) + 1j * cv2.blur(doubled.imag, (21, 21))
+    strength = np.minimum(abs(around), abs(doubled))
+    y, x = rng.choice(np.argwhere(strength > np.quantile(strength, 0.98)))
+    angle = np.angle(around[y, x]) / 2
+    return np.array([x, y]), np.array([np.cos(angle), np.sin(angle)])
+
+
 def _through_product(spoil: Callable[..., np.ndarray], axis: int, *more: int) -> Spoil:
     """`spoil` from the line through the middle of the product."""
 
@@ -170,6 +202,8 @@ def report(detector: XrayDetector, backgrounds: list[Sample], samples: list[Samp
             *(f"{each:.0%} transmission" for each in TRANSMISSIONS),
         ]
         table(header, objects(detector, backgrounds))
+        header = ["Needles along an edge", "40% transmission", "10% transmission"]
+        table(header, needles(detector, backgrounds))
         header = ["Fault", "Stopped", "Objects found with no checks", "Found or stopped"]
         table(header, by_degree(detector, samples))
 

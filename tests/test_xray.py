@@ -6,13 +6,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage.measure import regionprops
 
 import pickglass
 from pickglass.models import networks
 from pickglass.models.networks import folds_by_scan
 from pickglass.models.xray.default.augmentation import augment
 from pickglass.models.xray.default.decide import merge
-from pickglass.models.xray.default.mining import Miner
+from pickglass.models.xray.default.mining import LABELLED, UNSURE, Miner
 from pickglass.models.xray.default.network import REACH, CropClassifier
 from pickglass.models.xray.default.overlays import Overlays
 from pickglass.models.xray.default.peaks import find_peaks
@@ -24,7 +25,7 @@ from pickglass.models.xray.places import cut, outline_points
 from pickglass.models.xray.published.filter import OUTCOMES, Filter
 from pickglass.models.xray.published.stack import threshold, threshold_stack
 from pickglass.models.xray.pyramid import DARK, Pyramid
-from pickglass.schemas import Box, InputError, ScanError
+from pickglass.schemas import Box, InputError, Sample, ScanError
 from pickglass.simulate.xray import simulate_xray
 from tests import oracles
 from tests.helpers import XRAY_SIZE, findings, save, write_parquet
@@ -174,6 +175,35 @@ def test_projection_only_darkens_and_says_where():
         for each in plants
     )
     assert not any(kept_clear.holds(*each.box.centre) for each in plants)
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 90, 125])
+def test_some_needles_are_planted_along_the_edges_of_the_goods(degrees):
+    y, x = np.indices((600, 600))
+    across = y * np.cos(np.radians(degrees)) - x * np.sin(np.radians(degrees))
+    seams = cv2.GaussianBlur(np.where(across % 50 < 4, 110, 200).astype("u1"), (0, 0), 1)
+    busy, turns = np.argwhere(seams < 125)[:, ::-1], []
+    for seed in range(4):
+        for plant in project(seams, 255, 40, busy, [], np.random.default_rng(seed))[1]:
+            (shape,) = regionprops(plant.body.astype(int))
+            if shape.axis_major_length > max(5 * shape.axis_minor_length, 20):
+                turns.append((180 - np.degrees(shape.orientation) - degrees) % 180 - 90)
+    assert np.mean(np.abs(turns) < 6) > 0.3  # by chance, it would be a fifteenth
+
+
+def test_a_squeezed_copy_keeps_its_labels_and_sets_no_threshold():
+    scan = np.random.default_rng(0).normal(180, 1, (200, 300)).astype("u1")
+    scan[150:158, 240:248] = 60
+    sample, squeezed = Sample(scan, (Box(240, 150, 8, 8),)), 0
+    for seed in range(8):
+        examples = Miner(255, [0.002] * 3, None, 20, 0, True, (seed,))(0, sample).examples
+        on_object, sure = examples.source == LABELLED, examples.source != UNSURE
+        middles = examples.views[:, 0, 21:26, 21:26].min(axis=(1, 2))
+        assert np.array_equal(middles[sure] < np.log(0.4), on_object[sure])
+        moved = on_object & (np.abs(examples.points - [244, 154]).max(axis=1) > 10)
+        assert np.isneginf(examples.prefiltered[moved]).all()
+        squeezed += moved.any()
+    assert 0 < squeezed < 8
 
 
 def test_what_is_ignored_is_not_mined():

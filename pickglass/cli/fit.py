@@ -123,7 +123,7 @@ def xray(
         float | None, _rate("Default: the share of objects to pass to the CNN. [default: 0.995]", 1)
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=20, help="How long the classifiers train. [default: 1200]")
+        int | None, typer.Option(min=20, help="How long the classifiers train. [default: 1000]")
     ] = None,
     search: Annotated[
         int | None,

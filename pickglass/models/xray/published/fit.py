@@ -35,7 +35,7 @@ class PublishedXrayRecipe:
     """How many random designs to cross-validate beside the standard one."""
     epochs: int | None = None
     """Overrides the design's."""
-    steps: int = 1200
+    steps: int = 1000
     """How long the search for large objects trains, as in the default method."""
     ignore: np.ndarray | None = field(default=None, compare=False, repr=False)
     """bool, the size of a scan: where no object is reported."""

@@ -104,7 +104,8 @@ class _Scene:
         for box in self.boxes:
             near = np.multiply((box.x, box.y), size) // before
             far = -(-np.multiply((box.x + box.width, box.y + box.height), size) // before)
-            boxes.append(Box(*near.tolist(), *(far - near).tolist(), box.label))
+            (x, y), (width, height) = near.tolist(), (far - near).tolist()
+            boxes.append(Box(x, y, width, height, box.label))
         grey, ignore = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA), self.ignore
         if ignore is not None:
             ignore = cv2.resize(ignore * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0

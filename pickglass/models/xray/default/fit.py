@@ -164,7 +164,8 @@ class DefaultXrayRecipe:
             if len(best := best_prefiltered(examples, source))
         )
         clean = np.sort(examples.prefiltered[examples.source == CLEAN])[::-1]
-        return float(max(for_recall, *clean[self.crops * len(mined) :][:1], -np.inf))
+        lowest = np.finfo(np.float32).min  # peaks of tiles and squeezed copies are below even this
+        return float(max(for_recall, *clean[self.crops * len(mined) :][:1], lowest))
 
 
 def _floors(white: int, _: int, sample: Sample) -> list[float]:

@@ -177,20 +177,25 @@ class Condition:
             excess, reason = self._weave_mismatch(beyond, measured.signature)
         if excess > (_GROSS if flagged else 1):  # just past a limit, it is for review
             return [*found, Finding.whole_frame(frame.shape, reason, min(excess**2, TOP_SCORE))]
-        found = found + self._broad_defect(frame, residual.light, found, measured)
+        found = found + self._broad_defect(frame, residual.light, found, measured, beyond)
         if excess > 1:  # a defect must not get it through a threshold that would stop it otherwise
             worst, *others = sorted(found, key=lambda each: -each.score)
             return [replace(worst, score=max(worst.score, excess**2)), *others]
         return found
 
     def _broad_defect(
-        self, frame: Frame, light: np.ndarray, found: list[Finding], measured: Measurements
+        self,
+        frame: Frame,
+        light: np.ndarray,
+        found: list[Finding],
+        measured: Measurements,
+        beyond: dict[str, float],
     ) -> list[Finding]:
         """A defect that is too broad for the filters, found by its boundary or by its shadow.
 
         The filters may have flagged a corner of it, so a boundary counts if it runs on beyond that.
         """
-        flagged, beyond = [each for each in found if each.score >= 1], self._beyond(measured)
+        flagged = [each for each in found if each.score >= 1]
         for name, (label, floor, steady, other) in _STEPS.items():
             if beyond[name] > (limit := self._limit(steady, other)):
                 steps = measured.steps[name]
@@ -199,8 +204,7 @@ class Condition:
                     return [bounded_area(frame, steps, label, float(excess))]
         least = _SHADOW / 2 if beyond["darkest"] < -_DARKENED else _SHADOW
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
-        depth = self.ranges["shadow"][1] + beyond["shadow"]  # or less, if it is within the range
-        if not flagged and depth > limit:
+        if not flagged and (depth := measured.values["shadow"]) > limit:
             return [frame.finding_where(shadows(light), "stain", depth / limit)]
         return []
 

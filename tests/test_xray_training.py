@@ -118,6 +118,21 @@ def test_thresholds_meet_both_targets_or_hold_the_one_asked_for():
     assert 1 < missed**2 == pytest.approx(false, rel=0.1)
 
 
+def test_a_few_clean_scans_do_not_raise_the_threshold_over_plain_objects():
+    planted = np.random.default_rng(0).normal(9, 2, 1000)
+
+    def rates(scans, spread):
+        """The share of objects missed, and the false findings a scan that the true tail gives."""
+        false = -3 - spread * np.log((np.arange(4 * scans) + 0.5) / (4 * scans))
+        scores = Scores(planted, false, scans)
+        review, _ = scores.choose(0.01, scores.affordable(0.006), "false findings")
+        return (planted < review).mean(), 4 * np.exp((-3 - review) / spread)
+
+    assert rates(12, 2)[0] == pytest.approx(0.1, abs=0.01)  # 0.006 a scan would miss two thirds
+    assert rates(12, 4)[1] == pytest.approx(1 / 12, rel=0.2)
+    assert rates(2000, 2)[1] == pytest.approx(0.006, rel=0.2)  # so many scans do show the rate
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_augmentation_moves_each_box_with_its_object(seed):
     views = np.zeros((64, 2, 46, 46), np.float32)

@@ -91,7 +91,10 @@ class DefaultXrayRecipe:
         min_logit = self._min_logit(examples, mined)
         scores = out_of_fold(examples, mined, outputs, min_logit, planted)
         targets = self.miss_rate or MISS_RATE, self.false_findings or FALSE_FINDINGS
-        review, reject = scores.choose(targets[0], _SMALL_SHARE * targets[1], self._held(planted))
+        small = _SMALL_SHARE * targets[1]
+        if planted and not self.false_findings:
+            small = scores.affordable(small)
+        review, reject = scores.choose(targets[0], small, self._held(planted))
         figures = expectations(examples, mined, scores, min_logit, review, planted)
         large = fit_large(scanner, samples, self.steps, targets[1], self.seed, progress)
         model = DefaultXrayDetector(
@@ -105,7 +108,7 @@ class DefaultXrayRecipe:
         return Fitted(
             model,
             Thresholds(1.0, float(to_score(reject, review))),
-            describe(figures, targets[0], _SMALL_SHARE * targets[1]),
+            describe(figures, targets[0], small),
             figures,
         )
 

@@ -10,6 +10,7 @@ MISS_RATE, FALSE_FINDINGS = 0.01, 0.015
 _TAIL = 12  # the most extreme scores are too few to read a rate from, so their trend is used
 _FURTHEST = 16  # times their budget that false findings may reach, unless the miss rate is held
 _STEEPEST_TAIL = 0.25  # logits over which that trend may fall by a factor of e, at the least
+_MOST_PLANTED_MISSED = 0.1  # beyond this share, plain objects are missed as well as faint ones
 
 LOGIT_STEP = 0.02
 """The spacing of the thresholds that are tried."""
@@ -53,6 +54,15 @@ class Scores:
     false: np.ndarray
     """Each finding on no object."""
     scans: int
+
+    def affordable(self, false_findings: float) -> float:
+        """The false findings a scan to aim for, when the objects are planted ones.
+
+        A rate of less than one in all of the scans is only a guess from the trend of the scores.
+        It is not pursued at the price of missing plain objects.
+        """
+        level = np.quantile(self.objects, [_MOST_PLANTED_MISSED], method="lower")
+        return max(false_findings, min(float(exceeding(self.false, level)[0]), 1) / self.scans)
 
     def choose(
         self, miss_rate: float, false_findings: float, hold: str | None

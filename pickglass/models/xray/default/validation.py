@@ -114,7 +114,8 @@ def describe(figures: dict[str, Any], miss_rate: float, false_findings: float) -
         if figures[key] > target
     ]
     met = (
-        f"Both were met: {miss_rate:.1%} missed and {false_findings:g} false small findings a scan."
+        f"Both were met: {miss_rate:.1%} missed and "
+        f"{false_findings:.2g} false small findings a scan."
     )
     return [
         Step("Filter", cheap.format(**figures)),

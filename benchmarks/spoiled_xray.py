@@ -94,7 +94,7 @@ def _long_edge(scan: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
     return np.array([x, y]), np.array([np.cos(angle), np.sin(angle)])
 
 
-def _through_product(spoil: Callable[..., np.ndarray], axis: int, *more: int) -> Spoil:
+def _through_product(spoil: Callable[..., np.ndarray], axis: int, *more: float) -> Spoil:
     """`spoil` from the line through the middle of the product."""
 
     def apply(scan: np.ndarray) -> np.ndarray:
@@ -161,11 +161,16 @@ def faults() -> Iterator[tuple[str, Spoil]]:
         )
         yield f"{line} end in the middle", _through_product(spoilers.cut_short, axis)
         yield f"an eighth of the {line} lost", _through_product(_with_lost_lines, axis)
+        for gain in (1.6, 7):
+            surge = _through_product(spoilers.with_surge, axis, 40, gain)
+            yield f"a surge to {gain} times over some {line}", surge
         for share in (0.75, 0.5):
             yield f"{line} squeezed to {share:.0%}", partial(_squeezed, axis=axis, share=share)
     for gain in (1.3, 1.5, 2):
         yield f"{gain} times the exposure", lambda scan, gain=gain: cv2.multiply(scan, gain)
     yield "a white tile, a quarter of the height", _with_white_tile
+    for side in (3, 5, 9):
+        yield f"a median filter of {side} px", partial(cv2.medianBlur, ksize=side)
     for sigma in (0.5, 0.7, 1, 2, 4):
         yield f"blur of {sigma} px", partial(spoilers.blurred, sigma=sigma)
     for sigma in (0.7, 1, 1.5, 2):

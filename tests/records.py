@@ -26,10 +26,10 @@ def frame(number, found=None, brightness=0.6, **columns):
     return record | {"verdict": verdict, "inspected_area": SIDE**2, "detail": detail}
 
 
-def stored_run(folder, records, method="default", line_width=None):
+def stored_run(folder, records, method="default", **card):
     """A complete run with its report. Its parts are of three records."""
     run = Run(str(folder))
-    model = {"name": "m", "kind": "fabric", "method": method, "line_width": line_width}
+    model = {"name": "m", "kind": "fabric", "method": method, **card}
     model |= {"thresholds": {"review": 1, "reject": 1}}
     run.begin(
         {"m": model | {"vitals": dict.fromkeys(IMAGE_STATISTICS, (0.6, 0, 1))}}, {"m"}, "audit", []

@@ -12,6 +12,7 @@ import pickglass
 from pickglass.schemas import ScanError
 from pickglass.schemas.candidates import paint
 from pickglass.simulate.fabric import BACKGROUNDS, PERIODS, background, simulate_fabric
+from pickglass.simulate.spoilers import with_soft_stain
 from tests.helpers import findings, fit_arrays, real_scans
 from tests.helpers import style_model as model
 
@@ -127,6 +128,13 @@ def test_cloth_may_wander_and_slant(seed, behind, turns, shift, slant):
 def test_a_tear_in_the_edge_is_found(seed, behind, turns, depth, row):
     tear = depth - 1.5 * np.abs(ROWS - row) > COLUMNS - 100
     assert found_on_web(web(seed, behind, gone=tear), behind, turns)[1][tear].any()
+
+
+@given(seeds, behinds, turns, st.integers(60, 130), st.integers(90, 166))
+def test_a_soft_stain_on_the_selvedge_is_found(seed, behind, turns, width, row):
+    sound = web(seed, behind)
+    stained = np.where(COLUMNS > 103, with_soft_stain(sound, (125, row), width, 0.4), sound)
+    assert found_on_web(stained, behind, turns)[1][row - 10 : row + 10, 115:150].any()
 
 
 def test_a_small_tear_that_shows_a_roller_of_the_cloths_own_shade():

@@ -159,6 +159,13 @@ def test_a_broad_soft_stain(seed, pattern, width, darkening, x):
     assert any(each.holds(x, 128) for each in findings(style_model(pattern), frame))
 
 
+@given(seeds, patterns, st.integers(200, 300), st.integers(250, 518))
+def test_a_broad_soft_bleached_area(seed, pattern, width, x):
+    frame = simulate_fabric(seed, pattern, shape=(512, 768)).pixels
+    frame = spoilers.with_soft_stain(frame, (x, 256), width, -0.35)
+    assert any(each.holds(x, 256) for each in findings(style_model(pattern), frame))
+
+
 def test_several_references_of_an_area_camera_tell_another_weave():
     def frames(style, count):
         paths = sorted(real_scans("weaves").glob(f"{style}/good/*"))[:count]

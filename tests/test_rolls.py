@@ -99,6 +99,17 @@ def test_a_defect_in_a_narrow_strip_still_scores(tmp_path):
     assert (roll["grade"], roll["points"]) == ("incomplete", 1)
 
 
+@pytest.mark.parametrize(("cloth", "grade"), [(1.1 * SIDE, "incomplete"), (SIDE, "accept")])
+def test_a_narrower_strip_is_whole_only_if_it_lost_no_cloth(tmp_path, cloth, grade):
+    roll = graded(tmp_path, [frame(0), frame(1)], line_width=1.1 * SIDE, cloth_width=cloth)
+    assert roll["grade"] == grade
+
+
+def test_a_frame_with_a_mistyped_scale_covers_no_gap(tmp_path):
+    roll = graded(tmp_path, [frame(0), frame(1, mm_per_pixel=10.0), frame(11)])
+    assert (roll["grade"], unseen(roll)) == ("incomplete", [(250, 2750, "not inspected")])
+
+
 def test_a_frame_that_shows_part_of_the_width_leaves_the_rest_unseen(tmp_path):
     narrow = frame(1) | {"inspected_area": 100 * SIDE}
     roll = graded(tmp_path, [frame(0), narrow, frame(2)])

@@ -19,7 +19,7 @@ def test_any_change_of_the_pixels_changes_their_hash():
     assert len({pixel_hash(each) for each in (pixels, pixels.copy(), *others)}) == 1 + len(others)
 
 
-def test_neighbours_are_of_one_roll_and_model_and_controls_are_never_stuck(tmp_path):
+def test_repeats_are_of_one_roll_and_model_and_controls_are_never_stuck(tmp_path):
     def row(number, pixels, **columns):
         record = frame(number, **columns)
         record["detail"]["pixel_hash"] = pixels
@@ -42,9 +42,18 @@ def test_neighbours_are_of_one_roll_and_model_and_controls_are_never_stuck(tmp_p
     mark_stuck(run)
     assert {name: row["error"] for name, row in items(run).items() if row["error"]} == {
         "2": "stuck camera: it is identical to 0",
-        "7": "stuck camera: it is identical to 6",
+        "6": "stuck camera: it is identical to 0",
+        "7": "stuck camera: it is identical to 0",
         "9": "stuck camera: it is identical to 8",
     }
+
+
+def test_a_camera_that_cycles_its_old_buffers(tmp_path):
+    rows = [frame(number) for number in range(7)]
+    for row, pixels in zip(rows, "abcabca", strict=True):
+        row["detail"]["pixel_hash"] = pixels
+    mark_stuck(run := stored_run(tmp_path, rows))
+    assert [name for name, row in items(run).items() if row["error"]] == ["3", "4", "5", "6"]
 
 
 @pytest.mark.long

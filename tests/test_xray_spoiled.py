@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import pickglass
 from pickglass.models.fields import smooth_field
+from pickglass.models.xray.focus import speckle
 from pickglass.models.xray.places import conclude
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.scanner import Scanner, Survey
@@ -179,6 +181,24 @@ def test_overexposure_on_a_line_whose_belt_is_mostly_white(gain, error):
         return cv2.multiply(carton(seed), more * 255 / 240)  # which leaves a fifth of the belt grey
 
     assert cause(exposed(100, gain), learn(map(exposed, range(12)))) == error
+
+
+@given(seeds, axes, shares, st.integers(20, 60), st.floats(2.5, 8))
+def test_a_band_that_a_surge_has_burnt_out(seed, axis, share, reach, gain):
+    scan = spoilers.with_surge(garment(seed), axis, share * SHAPE[axis], reach, gain)
+    assert cause(scan) in ("dead lines", "saturated")
+
+
+@given(seeds, st.sampled_from([3, 5, 7]))
+def test_a_filter_that_keeps_edges_and_removes_specks(seed, side):
+    assert any_cause(cv2.medianBlur(garment(seed), side)) in ("smoothed", "out of focus")
+
+
+def test_speckle_is_the_distance_from_a_running_median():
+    scan = np.random.default_rng(0).integers(0, 200, (30, 40), np.uint8)
+    along = [np.abs(scan - ndimage.median_filter(scan * 1.0, 7, axes=[axis])) for axis in (0, 1)]
+    expected = along[0][3:-3].mean() + along[1][:, 3:-3].mean()
+    assert speckle(Pyramid.of(scan, 255), 255) == pytest.approx(expected, abs=0.06)
 
 
 def test_sound_cartons_are_not_stopped():

@@ -1,4 +1,4 @@
-"""Telling a stuck camera: a frame with the very pixels of the one before it."""
+"""Telling a stuck camera: a frame with the very pixels of an earlier one."""
 
 import hashlib
 from collections import deque
@@ -49,8 +49,7 @@ class Frame(NamedTuple):
 def repeats(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Frame]]:
     """Each frame that repeats the one before it, with the first frame that had those pixels.
 
-    `frames` are sorted by roll and model, and then along the roll. The first frame's own file,
-    listed again, is no repeat.
+    `frames` are sorted by roll and model. The first frame's own file, listed again, is no repeat.
     """
     for _, alike in groupby(frames, lambda frame: (frame.roll, frame.model, frame.pixel_hash)):
         first = next(alike)

@@ -27,7 +27,7 @@ _COLUMNS = [
 
 
 def mark_stuck(run: Run) -> dict[str, Any]:
-    """Make an error of each frame that repeats the one before it on its roll.
+    """Make an error of each frame that repeats an earlier one on its roll.
 
     Rows with no roll may be copies that someone made, so they keep their verdicts. Returns the
     `count` of those, and the first `items`.
@@ -44,7 +44,7 @@ def mark_stuck(run: Run) -> dict[str, Any]:
 
 
 def _repeated_goods(run: Run) -> Iterator[tuple[Frame, Frame]]:
-    """Each frame that repeats the goods before it, or a control that came between; with that."""
+    """Each frame that repeats earlier goods, or an earlier control; with that."""
     with closing(sqlite3.connect("")) as db:  # sorted on disk, so that memory stays flat
         db.execute(f"CREATE TABLE frames ({', '.join(Frame._fields)}, position, frame, row)")
         for records in run.records([*_COLUMNS, "detail.height"]):
@@ -56,7 +56,9 @@ def _repeated_goods(run: Run) -> Iterator[tuple[Frame, Frame]]:
 
 def _in_order(db: sqlite3.Connection, among: str) -> Iterator[Frame]:
     query = f"SELECT {', '.join(Frame._fields)} FROM frames WHERE {among}"
-    return map(Frame._make, db.execute(f"{query} ORDER BY roll, model, position, frame, row"))
+    # On a roll, all frames with the same pixels come together: a camera may cycle its old buffers.
+    order = "roll, model, iif(roll IS NULL, NULL, pixel_hash), position, frame, row"
+    return map(Frame._make, db.execute(f"{query} ORDER BY {order}"))
 
 
 def _frames(records: pa.Table) -> Iterator[tuple[Any, ...]]:

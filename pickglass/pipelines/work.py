@@ -60,7 +60,8 @@ class Audit:
         for model in map(self.store.model, names):
             card = {key: model.card[key] for key in ("format", "kind", "method", "thresholds")}
             card |= {"name": model.name, "names": [], "vitals": model.card["fit"]["vitals"]}
-            card["line_width"] = model.card["fit"]["figures"].get("line_width")
+            figures = model.card["fit"]["figures"]
+            card |= {key: figures.get(key) for key in ("line_width", "cloth_width")}
             card |= {"range": model.value_range} if model.value_range else {}
             cards.setdefault(model.sha256, card)["names"].append(model.name)
         available = set(self.store.hashes.values())

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import inf
 
 import pyarrow.compute as pc
 
@@ -21,6 +22,8 @@ _COLUMNS = (
     *("roll", "position_mm", "frame", "mm_per_pixel", "roll_length_mm", "shipment"),
 )
 _WHOLE = 0.8  # a frame with under this share of the usual width or length shows only part of it
+_WHOLE_LINE = 0.96  # the same, for a line camera's scan beside its references
+_OTHER_SCALE = 2  # a frame this many times the usual width has a wrong `mm_per_pixel`
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +49,7 @@ class Frame:
     width: float = 0.0
     """Of the cloth that was inspected."""
     line_share: float = 1.0
-    """The scan's width over that of the model's references, if they came from a line camera."""
+    """The scan's width, or its cloth's if that gives more, over a line camera's references'."""
     findings: tuple[Patch, ...] = ()
     """From the frame's own top row, each with its `Source`."""
     unreviewed: bool = False
@@ -91,13 +94,12 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
         left, right = record["detail"].get("sides") or (0, record["detail"]["width"])
         findings = grading.within(findings, scale * left + edge, scale * right - edge)
     width = scale * row["inspected_area"] / row["height"]
-    line_width = standing.models[row["model_sha256"]].get("line_width")
     decision = items.decisions[place] if items.decision(place) else None
     basis = basis_of(record) if record else None
     return Frame(
         *at,
         width=width,
-        line_share=row["width"] / line_width if line_width else 1.0,
+        line_share=_line_share(row, standing.models[row["model_sha256"]]),
         findings=tuple(findings),
         unreviewed=unreviewed,
         basis=basis,
@@ -105,16 +107,25 @@ def _frame(row: Record, items: Items, place: int, standing: Standing) -> Frame:
     )
 
 
+def _line_share(row: Record, card: Record) -> float:
+    if not card.get("line_width"):
+        return 1.0
+    cloth = row["inspected_area"] / row["height"] / (card.get("cloth_width") or inf)
+    return max(row["width"] / card["line_width"], cloth)
+
+
 def whole_width(frames: list[Frame]) -> list[Frame]:
-    """The frames, with those that show only part of the width marked as not inspected."""
+    """The frames, with those that are not of the roll's width marked as not inspected."""
     usual = statistics.median([frame.width for frame in frames if frame.width] or [0.0])
 
-    def partial(frame: Frame) -> bool:
+    def other_width(frame: Frame) -> bool:
         # A defect, such as missing width, may be why a whole scan shows less cloth than most.
         less_cloth = 0 < frame.width < _WHOLE * usual and not frame.findings
-        return less_cloth or frame.line_share < _WHOLE
+        return less_cloth or frame.line_share < _WHOLE_LINE or frame.width > _OTHER_SCALE * usual
 
-    return [replace(frame, cause=NOT_INSPECTED) if partial(frame) else frame for frame in frames]
+    return [
+        replace(frame, cause=NOT_INSPECTED) if other_width(frame) else frame for frame in frames
+    ]
 
 
 def laid_out(frames: list[Frame], usual: float) -> list[tuple[Frame, Stretch]]:

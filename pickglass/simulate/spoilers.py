@@ -92,6 +92,12 @@ def ghosted(scan: np.ndarray, axis: int, shift: int) -> np.ndarray:
     return cv2.addWeighted(scan, 0.5, np.roll(scan, shift, axis), 0.5, 0)
 
 
+def with_surge(scan: np.ndarray, axis: int, line: int, reach: float, gain: float) -> np.ndarray:
+    """A surge of the tube: the brightness swells to `gain` times at `line`, over `reach` lines."""
+    swell = 1 + (gain - 1) * np.exp(-(((np.arange(scan.shape[axis]) - line) / reach) ** 2))
+    return _bytes(scan * np.expand_dims(swell, 1 - axis))
+
+
 def cut_short(scan: np.ndarray, axis: int, length: int) -> np.ndarray:
     """Keep only the first `length` lines."""
     return scan.take(np.arange(length), axis)

@@ -24,6 +24,8 @@ _DISCOUNT, _MOST_HALVINGS = 0.15, 1.5  # for each halving of the strength below 
 _PRODUCT = 0.9  # of the belt's level: a darker pixel shows the product
 _NOISE_ROWS, _ANISOTROPY_ROWS = 32, 16  # about how many are sampled
 _NOISE_FEWEST, _ANISOTROPY_FEWEST = 50, 200  # pixels of product; with fewer, nothing is said
+_SPECKLE_LINES, _SPECKLE_SAMPLES = 24, 400  # about how many each way; and pixels along each
+_ROUNDING = 0.05  # grey levels, added so that a scan with no speckle at all has a finite measure
 _CLIP = 3  # times their mean, at which differences are cut off, so that edges count for little
 
 
@@ -163,6 +165,40 @@ def noise_anisotropy(pyramid: Pyramid, belt: float) -> float:
     curvatures = np.diff(middle, 2, axis=1), (above + below - 2 * middle)[:, 1:-1]
     least, most = sorted(float(_clipped_mean(each[inside])) + 1e-3 for each in curvatures)
     return most / least
+
+
+def speckle(pyramid: Pyramid, belt: float) -> float:
+    """How far the product's pixels lie from the median of the 7 around them, in grey levels.
+
+    That is what a filter that keeps edges takes away, with any speck or needle. It is the mean
+    along rows plus that along columns, or 0 if too little product shows.
+    """
+    grey, total = pyramid.images[0], _ROUNDING
+    for lines in (grey, grey.T):
+        down, across = len(lines) // _SPECKLE_LINES, lines.shape[1] // _SPECKLE_SAMPLES
+        departure, count = _from_medians(lines[:: max(down, 1)], max(across, 1), _PRODUCT * belt)
+        if count < _NOISE_FEWEST:
+            return 0.0
+        total += departure / count
+    return total
+
+
+@kernel()
+def _from_medians(lines: np.ndarray, step: int, product: float) -> tuple[float, int]:
+    """The sum of those distances at every `step` pixels where the level is below `product`."""
+    total, count, window = 0.0, 0, np.empty(7, np.int32)
+    for line in lines:
+        for x in range(0, len(line) - 6, step):
+            if line[x + 3] >= product:
+                continue
+            for k in range(7):
+                window[k] = line[x + k]
+            for turn in range(7):  # sorts it with no branches, by swapping neighbours
+                for k in range(turn % 2, 6, 2):
+                    pair = window[k], window[k + 1]
+                    window[k], window[k + 1] = min(pair), max(pair)
+            total, count = total + abs(line[x + 3] - window[3]), count + 1
+    return total, count
 
 
 def _clipped_mean(differences: np.ndarray) -> np.floating:

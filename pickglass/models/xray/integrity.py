@@ -7,7 +7,7 @@ import numpy as np
 
 from pickglass.models import image_statistics
 from pickglass.models.repeats import longest_run
-from pickglass.models.xray.focus import Focus, focus, noise_anisotropy, noise_level
+from pickglass.models.xray.focus import Focus, focus, noise_anisotropy, noise_level, speckle
 from pickglass.models.xray.lines import Lines
 from pickglass.models.xray.pyramid import Pyramid
 from pickglass.models.xray.splices import jump, splice
@@ -22,6 +22,7 @@ type Faults = dict[str, tuple[float, str]]
 _LINE_LIMITS = {
     "dead": (0, 1.0),  # lines that show nothing
     "repeated": (4, 1.5),  # lines that are copies of others
+    "burnt": (12, 1.5),  # how much whiter a band through the product is than the bare belt
     "break": (0.65, 1.15),  # the product's thickness where it ends abruptly, over the usual
     "edge": (0.45, 1.15),  # the same at the frame's edge
     "stub": (0.0, 1.2),  # `break` over the share of the lines that show the product
@@ -39,6 +40,7 @@ _LIMITS = _LINE_LIMITS | {
     "softness": (2.15, 1.28),
     "streak": (2.5, 1.8),
     "veil": (0.4, 1.75),  # the share of the beam that passes the darkest parts
+    "denoised": (0.0, 2.3),  # the belt's level over the mean `speckle`
 }
 # These are measured only where the product is broad enough.
 _BANDS = ("jump", "splice", "stutter", "smooth", "straight", "echo")
@@ -48,6 +50,7 @@ _NEEDS_TRAINING = (
     "tile",
     *_BANDS,
     "veil",
+    "denoised",
     "blur",
     "smear",
     "softness",
@@ -55,7 +58,7 @@ _NEEDS_TRAINING = (
     "noise",
 )
 
-LIKE_AN_OBJECT = ("seam", "tile", *_BANDS)
+LIKE_AN_OBJECT = ("seam", "tile", *_BANDS, "denoised")
 """The faults that a large object mimics: by a straight edge, a featureless inside or a mesh."""
 
 # Goods that keep clear of the frame are allowed less than the lowest limit for "edge": the first
@@ -110,6 +113,10 @@ def faults(pyramid: Pyramid, belt: float, ignore: np.ndarray | None) -> Faults:
             "out of focus: its noise is smeared in one direction",
         ),
         "veil": (passed, f"faint: {passed:.0%} of the beam passes even its darkest parts"),
+        "denoised": (
+            belt / detail if (detail := speckle(pyramid, belt)) else 0.0,
+            "smoothed: it has lost its finest detail, as under a filter for noise",
+        ),
     }
     # A scan that is far out of focus both ways has lost its noise, and looks stalled or dead too.
     # Heavy noise on the belt looks like goods at the frame's edge.
@@ -146,6 +153,7 @@ def _line_faults(grey: np.ndarray, belt: float, ignore: np.ndarray | None, line:
         "edge": (overhang, f"cut off: the product runs out of the frame at {line} {side}"),
         "break": (abrupt, f"{broken} at {line} {place}"),
         "stub": (stub, f"{broken} at {line} {place}"),
+        "burnt": band(lines.burnt, "dead lines: a band is burnt out to white"),
         "still": (still / len(breaks), standing),
         "seam": (int(lines.seams.max()), f"dead lines: the picture jumps at {line} {seam}"),
         "tile": band((int(tiles.max()), int(tiles.argmax())), "dead lines: a blank tile ends"),
@@ -162,7 +170,7 @@ def _learned(name: str, values: list[float]) -> float:
     """A measure's limit, from its `values` on the training scans."""
     kind = name.partition(" ")[0]
     usual, most, high = np.quantile(values, [0.5, 0.9, 0.99], method="lower").tolist()
-    if kind in (*_ADDED, *_BANDS, "softness") and not usual:
+    if kind in (*_ADDED, *_BANDS, "softness", "denoised") and not usual:
         return _NO_LIMIT  # these goods show too little to tell by
     if kind in _ADDED:
         grown = np.hypot(most * (_NOISIER if kind == "noise" else 1), _ADDED[kind])

@@ -33,6 +33,8 @@ _RUN = 8  # further lines that must show the product, for its thickness at an en
 _BAND = 17  # lines that `Grain` judges together: a band of 20, without its rims
 _BOW, _DRIFT = 4, 5  # lines to either side that are compared, for those two fields of `Grain`
 _LEAST_GRAIN = 1e-3  # grey levels, added so that a band with none has a finite measure
+_BURNT_LINES, _FEW = 9, 2  # lines that are judged together; and samples added to each count of them
+_INNER = 0.05, 0.95  # the shares of the product's attenuation that lie before and after its ends
 _ECHO_LAGS = 6, 40  # lines. Closer ones are alike through blur, and each further one takes time
 _ECHO_LINES = 256  # around the product's middle. A ghost is everywhere, so these are enough
 
@@ -215,6 +217,24 @@ class Lines:
         return float(correlations.max()), int(correlations.argmax())
 
     @property
+    def burnt(self) -> tuple[float, int]:
+        """How far a band through the product is burnt out, as by a surge of the tube; and where.
+
+        That is the odds that its belt is white, over those where the bare belt is whitest.
+        """
+        if not len(shown := np.flatnonzero(self.shown)):
+            return 0.0, 0
+        white, bare = (
+            np.convolve(each, np.ones(_BURNT_LINES), "same") + _FEW
+            for each in _bare_samples(self.depths, self.depths.min())
+        )
+        odds, total = white / bare, np.cumsum(self.attenuation * self.shown)
+        first, last = total.searchsorted(np.multiply(_INNER, total[-1]))
+        usual = np.sort(np.concatenate([odds[: shown[0]], odds[shown[-1] :]]))
+        line = first + odds[first : last + 1].argmax()
+        return float(odds[line] / max(usual[int(_INNER[1] * len(usual))], 1)), int(line)
+
+    @property
     def extent(self) -> float:
         """The share of the lines that show the product."""
         return float(np.mean(self._relative > _SHOWS_PRODUCT))
@@ -269,6 +289,19 @@ def _grain(levels: np.ndarray, depths: np.ndarray) -> np.ndarray:
         shown = max(shown, np.float32(1))
         found[0, y], found[1, y] = step / shown, drift / shown
         found[2, y], found[3, y] = kink / shown, bow / shown
+    return found
+
+
+@kernel(fastmath=True)
+def _bare_samples(depths: np.ndarray, white: float) -> np.ndarray:
+    """int (2, rows): how many samples have the attenuation `white`; and how many more are belt."""
+    found = np.zeros((2, len(depths)), np.int32)
+    for y in range(len(depths)):
+        clipped = bare = np.int32(0)
+        for x in range(depths.shape[1]):
+            clipped += np.int32(depths[y, x] <= white)
+            bare += np.int32(white < depths[y, x] <= np.float32(_PRODUCT))
+        found[0, y], found[1, y] = clipped, bare
     return found
 
 

@@ -33,7 +33,7 @@ class Checked:
     opaque: list[Finding]
     """Its opaque and blank areas."""
     seam_error: str | None = None
-    """Set if the picture steps along a line, as where lines were lost, or a band has no detail.
+    """Set if the picture steps along a line, as where lines were lost, or has lost its detail.
 
     A large flat object looks so too, so this is raised only if none is flagged.
     """

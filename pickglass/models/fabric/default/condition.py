@@ -10,7 +10,7 @@ from pickglass.models.fabric.default.boundaries import apart_from, bounded_area,
 from pickglass.models.fabric.default.detail import Detail, block_detail, burnt_share, measure_detail
 from pickglass.models.fabric.default.frame import COLOUR_FLOOR, Frame
 from pickglass.models.fabric.default.residual import Residual
-from pickglass.models.fabric.default.shading import shadows
+from pickglass.models.fabric.default.shading import glare, shadows
 from pickglass.models.fabric.default.signature import KnownWeaves, similarity
 from pickglass.models.fabric.default.texture import Texture
 from pickglass.models.fabric.lines import copied_share
@@ -19,7 +19,7 @@ from pickglass.schemas import Finding
 from pickglass.schemas.inspection import TOP_SCORE
 
 _TEXTURE = ("fine", "weakest", "floor", "pitch", "contrast", "sharpness", "peaks", "grain_down")
-_LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow", "burnt")
+_LIGHT = ("brightness", "darkest", "uneven", "hue", "shadow", "glare", "burnt")
 # For each kind of boundary: the label of its finding; what is added to its step before the log; and
 # how far that may lie above the references' range, under a steady camera and under any other.
 _STEPS = {"tone_step": ("stain", 0.15, 0.23, 0.32), "texture_step": ("unknown", 1.0, 0.24, 0.38)}
@@ -46,6 +46,9 @@ _SHADOW, _SHADOW_MARGIN = 0.15, 0.6
 # A stain also darkens the frame. Where a third of it is this much darker than any in the
 # references, half the usual shadow is enough.
 _DARKENED = 0.2
+# A bleached area is this much lighter, and lighter than in the references by the second. Strips
+# are exempt: the halves of a line camera may differ as much, and their limit on `uneven` is tight.
+_GLARE, _GLARE_MARGIN = 0.075, 0.04
 
 # Each rule has a measure; how far it may lie outside the references' range, under a steady camera
 # and under any other; and the reason that is reported. A negative limit is below the range.
@@ -100,6 +103,7 @@ class Measurements:
             "uneven": float(np.abs(light - quantile(light, 0.5)).max()),
             "hue": float(np.ptp(hues, axis=0).max() / 2),
             "shadow": float(shadows(light).max()),
+            "glare": float(glare(light).max()),
             "burnt": burnt_share(blocks),
             "seam": float(np.log(residual.seam)),
             "copied": copied_share(frame.cloth),
@@ -191,7 +195,7 @@ class Condition:
         measured: Measurements,
         beyond: dict[str, float],
     ) -> list[Finding]:
-        """A defect that is too broad for the filters, found by its boundary or by its shadow.
+        """A defect that is too broad for the filters, found by its boundary or by its shade.
 
         The filters may have flagged a corner of it, so a boundary counts if it runs on beyond that.
         """
@@ -206,6 +210,9 @@ class Condition:
         limit = max(self.ranges["shadow"][1] + _SHADOW_MARGIN * least, least)
         if not flagged and (depth := measured.values["shadow"]) > limit:
             return [frame.finding_where(shadows(light), "stain", depth / limit)]
+        excess = min(beyond["glare"] / _GLARE_MARGIN, measured.values["glare"] / _GLARE)
+        if not (flagged or frame.is_strip) and excess > 1:
+            return [frame.finding_where(glare(light), "stain", excess)]
         return []
 
     def _limit(self, steady: float, other: float) -> float:

@@ -27,6 +27,8 @@ _STEP_COST, _OFFSET_COST = 0.05, 0.003  # of a sideways step, and of a pixel's o
 _SMOOTHER, _ROUGHER = 2, 0.5  # the weights of lost texture, as in a tear, and of added texture
 _PATCH_BLUR, _SLIT_BLUR = (4, 7), (10, 1.5)  # sigmas inwards and along, for two shapes of damage
 _SLIT_WEIGHT = 0.85  # the narrower blur averages less noise away
+# A soft stain is averaged over a square, and set against the edge this many lines before and after.
+_STAIN_SIDE, _STAIN_APART, _STAIN_WEIGHT = 25, 90, 1.5
 _LIKE_CLOTH = 0.45  # background is cloth if within this share of their usual difference
 _LIKE_BACKGROUND = 0.2  # and the rim is background if within this share of theirs
 _DISTINCT_QUANTILE = 0.6  # so that a single line does not make a selvedge distinct
@@ -132,7 +134,21 @@ class Edge(Memoised):
             cv2.GaussianBlur(damage, (0, 0), inwards, sigmaY=along)
             for inwards, along in (_PATCH_BLUR, _SLIT_BLUR)
         )
-        return np.maximum(patches, _SLIT_WEIGHT * slits)
+        return np.max([patches, _SLIT_WEIGHT * slits, _STAIN_WEIGHT * self._stains], axis=0)
+
+    @property
+    def _stains(self) -> np.ndarray:
+        """Shape (lines, depth): how much darker, or lighter, than both before and after.
+
+        A broad stain moves the median that other damage is measured from. The lighting's slope
+        along the edge gives nothing here.
+        """
+        level = (self._smooth[0] - self._profiles[0])[:, _RIM:]
+        level = cv2.blur(level, (_STAIN_SIDE, _STAIN_SIDE))
+        around = np.pad(level, ((_STAIN_APART, _STAIN_APART), (0, 0)), "edge")
+        before, after = level - around[: len(level)], level - around[-len(level) :]
+        stains = np.maximum(np.minimum(before, after), -np.maximum(before, after))
+        return np.pad(stains, ((0, 0), (_RIM, 0)))
 
     @property
     def _breaks(self) -> np.ndarray:

@@ -191,6 +191,7 @@ class DefaultFabricRecipe:
         }
         if first.is_strip and not first.longer_axis:  # a line camera's lines never change in length
             figures["line_width"] = min(each.edges.shape[0] for each in clean)
+            figures["cloth_width"] = min(each.area / each.edges.shape[1] for each in clean)
         return Fitted(model, thresholds, steps, figures)
 
     def _frame(

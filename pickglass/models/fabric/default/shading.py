@@ -1,4 +1,4 @@
-"""Broad soft stains, which the fit of the lighting would otherwise take for its own."""
+"""Broad soft stains and bleached areas, which the fit of the lighting would take for its own."""
 
 from functools import lru_cache
 
@@ -25,14 +25,24 @@ def shadows(light: np.ndarray) -> np.ndarray:
     Returns:
         The same shape, in log brightness. Above 0 is darker.
     """
+    surface = _lamps_and_lens(light)
+    rest = light - surface
+    darkness = quantile(rest, _UNSTAINED) - rest - _FALL_OFF_ERROR * (surface.max() - surface)
+    return np.minimum(darkness, quantile(darkness, _BROAD))
+
+
+def glare(light: np.ndarray) -> np.ndarray:
+    """As `shadows`, for how much lighter each place is."""
+    rest = light - _lamps_and_lens(light)
+    return np.minimum(rest, quantile(rest, _BROAD)) - quantile(rest, 0.5)
+
+
+def _lamps_and_lens(light: np.ndarray) -> np.ndarray:
     terms, solvers = _surfaces(light.shape)
     shares = solvers[0] @ light.ravel()
     if shares[3] > 0:  # no lens is darker in the middle
         shares = np.append(solvers[1] @ light.ravel(), 0)
-    surface = (terms @ shares).reshape(light.shape)
-    rest = light - surface
-    darkness = quantile(rest, _UNSTAINED) - rest - _FALL_OFF_ERROR * (surface.max() - surface)
-    return np.minimum(darkness, quantile(darkness, _BROAD))
+    return (terms @ shares).reshape(light.shape)
 
 
 @lru_cache(maxsize=64)

@@ -30,7 +30,8 @@ from pickglass.simulate.fabric import (
     plant_defect,
     simulate_fabric,
 )
-from pickglass.storage.images import decode, decode_mask
+from pickglass.storage.images import decode
+from pickglass.storage.masks import decode_mask
 from tests.helpers import findings, fit_arrays, write_parquet
 
 Case = tuple[np.ndarray, list[Sample], int]
@@ -96,7 +97,7 @@ def _patchcore_on_weave(reference: dict, test: list[dict]) -> tuple[int, int, fl
 
     def cloth(row: dict) -> tuple[np.ndarray, tuple[slice, slice]]:
         pixels = cv2.imread(row["image_path"], 0)
-        window = find_cloth(pixels).slices
+        window = find_cloth(pixels)[0].slices
         return pixels[window], window
 
     peer, scores, on_defect = _patchcore(), [], []

@@ -1,7 +1,8 @@
-"""The scripts in `examples/`, and the walk-through."""
+"""The scripts in `examples/` and `benchmarks/`, and the walk-through."""
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -21,6 +22,19 @@ def run_example(*command, **environment):
         check=False,
         env=os.environ | environment,
     )
+
+
+@pytest.mark.long
+def test_each_benchmark_starts(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmark", "--help"])
+    scripts = [path for path in ROOT.glob("benchmarks/**/*.py") if "__main__" in path.read_text()]
+    assert len(scripts) > 10
+    for name in ("peers", "cuda"):  # which need anomalib, and a GPU
+        scripts.remove(ROOT / f"benchmarks/{name}.py")
+    for script in scripts:
+        with pytest.raises(SystemExit):
+            runpy.run_path(script, run_name="__main__")
+        assert "--keep" in capsys.readouterr().out
 
 
 def test_the_walkthrough_prints_what_it_says(tmp_path):

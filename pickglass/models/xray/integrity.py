@@ -74,7 +74,7 @@ _NOISIER = 2.2  # besides, noise may grow by this factor
 # These limits also clear the highest value in N training scans, by a factor of the first plus the
 # second over N.
 _HEADROOM, _FEW_SCANS = 1.12, 2
-_NO_LIMIT = 99.0  # for a measure that the goods give no value of
+_NO_LIMIT = 1e9  # for a measure that the goods give no value of
 
 _VERY_SOFT = 2.2  # pixels of blur both ways, above which blur is named before any other fault
 # A model with no limit for blur stops a scan only if it is soft and has also lost its noise.

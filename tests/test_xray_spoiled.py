@@ -1,4 +1,4 @@
-"""Large objects are found, and a scan that is not whole and sharp is an error."""
+"""A scan that is not whole and sharp is an error."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,65 +10,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-import pickglass
 from pickglass.models.fields import smooth_field
 from pickglass.models.xray.focus import speckle
 from pickglass.models.xray.places import conclude
 from pickglass.models.xray.pyramid import Pyramid
-from pickglass.models.xray.scanner import Scanner, Survey
-from pickglass.schemas import Finding, Sample, ScanError
+from pickglass.schemas import Finding, ScanError
 from pickglass.simulate import spoilers
 from pickglass.simulate.xray import simulate_xray
-from tests.helpers import ROOT, XRAY_SIZE, findings, real_scans
+from tests.garments import (
+    SHAPE,
+    any_cause,
+    axes,
+    carton,
+    carton_scanner,
+    cause,
+    garment,
+    learn,
+    scanner,
+    seeds,
+)
+from tests.helpers import real_scans
 
-SHAPE = XRAY_SIZE[::-1]
-seeds, axes = st.integers(100, 111), st.sampled_from([0, 1])
 shares = st.floats(0.35, 0.6)  # of the way along the scan, which is always on the garment
-
-
-@cache
-def garment(seed):
-    return simulate_xray(seed, 0, SHAPE).pixels
-
-
-def learn(scans, ignore=None):
-    return Scanner.learn([Survey.of(Sample(scan), ignore) for scan in scans], ignore)
-
-
-@cache
-def scanner():
-    return learn(map(garment, range(24)))
-
-
-def cause(scan, known=None):
-    try:
-        (known or scanner()).check(scan)
-    except ScanError as error:
-        return str(error).partition(":")[0]
-    return None
-
-
-def any_cause(scan, known=None):
-    """`cause`, or that of the error which is raised if no large object is flagged."""
-    known = known or scanner()
-    return cause(scan, known) or (known.check(scan).seam_error or "").partition(":")[0]
-
-
-@cache
-def carton(seed):
-    """Thick, uneven goods in a thin box, with little noise."""
-    rng, depths = np.random.default_rng(seed), np.zeros((320, 320))
-    uneven = cv2.GaussianBlur(rng.standard_normal((180, 180)), (0, 0), 4)
-    depths[50:270, 50:270] = 0.45
-    depths[70:250, 70:250] = 1.4 + 0.08 * uneven / uneven.std()
-    return (
-        rng.normal(240 * np.exp(-cv2.GaussianBlur(depths, (0, 0), 1.2)), 0.6).round().astype("u1")
-    )
-
-
-@cache
-def carton_scanner():
-    return learn(map(carton, range(60)))
 
 
 def test_sound_scans_are_not_stopped():
@@ -336,62 +299,6 @@ def test_what_every_training_scan_has_or_is_ignored_is_no_fault():
     for known in (learn(map(seamed, range(12))), replace(scanner(), ignore=ignore)):
         assert not known.check(seamed(100)).opaque
         assert cause(spoilers.with_dead_lines(seamed(100), 0, 400, 9, 0), known) == "dead lines"
-
-
-@pytest.fixture(scope="module", params=["xray_model", "published_xray_model"])
-def detector(request):
-    return pickglass.load_model(request.getfixturevalue(request.param)).detector
-
-
-@given(
-    seeds,
-    st.sampled_from(spoilers.SHAPES),
-    st.tuples(st.integers(0, 999), st.integers(0, 599)),
-    st.integers(160, 450),
-    st.floats(0, 0.15),
-)
-def test_a_large_dense_object_anywhere(detector, seed, shape, centre, size, transmission):
-    rng = np.random.default_rng(seed)
-    scan, box = spoilers.with_object(garment(seed), shape, centre, size, transmission, rng)
-    assert cause(scan) or any(
-        box.holds(*each.centre) or each.holds(*box.centre) for each in findings(detector, scan)
-    )
-
-
-def test_the_classifiers_find_what_is_large_but_not_opaque(detector):
-    detector = replace(
-        detector,
-        scanner=replace(detector.scanner, opacity=replace(scanner().opacity, limits=[9.0])),
-    )
-    rng, found = np.random.default_rng(0), 0
-    for seed, shape in enumerate(2 * spoilers.SHAPES, 100):
-        scan, box = spoilers.with_object(garment(seed), shape, (500, 300), 150, 0.3, rng)
-        large = [each for each in findings(detector, scan) if each.label == "large object"]
-        found += any(box.holds(*each.centre) for each in large)
-    assert found >= 8
-
-
-def test_either_method_checks_each_scan(detector):
-    with pytest.raises(ScanError, match="dead lines: 64 columns from 500"):
-        detector.inspect(spoilers.with_dead_lines(garment(100), 1, 500, 64, 0))
-    assert detector.unchecked().inspect(detector.specimen()).inspected_area
-
-
-@pytest.mark.parametrize("method", ["default", "published"])
-def test_a_model_of_format_1_gets_the_checks_that_need_no_refit(method):
-    folder = ROOT / "tests/format-1"
-    detector = pickglass.load_model(folder / f"models/xray-{method}").detector
-    scan = cv2.imread(str(folder / "scans/garment.png"), 0)
-    row = len(scan) // 2
-    spoiled = {
-        "dead lines": spoilers.with_dead_lines(scan, 0, row, 8, 0),
-        "stalled": spoilers.with_repeated_line(scan, 0, row, 30),
-        "cut off": spoilers.cut_short(scan, 0, row),
-        "out of focus": spoilers.blurred(scan, 2.5),
-    }
-    assert [cause(each, detector.scanner) for each in spoiled.values()] == list(spoiled)
-    coin = spoilers.with_object(scan, "coin", (150, row), 70, 0.01, np.random.default_rng(0))[0]
-    assert "opaque area" in [each.label for each in findings(detector, coin)]
 
 
 def test_real_scans_of_other_days_are_not_stopped():

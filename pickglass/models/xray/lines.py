@@ -35,6 +35,7 @@ _BOW, _DRIFT = 4, 5  # lines to either side that are compared, for those two fie
 _LEAST_GRAIN = 1e-3  # grey levels, added so that a band with none has a finite measure
 _BURNT_LINES, _FEW = 9, 2  # lines that are judged together; and samples added to each count of them
 _INNER = 0.05, 0.95  # the shares of the product's attenuation that lie before and after its ends
+_WHITEST = 0.95  # the quantile of the bare lines that stands for the whitest
 _ECHO_LAGS = 6, 40  # lines. Closer ones are alike through blur, and each further one takes time
 _ECHO_LINES = 256  # around the product's middle. A ghost is everywhere, so these are enough
 
@@ -232,7 +233,7 @@ class Lines:
         first, last = total.searchsorted(np.multiply(_INNER, total[-1]))
         usual = np.sort(np.concatenate([odds[: shown[0]], odds[shown[-1] :]]))
         line = first + odds[first : last + 1].argmax()
-        return float(odds[line] / max(usual[int(_INNER[1] * len(usual))], 1)), int(line)
+        return float(odds[line] / max(usual[int(_WHITEST * len(usual))], 1)), int(line)
 
     @property
     def extent(self) -> float:
